@@ -1,0 +1,50 @@
+//! The project's chores. Run `cargo xtask --help`.
+
+mod checks;
+mod shell;
+mod tools;
+mod vendor;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Installs the test tools into .tools, then runs the tests.
+    Test {
+        /// Passed to the test binaries, such as a name to filter by.
+        #[arg(last = true)]
+        arguments: Vec<String>,
+    },
+    /// Runs rustfmt, clippy, ruff and mypy, and checks vendor/.
+    Lint,
+    /// Runs the tests that are too slow for CI: fusion off, and every kernel variant.
+    Full,
+    /// Rebuilds vendor/ from the published crates and patches/.
+    Vendor {
+        /// Only fail if vendor/ differs.
+        #[arg(long)]
+        check: bool,
+        /// First rewrite this patch file so that it includes the edits made in vendor/.
+        #[arg(long, value_name = "PATCH", conflicts_with = "check")]
+        save: Option<std::path::PathBuf>,
+    },
+    /// Prints shell commands that point at the test tools, installing them first.
+    Env,
+}
+
+fn main() -> std::process::ExitCode {
+    let done = match Task::parse() {
+        Task::Test { arguments } => checks::test(&arguments),
+        Task::Lint => checks::lint(),
+        Task::Full => checks::full(),
+        Task::Vendor { save: Some(patch), .. } => vendor::save(&patch),
+        Task::Vendor { check: true, .. } => vendor::check(),
+        Task::Vendor { .. } => vendor::rebuild(),
+        Task::Env => tools::Tools::install().map(|tools| tools.print_environment()),
+    };
+    if let Err(error) = &done {
+        eprintln!("error: {error:#}");
+    }
+    u8::from(done.is_err()).into()
+}
