@@ -1,0 +1,193 @@
+//! The two warpgroups that multiply the stages.
+
+use cubecl::prelude::*;
+
+use super::epilogue::Epilogue;
+use super::producer::stages_of;
+use super::ring::Ring;
+use super::tiling::{Blueprint, DEPTH};
+use crate::gemm::fragments::{Origin, Pairs, PlaneBias};
+use crate::gemm::partial_sums::{InRegisters, PartialSums, Quad, Sums, SumsExpand};
+use crate::gemm::reduce::Bias;
+use crate::gemm::schedule::{Schedule, Work};
+use crate::gemm::tree::UNIT;
+use crate::ptx::barrier::{named_arrive, named_sync};
+use crate::ptx::wgmma::{
+    self, Accumulator, AccumulatorExpand, BLOCK_BYTES, ROW_BYTES, descriptor, slice_bytes,
+};
+
+#[cube]
+impl Sums for Accumulator {
+    fn get(&self, #[comptime] index: usize) -> f32 {
+        self.read(comptime![index as u32])
+    }
+}
+
+#[derive(CubeType)]
+pub(super) struct Consumer {
+    pub(super) sums: Accumulator,
+    pub(super) base: u32,
+    /// Counts the planes of both consumers, 0 to 7.
+    pub(super) plane: u32,
+    #[cube(comptime)]
+    pub(super) blueprint: Blueprint,
+}
+
+#[cube]
+impl Consumer {
+    pub(super) fn run<S: Numeric>(
+        &self,
+        bias: &Bias<S>,
+        epilogue: &Epilogue,
+        out: &mut Pairs<f32>,
+        scratch: &mut [Quad],
+        schedule: &Schedule,
+    ) {
+        let blueprint = comptime![self.blueprint];
+        let tiling = comptime![blueprint.tiling];
+        let clusters = CUBE_COUNT_X / tiling.cluster;
+        let first_row =
+            CUBE_POS_X % tiling.cluster * tiling.rows + self.first_row() + self.plane % 4 * 16;
+        let mut passed = 0u32;
+        let mut turn = 0u32;
+
+        for item in range_stepped(CUBE_POS_X / tiling.cluster, schedule.items, clusters) {
+            let work = schedule.work(item);
+            if !tiling.turns || turn % 2 == self.plane / 4 {
+                let origin =
+                    Origin { matrix: work.matrix, row: work.row + first_row, col: work.col };
+                let bias = PlaneBias::load(bias, work.col, schedule.n, comptime![tiling.blocks()]);
+                let mut ring = Ring::at(self.base, passed, blueprint);
+                let is_last = item + clusters >= schedule.items;
+                self.await_turn(turn);
+                if blueprint.tree {
+                    let root = self.multiply_tree(&mut ring, &work, schedule, scratch);
+                    self.pass_turn(is_last);
+                    epilogue.store::<InRegisters>(&root, &bias, origin, out, schedule);
+                } else {
+                    self.multiply(&mut ring, stages_of(&work, blueprint));
+                    self.pass_turn(is_last);
+                    wgmma::wait(0u32);
+                    ring.release_previous();
+                    epilogue.store::<Accumulator>(&self.sums, &bias, origin, out, schedule);
+                }
+            }
+            passed += stages_of(&work, blueprint);
+            passed %= comptime![2 * blueprint.stages()];
+            turn += 1;
+        }
+        epilogue.finish();
+    }
+
+    /// Of this consumer's part of the tile.
+    fn first_row(&self) -> u32 {
+        let tiling = comptime![self.blueprint.tiling];
+        self.plane / 4 * comptime![tiling.rows - tiling.consumer_rows()]
+    }
+
+    fn await_turn(&self, turn: u32) {
+        if comptime![self.blueprint.tiling.turns] {
+            if turn > 0 {
+                named_sync(1 + self.plane / 4, 256u32);
+            }
+        }
+    }
+
+    fn pass_turn(&self, is_last: bool) {
+        if comptime![self.blueprint.tiling.turns] {
+            if !is_last {
+                named_arrive(2 - self.plane / 4, 256u32);
+            }
+        }
+    }
+
+    /// Leaves the last stage in flight and unreleased.
+    fn multiply(&self, ring: &mut Ring, stages: u32) {
+        for stage in 0..stages {
+            ring.wait_until_full();
+            self.issue(&*ring, 0u32, stage, comptime![DEPTH / 16]);
+            wgmma::wait(1u32);
+            if stage > 0 {
+                ring.release_previous();
+            }
+            ring.advance();
+        }
+    }
+
+    /// A stage holds two of the tree's units, and a leaf may end between them.
+    fn multiply_tree(
+        &self,
+        ring: &mut Ring,
+        work: &Work,
+        schedule: &Schedule,
+        scratch: &mut [Quad],
+    ) -> InRegisters {
+        let footprint = comptime![self.blueprint.tiling.footprint()];
+        let mut partial = PartialSums::new(
+            self.plane * 32 + UNIT_POS_X % 32,
+            footprint,
+            comptime![schedule.nodes.unwrap()],
+        );
+        let mut after_empty = false;
+        for index in 0..schedule.leaves() {
+            let leaf = schedule.leaf(work, index);
+            if leaf.start < leaf.end {
+                for unit in leaf.start..leaf.end {
+                    let half = (unit - work.steps.start) % 2;
+                    if half == 0 {
+                        ring.wait_until_full();
+                    }
+                    self.issue(
+                        &*ring,
+                        half * comptime![UNIT / 16],
+                        unit - leaf.start,
+                        comptime![UNIT / 16],
+                    );
+                    wgmma::wait(1u32);
+                    if half == 0 && unit > work.steps.start {
+                        ring.release_previous();
+                    }
+                    if half == 1 || unit + 1 == work.steps.end {
+                        ring.advance();
+                    }
+                }
+                wgmma::wait(0u32);
+                partial.absorb::<Accumulator>(
+                    &self.sums,
+                    index,
+                    after_empty,
+                    schedule.leaf_levels,
+                    scratch,
+                );
+            }
+            after_empty = leaf.start == leaf.end;
+        }
+        ring.release_previous();
+        partial.latest
+    }
+
+    /// Issues `slices` 16-deep slices of the stage as one group. If `keep` is 0 the sums restart.
+    fn issue(&self, ring: &Ring, first_slice: u32, keep: u32, #[comptime] slices: u32) {
+        let instruction = comptime![self.blueprint.instruction];
+        let lhs_step = comptime![slice_bytes(instruction.lhs_transposed)];
+        let rhs_step = comptime![slice_bytes(instruction.rhs_transposed)];
+        let lhs = descriptor(ring.lhs() + self.first_row() * ROW_BYTES + first_slice * lhs_step);
+        let rhs = descriptor(ring.rhs() + first_slice * rhs_step);
+        wgmma::fence();
+        #[unroll]
+        for slice in 0..slices {
+            #[unroll]
+            for block in 0..comptime![self.blueprint.tiling.blocks().count] {
+                // A descriptor counts in units of 16 bytes.
+                self.sums.multiply(
+                    lhs + comptime![u64::from(slice * lhs_step + block * BLOCK_BYTES) / 16],
+                    rhs + comptime![u64::from(slice * rhs_step) / 16],
+                    if comptime![slice == 0] { keep } else { 1u32.runtime() },
+                    comptime![block * instruction.cols / 2],
+                    instruction,
+                );
+            }
+        }
+        wgmma::commit();
+    }
+}

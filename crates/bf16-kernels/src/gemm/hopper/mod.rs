@@ -1,0 +1,119 @@
+//! The Hopper GEMM: one persistent cube per multiprocessor, in which a producer feeds two
+//! warpgroups of wgmma through a ring of stages that TMA fills.
+
+mod consumer;
+mod epilogue;
+mod producer;
+mod ring;
+mod tiling;
+
+use cubecl::prelude::*;
+use cubecl_cpp::cuda::ptx::tensor_map_address;
+
+use self::consumer::Consumer;
+use self::epilogue::Epilogue;
+use self::producer::{Batch, Part, operand_map, produce, tensor_map};
+use self::ring::Ring;
+use self::tiling::{BOX_BYTES, BOXES, Blueprint, UNITS};
+pub(super) use self::tiling::{TILINGS, Tiling};
+use super::Major;
+use super::fragments::{Pairs, pairs_argument};
+use super::kernel::Job;
+use super::partial_sums::Quad;
+use super::reduce::{Bias, bias_argument};
+use super::schedule::Schedule;
+use crate::grid;
+use crate::ptx::barrier::{
+    claim_registers, fence_async_proxy, publish_to_cluster, release_registers,
+};
+use crate::ptx::transfer::prefetch_map;
+use crate::ptx::wgmma::{Accumulator, Instruction};
+use crate::ptx::{await_previous_kernel, reserve_shared, uniform_plane};
+
+/// `out_map` and `out` are the same memory; the result's type decides which is written.
+#[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(blueprint.tiling.cluster))]
+fn hopper_gemm<S: Numeric>(
+    lhs: &TensorMap<u16, Tiled>,
+    rhs: &TensorMap<u16, Tiled>,
+    out_map: &mut TensorMap<u16, Tiled>,
+    lhs_batch: &Batch,
+    rhs_batch: &Batch,
+    bias: &Bias<S>,
+    out: &mut Pairs<f32>,
+    scratch: &mut [Quad],
+    schedule: &Schedule,
+    #[comptime] blueprint: Blueprint,
+    #[define(S)] _storage: ElemType,
+) {
+    let sums = Accumulator::declare("sum", comptime![blueprint.tiling.blocks().per_unit()]);
+    let base = reserve_shared(comptime![blueprint.shared_bytes()]);
+    let maps = (tensor_map_address(lhs), tensor_map_address(rhs));
+
+    if UNIT_POS_X < comptime![blueprint.stages()] {
+        prefetch_map(maps.0);
+        prefetch_map(maps.1);
+        Ring::at(base, UNIT_POS_X, blueprint).init_barriers();
+        fence_async_proxy();
+    }
+    sync_cube();
+    if comptime![blueprint.tiling.cluster > 1] {
+        publish_to_cluster();
+    }
+
+    await_previous_kernel();
+
+    let plane = uniform_plane();
+    if plane < 4 {
+        release_registers(40u32);
+        if plane == 0 {
+            if plane_elect() {
+                produce(maps, lhs_batch, rhs_batch, base, schedule, blueprint);
+            }
+        }
+    } else {
+        claim_registers(232u32);
+        let boxes =
+            base + comptime![blueprint.boxes_offset()] + (plane - 4) * comptime![BOXES * BOX_BYTES];
+        let epilogue = Epilogue { map: tensor_map_address(&*out_map), boxes, blueprint };
+        let consumer = Consumer { sums, base, plane: plane - 4, blueprint };
+        consumer.run::<S>(bias, &epilogue, out, scratch, schedule);
+    }
+}
+
+pub(super) fn launch(job: Job, tiling: Tiling) {
+    let Job { client, gemm, plan, .. } = job;
+    let ((lhs, lhs_major), (rhs, rhs_major)) = (gemm.lhs.aligned(client), gemm.rhs.aligned(client));
+    let instruction = Instruction {
+        cols: tiling.cols,
+        dtype: gemm.dtype(),
+        lhs_transposed: lhs_major == Major::Mn,
+        rhs_transposed: rhs_major == Major::Mn,
+    };
+    let (batched, tree) = (gemm.batch_rank() > 0, gemm.tree.is_some());
+    let blueprint = Blueprint { tiling, instruction, batched, tree, out: job.out.dtype };
+
+    let [lhs_part, rhs_part] = Part::of(blueprint);
+    let (lhs_map, lhs_batch) = operand_map(&lhs, lhs_part.box_lines());
+    let (rhs_map, rhs_batch) = operand_map(&rhs, rhs_part.box_lines());
+    let cubes = plan.workers() * tiling.cluster as usize;
+    // SAFETY: TMA clips its boxes to the maps, and direct stores are guarded by M and N.
+    unsafe {
+        hopper_gemm::launch_unchecked(
+            client,
+            CubeCount::Static(cubes as u32, 1, 1),
+            CubeDim::new_1d(UNITS),
+            grid::address_type([&job.out].into_iter().chain(job.bias)),
+            lhs_map,
+            rhs_map,
+            tensor_map(job.out.clone(), 16),
+            lhs_batch,
+            rhs_batch,
+            bias_argument(job.bias),
+            pairs_argument(&job.out),
+            tiling.footprint().scratch(client, cubes, plan.leaf_levels(gemm)).buffer(),
+            plan.schedule(gemm),
+            blueprint,
+            gemm.dtype().native(),
+        );
+    }
+}

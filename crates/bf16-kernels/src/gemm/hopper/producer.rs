@@ -1,0 +1,171 @@
+//! The one unit that keeps the ring full.
+
+use cubecl::prelude::*;
+
+use super::ring::Ring;
+use super::tiling::{Blueprint, DEPTH, MAX_BATCH_RANK};
+use crate::View;
+use crate::gemm::problem::ALIGNMENT;
+use crate::gemm::schedule::{Schedule, Work};
+use crate::gemm::tree::UNIT;
+use crate::ptx::barrier::Barrier;
+use crate::ptx::transfer::{BatchCoordinates, Corner, load_box};
+use crate::ptx::wgmma::{BLOCK_BYTES, ROW_BYTES};
+
+/// An operand's batch dimensions, innermost first.
+#[derive(CubeLaunch, CubeType)]
+pub(super) struct Batch {
+    inner_size: u32,
+    middle_size: u32,
+    /// Bit `i` is set where the operand is not broadcast along dimension `i`.
+    moves: u32,
+}
+
+#[cube]
+impl Batch {
+    fn coordinates(&self, matrix: u32, #[comptime] present: bool) -> BatchCoordinates {
+        let rest = matrix / self.inner_size;
+        BatchCoordinates {
+            inner: matrix % self.inner_size * (self.moves & 1),
+            middle: rest % self.middle_size * ((self.moves >> 1) & 1),
+            outer: rest / self.middle_size * (self.moves >> 2),
+            present,
+        }
+    }
+}
+
+/// The map of `lines`, moved in boxes of `box_lines` x 64, and the way to its matrices.
+pub(super) fn operand_map(lines: &View, box_lines: u32) -> (TensorMapArg<Tiled>, BatchLaunch) {
+    let batched = lines.rank() > 2;
+    let mut view = lines.clone().with_rank(if batched { 2 + MAX_BATCH_RANK } else { 2 });
+    let mut batch = (1, 1, 0);
+    if batched {
+        (batch.0, batch.1) = (view.shape[2] as u32, view.shape[1] as u32);
+        for dim in 0..MAX_BATCH_RANK {
+            match view.strides[dim] {
+                0 => view.shape[dim] = 1,
+                _ => batch.2 |= 4 >> dim,
+            }
+        }
+    }
+    (tensor_map(view, box_lines), BatchLaunch::new(batch.0, batch.1, batch.2))
+}
+
+pub(super) fn tensor_map(mut view: View, box_lines: u32) -> TensorMapArg<Tiled> {
+    let rank = view.rank();
+    // The driver checks the stride of a dimension of size 1 too.
+    for dim in (0..rank - 1).filter(|&dim| view.shape[dim] == 1) {
+        view.strides[dim] = ALIGNMENT;
+    }
+    view.strides[rank - 1] = 1;
+    let tile_size = [&vec![1; rank - 2][..], &[box_lines as usize, 64]].concat().into();
+    // SAFETY: these are the elements of the view, which lie inside its handle.
+    let tensor = unsafe { TensorArg::from_raw_parts(view.handle, view.strides, view.shape) };
+    TensorMapArg::new(TiledArgs { tile_size }, tensor, u16::elem_type_native())
+        .with_swizzle(TensorMapSwizzle::B128)
+        .with_prefetch(TensorMapPrefetch::B256)
+}
+
+/// Stages that `work` passes through the ring.
+#[cube]
+pub(super) fn stages_of(work: &Work, #[comptime] blueprint: Blueprint) -> u32 {
+    let steps = work.steps.end - work.steps.start;
+    if blueprint.tree { steps.div_ceil(comptime![DEPTH / UNIT]) } else { steps }
+}
+
+#[cube]
+pub(super) fn produce(
+    maps: (u64, u64),
+    lhs_batch: &Batch,
+    rhs_batch: &Batch,
+    base: u32,
+    schedule: &Schedule,
+    #[comptime] blueprint: Blueprint,
+) {
+    let tiling = comptime![blueprint.tiling];
+    let batched = comptime![blueprint.batched];
+    let rank = CUBE_POS_X % tiling.cluster;
+    let lhs_part = comptime![Part::of(blueprint)[0]];
+    let rhs_part = comptime![Part::of(blueprint)[1]];
+    let mut ring = Ring::at(base, 0u32, blueprint);
+
+    for item in
+        range_stepped(CUBE_POS_X / tiling.cluster, schedule.items, CUBE_COUNT_X / tiling.cluster)
+    {
+        let work = schedule.work(item);
+        for stage in 0..stages_of(&work, blueprint) {
+            let (matrix, k) = if blueprint.tree {
+                (work.batch, work.steps.start * UNIT + stage * DEPTH)
+            } else if batched {
+                let (matrix, step) = schedule.locate(&work, work.steps.start + stage);
+                (matrix, step * DEPTH)
+            } else {
+                (work.batch, (work.steps.start + stage) * DEPTH)
+            };
+            let lhs = Corner {
+                row: work.row + rank * tiling.rows,
+                col: k,
+                batch: lhs_batch.coordinates(matrix, batched),
+            };
+            let rhs =
+                Corner { row: work.col, col: k, batch: rhs_batch.coordinates(matrix, batched) };
+
+            ring.wait_until_empty();
+            ring.full().expect(comptime![blueprint.stage_bytes()]);
+            load_part(ring.lhs(), maps.0, lhs, ring.full(), 0u32, lhs_part);
+            load_part(ring.rhs(), maps.1, rhs, ring.full(), rank, rhs_part);
+            ring.advance();
+        }
+    }
+    // A cube must outlive the arrivals that the other cubes' consumers still send to it.
+    if comptime![tiling.cluster > 1] {
+        for _ in 0..comptime![blueprint.stages()] {
+            ring.wait_until_empty();
+            ring.advance();
+        }
+    }
+}
+
+/// An operand's part of a stage, which `cubes` cubes load together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Part {
+    extent: u32,
+    transposed: bool,
+    cubes: u32,
+}
+
+impl Part {
+    /// Of the left and the right operand.
+    pub(super) fn of(Blueprint { tiling, instruction, .. }: Blueprint) -> [Self; 2] {
+        [
+            Self { extent: tiling.rows, transposed: instruction.lhs_transposed, cubes: 1 },
+            Self {
+                extent: tiling.cols,
+                transposed: instruction.rhs_transposed,
+                cubes: tiling.cluster,
+            },
+        ]
+    }
+
+    pub(super) fn box_lines(self) -> u32 {
+        (if self.transposed { DEPTH } else { self.extent }) / self.cubes
+    }
+}
+
+/// Loads share `rank` of the part into every cube. `at` has M or N as its row and K as its column.
+#[cube]
+fn load_part(target: u32, map: u64, at: Corner, full: Barrier, rank: u32, #[comptime] part: Part) {
+    let skipped = rank * comptime![part.box_lines()];
+    let target = target + skipped * ROW_BYTES;
+    if part.transposed {
+        #[unroll]
+        for block in 0..comptime![part.extent / 64] {
+            let corner =
+                Corner { row: at.col + skipped, col: at.row + block * 64, batch: at.batch };
+            load_box(target + block * BLOCK_BYTES, map, corner, full, part.cubes);
+        }
+    } else {
+        let corner = Corner { row: at.row + skipped, col: at.col, batch: at.batch };
+        load_box(target, map, corner, full, part.cubes);
+    }
+}

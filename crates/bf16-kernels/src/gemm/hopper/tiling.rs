@@ -1,0 +1,142 @@
+//! The kernel's compile-time choices, and the sizes that follow from them.
+
+use cubecl::prelude::*;
+
+use crate::error::applies_if;
+use crate::gemm::Gemm;
+use crate::gemm::fragments::Blocks;
+use crate::gemm::partial_sums::Footprint;
+use crate::gemm::schedule::{Capacity, Tile};
+use crate::ptx::wgmma::{Instruction, ROW_BYTES};
+use crate::{Dtype, Error, grid};
+
+/// The depth of a stage: 64 half elements are one row of the swizzle.
+pub(super) const DEPTH: u32 = 64;
+/// Bytes of the 16 x 64 box in which a plane stages its results.
+pub(super) const BOX_BYTES: u32 = 16 * ROW_BYTES;
+/// Boxes per plane, so that one is filled while the other is stored.
+pub(super) const BOXES: u32 = 2;
+/// One producer and two consumer warpgroups.
+pub(super) const UNITS: u32 = 384;
+/// A tensor map has five dimensions, and the matrix takes two.
+pub(super) const MAX_BATCH_RANK: usize = 3;
+const SHARED_BYTES: u32 = 227 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::gemm) struct Tiling {
+    pub(super) rows: u32,
+    pub(super) cols: u32,
+    /// Cubes along M that share their right operand by multicast.
+    pub(super) cluster: u32,
+    /// The consumers take turns on whole tiles, so that one's epilogue hides behind the other's
+    /// product. Otherwise each takes half of every tile.
+    pub(super) turns: bool,
+}
+
+pub(in crate::gemm) const TILINGS: [Tiling; 9] = [
+    Tiling { rows: 128, cols: 256, cluster: 2, turns: false },
+    Tiling { rows: 128, cols: 256, cluster: 1, turns: false },
+    Tiling { rows: 128, cols: 192, cluster: 2, turns: false },
+    Tiling { rows: 128, cols: 128, cluster: 2, turns: true },
+    Tiling { rows: 128, cols: 128, cluster: 1, turns: true },
+    Tiling { rows: 128, cols: 128, cluster: 2, turns: false },
+    Tiling { rows: 128, cols: 64, cluster: 1, turns: false },
+    Tiling { rows: 64, cols: 128, cluster: 1, turns: true },
+    Tiling { rows: 64, cols: 64, cluster: 1, turns: true },
+];
+
+impl Tiling {
+    /// Rows of the tile that one consumer owns.
+    pub(super) fn consumer_rows(self) -> u32 {
+        if self.turns { self.rows } else { self.rows / 2 }
+    }
+
+    pub(super) fn blocks(self) -> Blocks {
+        Blocks { count: self.consumer_rows() / 64, spacing: 64, cols: self.cols }
+    }
+
+    pub(super) fn footprint(self) -> Footprint {
+        Footprint { per_unit: self.blocks().per_unit() as usize, units: 256, shared_level: true }
+    }
+
+    pub(in crate::gemm) fn capacity(self, client: &Client, gemm: &Gemm) -> Result<Capacity, Error> {
+        let device = client.properties();
+        applies_if(!device.features.tma.is_empty(), "no TMA")?;
+        applies_if(device.identity.fingerprint == "ptx_sm90", "no wgmma")?;
+        applies_if(gemm.batch_rank() <= MAX_BATCH_RANK, "over three batch dimensions")?;
+        applies_if(
+            gemm.tree.is_none() || self.blocks().per_unit() <= 64,
+            "the tile leaves no registers for a tree",
+        )?;
+        let tile = Tile { rows: self.rows * self.cluster, cols: self.cols, depth: DEPTH };
+        Ok(Capacity { tile, slots: grid::processors(client) / self.cluster as usize })
+    }
+
+    /// Small tiles read more shared memory per product, and lone cubes more of L2.
+    pub(in crate::gemm) fn efficiency(self, gemm: &Gemm) -> f64 {
+        let by_size = match self.rows * self.cols {
+            32768.. => 1.0,
+            24576.. => 0.96,
+            16384.. => 0.88,
+            8192.. => 0.6,
+            _ => 0.4,
+        };
+        let hidden_epilogue = if self.turns { 1.0 + 128.0 / gemm.k().max(128) as f64 } else { 1.0 };
+        by_size * hidden_epilogue * if self.cluster > 1 { 1.0 } else { 0.94 }
+    }
+}
+
+impl std::fmt::Display for Tiling {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let turns = if self.turns { "-turns" } else { "" };
+        let paired = if self.cluster > 1 { "-paired" } else { "" };
+        write!(f, "{}x{}{turns}{paired}", self.rows, self.cols)
+    }
+}
+
+/// A tiling, with what the problem adds to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Blueprint {
+    pub(super) tiling: Tiling,
+    pub(super) instruction: Instruction,
+    pub(super) batched: bool,
+    pub(super) tree: bool,
+    pub(super) out: Dtype,
+}
+
+impl Blueprint {
+    pub(super) fn lhs_bytes(self) -> u32 {
+        self.tiling.rows * ROW_BYTES
+    }
+
+    pub(super) fn stage_bytes(self) -> u32 {
+        (self.tiling.rows + self.tiling.cols) * ROW_BYTES
+    }
+
+    /// f32 results go straight from registers to memory.
+    pub(super) fn stores_boxes(self) -> bool {
+        self.out != Dtype::F32
+    }
+
+    /// As many as fit.
+    pub(super) fn stages(self) -> u32 {
+        let tree = if self.tree { self.tiling.footprint().level_bytes() as u32 } else { 0 };
+        ((SHARED_BYTES - 1024 - self.boxes_bytes() - tree) / self.stage_bytes()).min(12)
+    }
+
+    fn boxes_bytes(self) -> u32 {
+        if self.stores_boxes() { 8 * BOXES * BOX_BYTES } else { 0 }
+    }
+
+    pub(super) fn boxes_offset(self) -> u32 {
+        self.stages() * self.stage_bytes()
+    }
+
+    pub(super) fn barriers_offset(self) -> u32 {
+        self.boxes_offset() + self.boxes_bytes()
+    }
+
+    pub(super) fn shared_bytes(self) -> u32 {
+        self.barriers_offset() + self.stages() * 16
+    }
+}

@@ -1,0 +1,177 @@
+//! The GEMM kernels by name, and the rules that choose among them.
+
+use cubecl::prelude::*;
+
+use super::problem::ALIGNMENT;
+use super::schedule::{Capacity, Plan};
+use super::{Gemm, cmma, hopper, mma, plain, reduce};
+use crate::error::applies_if;
+use crate::{Dtype, Error, View};
+
+/// One way to compute a [`Gemm`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Kernel(Family);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Family {
+    Hopper(hopper::Tiling),
+    Mma(mma::Tiling),
+    Cmma,
+    Plain,
+}
+
+/// What a kernel's launcher is given.
+pub(super) struct Job<'a> {
+    pub(super) client: &'a Client,
+    pub(super) gemm: &'a Gemm,
+    pub(super) plan: Plan,
+    pub(super) bias: Option<&'a View>,
+    /// `[splits * batches, M, N]`, row-major.
+    pub(super) out: View,
+}
+
+impl Kernel {
+    /// The kernel that uses no matrix units, and applies to every problem.
+    pub const PLAIN: Self = Self(Family::Plain);
+
+    /// Every kernel, the fastest families first.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let hopper = hopper::TILINGS.into_iter().map(Family::Hopper);
+        let mma = mma::TILINGS.into_iter().map(Family::Mma);
+        hopper.chain(mma).chain([Family::Cmma, Family::Plain]).map(Self)
+    }
+
+    /// The few kernels worth timing on `gemm`, best guess first. They belong to one family, so
+    /// with a tree they all give the same bits.
+    pub fn shortlist(client: &Client, gemm: &Gemm) -> Vec<Self> {
+        /// A kernel that is estimated to be this much slower than the best does not win.
+        const MARGIN: f64 = 1.25;
+        const MOST: usize = 3;
+
+        let mut ranked: Vec<(Self, f64)> = Vec::new();
+        for kernel in Self::all() {
+            if ranked.first().is_some_and(|(first, _)| first.family() != kernel.family()) {
+                break;
+            }
+            if let Ok(plan) = kernel.plan(client, gemm) {
+                ranked.push((kernel, plan.cost(gemm) as f64 / kernel.efficiency(gemm)));
+            }
+        }
+        ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let close = ranked.iter().take_while(|(_, cost)| *cost <= ranked[0].1 * MARGIN);
+        close.take(MOST).map(|&(kernel, _)| kernel).collect()
+    }
+
+    /// `wgmma`, `mma`, `cmma` or `plain`. The kernel's name begins with it.
+    pub fn family(self) -> &'static str {
+        match self.0 {
+            Family::Hopper(_) => "wgmma",
+            Family::Mma(_) => "mma",
+            Family::Cmma => "cmma",
+            Family::Plain => "plain",
+        }
+    }
+
+    /// Whether the kernel can compute `gemm` on this device, or why not.
+    pub fn applies(self, client: &Client, gemm: &Gemm) -> Result<(), Error> {
+        self.plan(client, gemm).map(drop)
+    }
+
+    /// How many operands the kernel must copy before it can read them.
+    pub fn repacks(self, gemm: &Gemm) -> usize {
+        match self.0 {
+            _ if gemm.tree.is_some() && gemm.summed_rank > 0 => 2,
+            Family::Hopper(_) | Family::Mma(_) => gemm.aligned().iter().filter(|&&ok| !ok).count(),
+            Family::Cmma | Family::Plain => 0,
+        }
+    }
+
+    /// Queues the product, and returns its result.
+    pub fn launch(self, client: &Client, gemm: &Gemm) -> Result<View, Error> {
+        let plan = self.plan(client, gemm)?;
+        let out = output(client, &gemm.out_shape, gemm.out_dtype);
+        if out.len() == 0 {
+            return Ok(out);
+        }
+        let dense =
+            (gemm.tree.is_some() && gemm.summed_rank > 0).then(|| gemm.with_dense_depth(client));
+        let gemm = dense.as_ref().unwrap_or(gemm);
+
+        let bias = gemm.bias.as_ref();
+        if plan.splits == 1 {
+            self.run(Job { client, gemm, plan, bias, out: as_matrices(&out, gemm) });
+        } else {
+            let parts = output(client, &[&[plan.splits], out.shape()].concat(), Dtype::F32);
+            self.run(Job { client, gemm, plan, bias: None, out: as_matrices(&parts, gemm) });
+            reduce::sum_into(client, &parts, gemm.tree.map(|tree| tree.nodes), bias, &out);
+        }
+        Ok(out)
+    }
+
+    fn plan(self, client: &Client, gemm: &Gemm) -> Result<Plan, Error> {
+        let is_empty = gemm.k() == 0 || gemm.out_shape.num_elements() == 0;
+        applies_if(self == Self::PLAIN || !is_empty, "an empty dimension")?;
+        let capacity: Capacity = match self.0 {
+            Family::Hopper(tiling) => tiling.capacity(client, gemm)?,
+            Family::Mma(tiling) => tiling.capacity(client, gemm)?,
+            Family::Cmma => cmma::capacity(client, gemm)?,
+            Family::Plain => plain::capacity(client),
+        };
+        Ok(Plan::new(gemm, capacity))
+    }
+
+    fn run(self, job: Job) {
+        match self.0 {
+            Family::Hopper(tiling) => hopper::launch(job, tiling),
+            Family::Mma(tiling) => mma::launch(job, tiling),
+            Family::Cmma => cmma::launch(job),
+            Family::Plain => plain::launch(job),
+        }
+    }
+
+    /// The kernel's rate on full tiles, relative to the best of its family.
+    fn efficiency(self, gemm: &Gemm) -> f64 {
+        match self.0 {
+            Family::Hopper(tiling) => tiling.efficiency(gemm),
+            Family::Mma(tiling) => tiling.efficiency(),
+            Family::Cmma | Family::Plain => 1.0,
+        }
+    }
+}
+
+impl std::fmt::Display for Kernel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&match self.0 {
+            Family::Hopper(tiling) => format!("wgmma-{tiling}"),
+            Family::Mma(tiling) => format!("mma-{tiling}"),
+            Family::Cmma | Family::Plain => self.family().into(),
+        })
+    }
+}
+
+impl std::str::FromStr for Kernel {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::all().find(|kernel| kernel.to_string() == name).ok_or_else(|| {
+            let names: Vec<_> = Self::all().map(|kernel| kernel.to_string()).collect();
+            Error::Invalid(format!("no kernel is named {name:?}: choose from {}", names.join(", ")))
+        })
+    }
+}
+
+/// Rows are dense where they can be, as reshaping padded rows copies them. Where the device has
+/// copy engines, they also start at the 16-byte boundaries that those need.
+fn output(client: &Client, shape: &[usize], dtype: Dtype) -> View {
+    let multiple = if client.properties().features.copy_async { ALIGNMENT } else { 1 };
+    View::empty_with_pitch(client, shape, dtype, multiple)
+}
+
+fn as_matrices(out: &View, gemm: &Gemm) -> View {
+    let (m, n, pitch) = (gemm.m(), gemm.n(), out.strides[out.rank() - 2]);
+    View {
+        shape: [out.len() / (m * n), m, n].into(),
+        strides: [m * pitch, pitch, 1].into(),
+        ..out.clone()
+    }
+}

@@ -1,0 +1,419 @@
+//! The GEMM for Ampere, Ada and consumer Blackwell: `cp.async` into a ring of swizzled stages,
+//! `ldmatrix` and `mma`.
+
+use cubecl::prelude::*;
+
+use super::fragments::{Blocks, Origin, Pairs, PlaneBias, pairs_argument};
+use super::kernel::Job;
+use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad};
+use super::problem::Operand;
+use super::reduce::{Bias, bias_argument};
+use super::schedule::{Capacity, Schedule, Tile, Work};
+use super::tree::UNIT;
+use super::{Gemm, Major};
+use crate::error::applies_if;
+use crate::ptx::matrix::{Fragments, load_matrices, multiply_add};
+use crate::ptx::transfer::{commit_copies, copy_async, global_address, wait_for_copies};
+use crate::ptx::{reserve_shared, uniform_plane};
+use crate::walk::{Walk, walk};
+use crate::{Dtype, Error, grid};
+
+/// The depth of a stage. It is the tree's unit, so a leaf is a whole number of stages.
+const DEPTH: u32 = UNIT;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Tiling {
+    rows: u32,
+    cols: u32,
+    /// Planes along M and along N.
+    planes: (u32, u32),
+    stages: u32,
+}
+
+/// Each fits the 99 KB of shared memory that the small cards give a cube.
+pub(super) const TILINGS: [Tiling; 4] = [
+    Tiling { rows: 128, cols: 256, planes: (2, 4), stages: 4 },
+    Tiling { rows: 128, cols: 128, planes: (2, 2), stages: 4 },
+    Tiling { rows: 128, cols: 64, planes: (4, 1), stages: 4 },
+    Tiling { rows: 32, cols: 64, planes: (2, 2), stages: 6 },
+];
+
+impl Tiling {
+    fn blocks(self) -> Blocks {
+        Blocks {
+            count: self.rows / self.planes.0 / 16,
+            spacing: 16,
+            cols: self.cols / self.planes.1,
+        }
+    }
+
+    fn units(self) -> u32 {
+        self.planes.0 * self.planes.1 * 32
+    }
+
+    fn lhs_bytes(self) -> u32 {
+        self.rows * DEPTH * 2
+    }
+
+    fn stage_bytes(self) -> u32 {
+        (self.rows + self.cols) * DEPTH * 2
+    }
+
+    fn footprint(self) -> Footprint {
+        let per_unit = self.blocks().per_unit() as usize;
+        Footprint { per_unit, units: self.units() as usize, shared_level: false }
+    }
+
+    pub(super) fn efficiency(self) -> f64 {
+        match self.blocks().per_unit() {
+            128.. => 1.0,
+            64.. => 0.8,
+            _ => 0.35,
+        }
+    }
+
+    pub(super) fn capacity(self, client: &Client, gemm: &Gemm) -> Result<Capacity, Error> {
+        let device = client.properties();
+        applies_if(device.features.copy_async && client.name() == "cuda", "no async copies")?;
+        applies_if(
+            gemm.tree.is_none() || self.blocks().per_unit() <= 64,
+            "the tile leaves no registers for a tree",
+        )?;
+        let by_memory =
+            device.hardware.max_shared_memory_size as u32 / (self.stages * self.stage_bytes());
+        applies_if(by_memory > 0, "too little shared memory")?;
+        // A unit may use 255 of the multiprocessor's 65,536 registers.
+        let resident = by_memory.min(256 / self.units()) as usize;
+        let tile = Tile { rows: self.rows, cols: self.cols, depth: DEPTH };
+        Ok(Capacity { tile, slots: resident * grid::processors(client) })
+    }
+}
+
+impl std::fmt::Display for Tiling {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}x{}", self.rows, self.cols)
+    }
+}
+
+/// An operand whose lines are contiguous and aligned.
+#[derive(CubeLaunch, CubeType)]
+struct Lines {
+    values: Box<[u16]>,
+    matrices: Walk,
+    line_stride: usize,
+    /// M or N.
+    extent: u32,
+    #[cube(comptime)]
+    staging: Staging,
+    /// Whether a step must look its matrix up, as several are summed.
+    #[cube(comptime)]
+    folded: bool,
+}
+
+/// An operand's part of a stage: lines of 16-byte chunks, as they lie in global memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Staging {
+    extent: u32,
+    major: Major,
+}
+
+impl Staging {
+    fn lines(self) -> u32 {
+        if self.major == Major::K { self.extent } else { DEPTH }
+    }
+
+    fn chunks(self) -> u32 {
+        self.extent * DEPTH / 8 / self.lines()
+    }
+}
+
+/// The byte offset of a chunk, permuted so that the same chunk of eight lines hits every bank.
+#[cube]
+fn swizzled(line: u32, chunk: u32, #[comptime] staging: Staging) -> u32 {
+    let chunks = comptime![staging.chunks()];
+    let turn = if comptime![chunks >= 8] { line % 8 } else { line / 2 % 4 };
+    (line * chunks + (chunk ^ turn)) * 16
+}
+
+#[cube]
+impl Lines {
+    /// Starts to copy `step` of the tile that begins at `mn` into the stage at `target`.
+    fn fetch(
+        &self,
+        target: u32,
+        mn: u32,
+        step: u32,
+        work: &Work,
+        schedule: &Schedule,
+        #[comptime] units: u32,
+    ) {
+        let staging = comptime![self.staging];
+        let (matrix, step) =
+            if comptime![self.folded] { schedule.locate(work, step) } else { (work.batch, step) };
+        let (first_line, first, lines, line_len) = if comptime![staging.major == Major::K] {
+            (mn, step * DEPTH, self.extent, schedule.k)
+        } else {
+            (step * DEPTH, mn, schedule.k, self.extent)
+        };
+        let (line, chunk) =
+            (UNIT_POS_X / comptime![staging.chunks()], UNIT_POS_X % comptime![staging.chunks()]);
+        let element = first + chunk * 8;
+        let bytes = min(line_len - min(element, line_len), 8) * 2;
+        let start = self.matrices.offset(matrix as usize) + element as usize;
+        let source = global_address(&self.values) + u64::cast_from(start) * 2;
+
+        let spacing = comptime![units / staging.chunks()];
+        #[unroll]
+        for round in 0..comptime![staging.lines() / spacing] {
+            let line = line + round * spacing;
+            let offset = u64::cast_from(first_line + line) * u64::cast_from(self.line_stride * 2);
+            let bytes = select(first_line + line < lines, bytes, 0u32);
+            copy_async(target + swizzled(line, chunk, staging), source + offset, bytes);
+        }
+    }
+}
+
+/// Loads a 16 x 16 fragment as four matrices, of which bit `mn_bit` of the index steps along M or N.
+#[cube]
+fn load_fragment(
+    stage: u32,
+    at: (u32, u32),
+    words: &mut Array<u32>,
+    #[comptime] first: usize,
+    #[comptime] mn_bit: u32,
+    #[comptime] staging: Staging,
+) {
+    let lane = UNIT_POS_X % 32;
+    let mn = at.0 + ((lane >> comptime![3 + mn_bit]) & 1) * 8;
+    let k = at.1 + ((lane >> comptime![4 - mn_bit]) & 1) * 8;
+    let transposed = comptime![staging.major == Major::Mn];
+    let offset = if transposed {
+        swizzled(k + lane % 8, mn / 8, staging)
+    } else {
+        swizzled(mn + lane % 8, k / 8, staging)
+    };
+    load_matrices(stage + offset, words, first, transposed);
+}
+
+/// The ring of stages, and this plane's place in the tile.
+#[derive(CubeType)]
+struct Pipeline {
+    base: u32,
+    /// The stage that holds the next step.
+    stage: u32,
+    row: u32,
+    col: u32,
+    /// One slice of each operand, loaded a slice ahead of its use.
+    lhs: Array<u32>,
+    rhs: Array<u32>,
+    #[cube(comptime)]
+    tiling: Tiling,
+    #[cube(comptime)]
+    dtype: Dtype,
+}
+
+#[cube]
+impl Pipeline {
+    fn address(&self, stage: u32) -> u32 {
+        self.base + stage * comptime![self.tiling.stage_bytes()]
+    }
+
+    /// Commits a group even past the last step, so that waits can count groups.
+    fn fetch(
+        &self,
+        stage: u32,
+        step: u32,
+        lhs: &Lines,
+        rhs: &Lines,
+        work: &Work,
+        schedule: &Schedule,
+    ) {
+        let tiling = comptime![self.tiling];
+        if step < work.steps.end {
+            let target = self.address(stage);
+            lhs.fetch(target, work.row, step, work, schedule, comptime![tiling.units()]);
+            rhs.fetch(
+                target + comptime![tiling.lhs_bytes()],
+                work.col,
+                step,
+                work,
+                schedule,
+                comptime![tiling.units()],
+            );
+        }
+        commit_copies();
+    }
+
+    fn start(&mut self, lhs: &Lines, rhs: &Lines, work: &Work, schedule: &Schedule) {
+        let stages = comptime![self.tiling.stages];
+        // Other planes may still be reading the previous item's stages.
+        sync_cube();
+        for stage in 0..stages - 1 {
+            self.fetch(stage, work.steps.start + stage, lhs, rhs, work, schedule);
+        }
+        self.stage = 0;
+        wait_for_copies(comptime![stages - 2]);
+        sync_cube();
+        self.load_slice(0u32, lhs, rhs);
+    }
+
+    /// Adds `step` to `sums`. Its first slice is already loaded, and it loads the next step's.
+    fn multiply(
+        &mut self,
+        sums: &mut InRegisters,
+        step: u32,
+        lhs: &Lines,
+        rhs: &Lines,
+        work: &Work,
+        schedule: &Schedule,
+    ) {
+        let stages = comptime![self.tiling.stages];
+        self.load_slice(1u32, lhs, rhs);
+        let drained = select(self.stage == 0, stages - 1, self.stage - 1);
+        self.fetch(drained, step + stages - 1, lhs, rhs, work, schedule);
+        self.multiply_slice(sums, 0usize);
+
+        self.stage = select(self.stage == stages - 1, 0u32, self.stage + 1);
+        wait_for_copies(comptime![stages - 2]);
+        sync_cube();
+        self.load_slice(0u32, lhs, rhs);
+        self.multiply_slice(sums, 1usize);
+    }
+
+    fn load_slice(&mut self, #[comptime] slice: u32, lhs: &Lines, rhs: &Lines) {
+        let blocks = comptime![self.tiling.blocks()];
+        let stage = self.address(self.stage);
+        #[unroll]
+        for i in 0..blocks.count {
+            let first = comptime![((slice * blocks.count + i) * 4) as usize];
+            let at = (self.row + i * 16, (slice * 16).runtime());
+            load_fragment(stage, at, &mut self.lhs, first, 0u32, comptime![lhs.staging]);
+        }
+        let stage = stage + comptime![self.tiling.lhs_bytes()];
+        #[unroll]
+        for j in 0..comptime![blocks.cols / 16] {
+            let first = comptime![((slice * blocks.cols / 16 + j) * 4) as usize];
+            let at = (self.col + j * 16, (slice * 16).runtime());
+            load_fragment(stage, at, &mut self.rhs, first, 1u32, comptime![rhs.staging]);
+        }
+    }
+
+    fn multiply_slice(&self, sums: &mut InRegisters, #[comptime] slice: usize) {
+        let down = comptime![self.tiling.blocks().count as usize];
+        let across = comptime![self.tiling.blocks().cols as usize / 8];
+        #[unroll]
+        for index in 0..comptime![down * across] {
+            let at = comptime![Fragments {
+                lhs: (slice * down + index / across) * 4,
+                rhs: (slice * across + index % across) * 2,
+                sums: index * 4,
+            }];
+            multiply_add(&self.lhs, &self.rhs, &mut sums.values, at, comptime![self.dtype]);
+        }
+    }
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn mma_gemm<S: Numeric, O: Numeric>(
+    lhs: &Lines,
+    rhs: &Lines,
+    bias: &Bias<S>,
+    out: &mut Pairs<O>,
+    scratch: &mut [Quad],
+    schedule: &Schedule,
+    #[comptime] tiling: Tiling,
+    #[comptime] dtype: Dtype,
+    #[define(S, O)] _storage: [ElemType; 2],
+) {
+    let blocks = comptime![tiling.blocks()];
+    let per_unit = comptime![blocks.per_unit() as usize];
+    let plane = uniform_plane();
+    let mut pipeline = Pipeline {
+        base: reserve_shared(comptime![tiling.stages * tiling.stage_bytes()]),
+        stage: 0u32,
+        row: plane / comptime![tiling.planes.1] * comptime![blocks.count * 16],
+        col: plane % comptime![tiling.planes.1] * blocks.cols,
+        lhs: Array::<u32>::new(comptime![blocks.count as usize * 8]),
+        rhs: Array::<u32>::new(comptime![blocks.cols as usize / 2]),
+        tiling,
+        dtype,
+    };
+
+    for item in range_stepped(CUBE_POS_X, schedule.items, CUBE_COUNT_X) {
+        let work = schedule.work(item);
+        let origin = Origin {
+            matrix: work.matrix,
+            row: work.row + pipeline.row,
+            col: work.col + pipeline.col,
+        };
+        pipeline.start(lhs, rhs, &work, schedule);
+        if comptime![schedule.nodes.is_some()] {
+            let mut partial = PartialSums::new(
+                UNIT_POS_X,
+                comptime![tiling.footprint()],
+                comptime![schedule.nodes.unwrap()],
+            );
+            let mut after_empty = false;
+            for index in 0..schedule.leaves() {
+                let leaf = schedule.leaf(&work, index);
+                let mut sums = InRegisters::zeroed(per_unit);
+                for step in leaf.start..leaf.end {
+                    pipeline.multiply(&mut sums, step, lhs, rhs, &work, schedule);
+                }
+                partial.absorb::<InRegisters>(
+                    &sums,
+                    index,
+                    after_empty,
+                    schedule.leaf_levels,
+                    scratch,
+                );
+                after_empty = leaf.start == leaf.end;
+            }
+            let bias = PlaneBias::load(bias, origin.col, schedule.n, blocks);
+            out.store::<InRegisters>(&partial.latest, &bias, origin, schedule, blocks);
+        } else {
+            let mut sums = InRegisters::zeroed(per_unit);
+            for step in work.steps.start..work.steps.end {
+                pipeline.multiply(&mut sums, step, lhs, rhs, &work, schedule);
+            }
+            let bias = PlaneBias::load(bias, origin.col, schedule.n, blocks);
+            out.store::<InRegisters>(&sums, &bias, origin, schedule, blocks);
+        }
+    }
+}
+
+pub(super) fn launch(job: Job, tiling: Tiling) {
+    let Job { client, gemm, plan, .. } = job;
+    let (lhs, rhs) = (gemm.lhs.aligned(client), gemm.rhs.aligned(client));
+    let lines = |(view, major): &(crate::View, Major), extent: usize, tile_extent| {
+        let matrices = walk(Operand(view.clone()).batch_dims());
+        let staging = Staging { extent: tile_extent, major: *major };
+        let line_stride = view.strides[view.rank() - 2];
+        LinesLaunch::new(
+            view.buffer(),
+            matrices,
+            line_stride,
+            extent as u32,
+            staging,
+            gemm.summed_rank > 0,
+        )
+    };
+    // SAFETY: copies past M, N or K read no bytes, and writes are guarded by M and N.
+    unsafe {
+        mma_gemm::launch_unchecked(
+            client,
+            CubeCount::Static(plan.workers() as u32, 1, 1),
+            CubeDim::new_1d(tiling.units()),
+            grid::address_type([&lhs.0, &rhs.0, &job.out].into_iter().chain(job.bias)),
+            lines(&lhs, gemm.m(), tiling.rows),
+            lines(&rhs, gemm.n(), tiling.cols),
+            bias_argument(job.bias),
+            pairs_argument(&job.out),
+            tiling.footprint().scratch(client, plan.workers(), plan.leaf_levels(gemm)).buffer(),
+            plan.schedule(gemm),
+            tiling,
+            gemm.dtype(),
+            [gemm.dtype().native(), job.out.dtype.native()],
+        );
+    }
+}

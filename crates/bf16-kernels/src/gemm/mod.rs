@@ -1,0 +1,21 @@
+//! Matrix products of half-precision operands, accumulated in f32.
+//!
+//! A [`Gemm`] states a problem and a [`Kernel`] solves it. [`Kernel::shortlist`] names the few
+//! worth timing, best guess first.
+
+mod cmma;
+mod fragments;
+mod hopper;
+mod kernel;
+mod mma;
+mod partial_sums;
+mod plain;
+mod problem;
+mod reduce;
+mod schedule;
+mod tree;
+
+pub use kernel::Kernel;
+pub use problem::{Gemm, Major};
+pub use reduce::sum_tree;
+pub use tree::{KTree, Nodes};

@@ -1,0 +1,205 @@
+//! Adds a tree's leaves as they arrive, like a binary counter.
+
+use cubecl::prelude::*;
+
+use super::Nodes;
+use crate::element::round_to_bf16;
+use crate::{Dtype, View};
+
+/// The levels nearest the leaves change most often, and stay in registers.
+const REGISTER_LEVELS: u32 = 2;
+
+pub(super) type Quad = Vector<f32, Const<4>>;
+
+/// A unit's share of a tile of sums.
+#[cube]
+pub(super) trait Sums: CubeType {
+    fn get(&self, #[comptime] index: usize) -> f32;
+}
+
+#[derive(CubeType)]
+pub(super) struct InRegisters {
+    pub(super) values: Array<f32>,
+}
+
+#[cube]
+impl InRegisters {
+    pub(super) fn zeroed(#[comptime] len: usize) -> InRegisters {
+        let mut values = Array::<f32>::new(len);
+        #[unroll]
+        for i in 0..len {
+            values[i] = 0.0f32;
+        }
+        InRegisters { values }
+    }
+}
+
+#[cube]
+impl Sums for InRegisters {
+    fn get(&self, #[comptime] index: usize) -> f32 {
+        self.values[index]
+    }
+}
+
+/// The sizes of a kernel's partial sums.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Footprint {
+    /// Sums that each unit holds: a multiple of 4.
+    pub(super) per_unit: usize,
+    /// Units of a cube that hold sums.
+    pub(super) units: usize,
+    /// Whether the first level past the registers is in shared memory. The rest are in scratch.
+    pub(super) shared_level: bool,
+}
+
+impl Footprint {
+    pub(super) fn level_bytes(self) -> usize {
+        self.per_unit * self.units * 4
+    }
+
+    pub(super) fn scratch(self, client: &Client, cubes: usize, leaf_levels: u32) -> View {
+        let levels = leaf_levels.saturating_sub(REGISTER_LEVELS + u32::from(self.shared_level));
+        View::empty(client, &[levels as usize, cubes, self.units, self.per_unit], Dtype::F32)
+    }
+}
+
+#[derive(CubeType)]
+pub(super) struct PartialSums {
+    /// The latest subtree, and after the last leaf the root.
+    pub(super) latest: InRegisters,
+    /// A left pair of leaves that waits for its sibling.
+    left_pair: InRegisters,
+    shared: Shared<[Quad]>,
+    unit: usize,
+    #[cube(comptime)]
+    footprint: Footprint,
+    #[cube(comptime)]
+    nodes: Nodes,
+}
+
+#[cube]
+impl PartialSums {
+    /// `unit` counts the units of this cube that hold sums.
+    pub(super) fn new(
+        unit: u32,
+        #[comptime] footprint: Footprint,
+        #[comptime] nodes: Nodes,
+    ) -> PartialSums {
+        let quads =
+            comptime![if footprint.shared_level { footprint.level_bytes() / 16 } else { 1 }];
+        PartialSums {
+            latest: InRegisters::zeroed(footprint.per_unit),
+            left_pair: InRegisters::zeroed(footprint.per_unit),
+            shared: Shared::<[Quad]>::new_slice(quads),
+            unit: unit as usize,
+            footprint,
+            nodes,
+        }
+    }
+
+    /// Takes in leaf `index` of a tree `levels` deep. Empty leaves, always left ones, are left
+    /// out, and `after_empty` says that this one's sibling was.
+    pub(super) fn absorb<L: Sums>(
+        &mut self,
+        leaf: &L,
+        index: u32,
+        after_empty: bool,
+        levels: u32,
+        scratch: &mut [Quad],
+    ) {
+        let len = comptime![self.footprint.per_unit];
+        let nodes = comptime![self.nodes];
+        if index & 1 == 0 || after_empty {
+            #[unroll]
+            for i in 0..len {
+                self.latest.values[i] = node(leaf.get(i), nodes);
+            }
+        } else {
+            #[unroll]
+            for i in 0..len {
+                self.latest.values[i] = node(self.latest.get(i) + node(leaf.get(i), nodes), nodes);
+            }
+        }
+
+        if index & 3 == 1 {
+            #[unroll]
+            for i in 0..len {
+                self.left_pair.values[i] = self.latest.get(i);
+            }
+        } else if index & 3 == 3 {
+            #[unroll]
+            for i in 0..len {
+                self.latest.values[i] = node(self.left_pair.get(i) + self.latest.get(i), nodes);
+            }
+            self.carry(index >> REGISTER_LEVELS, levels - REGISTER_LEVELS, scratch);
+        }
+    }
+
+    /// Adds the subtrees in memory that wait for the latest, then stores it unless it is the root.
+    fn carry(&mut self, path: u32, levels: u32, scratch: &mut [Quad]) {
+        let quads = comptime![self.footprint.per_unit / 4];
+        let units = comptime![self.footprint.units];
+        let shared_level = comptime![self.footprint.shared_level];
+        let mut level = 0u32;
+        while (path >> level) & 1 == 1 {
+            if shared_level && level == 0 {
+                #[unroll]
+                for i in 0..quads {
+                    let left = self.shared[self.unit + i * units];
+                    self.add_left(left, i);
+                }
+            } else {
+                let start = self.scratch_start(level);
+                #[unroll]
+                for i in 0..quads {
+                    self.add_left(scratch[start + i * units], i);
+                }
+            }
+            level += 1;
+        }
+        if level < levels {
+            if shared_level && level == 0 {
+                #[unroll]
+                for i in 0..quads {
+                    let quad = self.quad(i);
+                    self.shared[self.unit + i * units] = quad;
+                }
+            } else {
+                let start = self.scratch_start(level);
+                #[unroll]
+                for i in 0..quads {
+                    scratch[start + i * units] = self.quad(i);
+                }
+            }
+        }
+    }
+
+    fn scratch_start(&self, level: u32) -> usize {
+        let level = (level - comptime![u32::from(self.footprint.shared_level)]) as usize;
+        (level * CUBE_COUNT + CUBE_POS) * comptime![self.footprint.level_bytes() / 16] + self.unit
+    }
+
+    fn add_left(&mut self, left: Quad, #[comptime] quad: usize) {
+        #[unroll]
+        for j in 0..4usize {
+            let i = comptime![quad * 4 + j];
+            self.latest.values[i] =
+                node(left.extract(j) + self.latest.get(i), comptime![self.nodes]);
+        }
+    }
+
+    fn quad(&self, #[comptime] quad: usize) -> Quad {
+        let mut values = Quad::empty();
+        #[unroll]
+        for j in 0..4usize {
+            values.insert(j, self.latest.get(comptime![quad * 4 + j]));
+        }
+        values
+    }
+}
+
+/// A sum as the tree keeps it.
+#[cube]
+pub(super) fn node(sum: f32, #[comptime] nodes: Nodes) -> f32 {
+    if comptime![nodes == Nodes::Bf16] { round_to_bf16(sum) } else { sum }
+}

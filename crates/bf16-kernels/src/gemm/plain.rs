@@ -1,0 +1,154 @@
+//! The GEMM that uses no matrix units, and so applies everywhere.
+
+use cubecl::prelude::*;
+
+use super::kernel::Job;
+use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad, Sums, SumsExpand};
+use super::problem::Operand;
+use super::reduce::{Bias, bias_argument};
+use super::schedule::{Capacity, Schedule, Tile, Work};
+use super::tree::{Span, UNIT};
+use crate::element::{narrow_one, widen_one};
+use crate::grid;
+use crate::walk::{Walk, walk};
+
+const TILE: Tile = Tile { rows: 16, cols: 32, depth: UNIT };
+/// Each unit sums four neighbours in a row.
+const FOOTPRINT: Footprint = Footprint { per_unit: 4, units: 128, shared_level: false };
+
+/// An operand, read one element at a time.
+#[derive(CubeLaunch, CubeType)]
+struct Elements<S: Numeric> {
+    values: Box<[S]>,
+    matrices: Walk,
+    mn_stride: usize,
+    k_stride: usize,
+}
+
+#[cube]
+impl<S: Numeric> Elements<S> {
+    fn read(&self, matrix_start: usize, mn: u32, k: u32) -> f32 {
+        widen_one::<S>(
+            self.values[matrix_start + mn as usize * self.mn_stride + k as usize * self.k_stride],
+        )
+    }
+}
+
+/// The row-major result, written one element at a time.
+#[derive(CubeLaunch, CubeType)]
+pub(super) struct Output<S: Numeric, O: Numeric> {
+    values: Box<[O]>,
+    pitch: usize,
+    bias: Bias<S>,
+}
+
+#[cube]
+impl<S: Numeric, O: Numeric> Output<S, O> {
+    /// Stores the sum at (`row`, `col`) of the tile, if that lies inside the result.
+    pub(super) fn store(&mut self, sum: f32, row: u32, col: u32, work: &Work, schedule: &Schedule) {
+        let (row, col) = (work.row + row, work.col + col);
+        if row < schedule.m && col < schedule.n {
+            let line = work.matrix as usize * schedule.m as usize + row as usize;
+            let value = narrow_one::<O>(self.bias.add_to(sum, col as usize));
+            self.values[line * self.pitch + col as usize] = value;
+        }
+    }
+}
+
+pub(super) fn output_argument<S: Numeric, O: Numeric>(job: &Job) -> OutputLaunch<S, O> {
+    OutputLaunch::new(job.out.buffer(), job.out.strides[1], bias_argument(job.bias))
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn plain_gemm<S: Numeric, O: Numeric>(
+    lhs: &Elements<S>,
+    rhs: &Elements<S>,
+    out: &mut Output<S, O>,
+    scratch: &mut [Quad],
+    schedule: &Schedule,
+    #[define(S, O)] _storage: [ElemType; 2],
+) {
+    let across = comptime![TILE.cols / 4];
+    let (row, col) = (UNIT_POS_X / across, UNIT_POS_X % across * 4);
+    let mut partial =
+        PartialSums::new(UNIT_POS_X, FOOTPRINT, comptime![schedule.nodes.unwrap_or_default()]);
+
+    for item in range_stepped(CUBE_POS_X, schedule.items, CUBE_COUNT_X) {
+        let work = schedule.work(item);
+        let mut after_empty = false;
+        for index in 0..schedule.leaves() {
+            let leaf = schedule.leaf(&work, index);
+            let sums = sum_leaf(lhs, rhs, work.row + row, work.col + col, leaf, &work, schedule);
+            partial.absorb::<InRegisters>(&sums, index, after_empty, schedule.leaf_levels, scratch);
+            after_empty = leaf.start == leaf.end;
+        }
+        #[unroll]
+        for i in 0..4u32 {
+            out.store(partial.latest.get(comptime![i as usize]), row, col + i, &work, schedule);
+        }
+    }
+}
+
+#[cube]
+fn sum_leaf<S: Numeric>(
+    lhs: &Elements<S>,
+    rhs: &Elements<S>,
+    row: u32,
+    col: u32,
+    leaf: Span,
+    work: &Work,
+    schedule: &Schedule,
+) -> InRegisters {
+    let mut sums = InRegisters::zeroed(4usize);
+    if row < schedule.m && col < schedule.n {
+        for step in leaf.start..leaf.end {
+            let (matrix, step) = schedule.locate(work, step);
+            let lhs_start = lhs.matrices.offset(matrix as usize);
+            let rhs_start = rhs.matrices.offset(matrix as usize);
+            for k in step * UNIT..min((step + 1) * UNIT, schedule.k) {
+                let left = lhs.read(lhs_start, row, k);
+                #[unroll]
+                for i in 0..4usize {
+                    let right = rhs.read(rhs_start, min(col + i as u32, schedule.n - 1), k);
+                    sums.values[i] = fma(left, right, sums.values[i]);
+                }
+            }
+        }
+    }
+    sums
+}
+
+pub(super) fn capacity(client: &Client) -> Capacity {
+    Capacity { tile: TILE, slots: 8 * grid::processors(client) }
+}
+
+pub(super) fn launch(job: Job) {
+    let Job { client, gemm, plan, .. } = job;
+    // An operand with K = 0 may have no memory to bind, and is never read.
+    let stand_in = crate::View::empty(client, &[1], gemm.dtype());
+    let elements = |operand: &Operand| {
+        let (view, mn) = (&operand.0, operand.batch_rank());
+        let values = if view.len() == 0 { stand_in.buffer() } else { view.buffer() };
+        ElementsLaunch::new(
+            values,
+            walk(operand.batch_dims()),
+            view.strides[mn],
+            view.strides[mn + 1],
+        )
+    };
+    // SAFETY: reads are guarded by M, N and K, and writes by M and N.
+    unsafe {
+        plain_gemm::launch_unchecked(
+            client,
+            CubeCount::Static(plan.workers() as u32, 1, 1),
+            CubeDim::new_1d(FOOTPRINT.units as u32),
+            grid::address_type([&gemm.lhs.0, &gemm.rhs.0, &job.out].into_iter().chain(job.bias)),
+            elements(&gemm.lhs),
+            elements(&gemm.rhs),
+            output_argument(&job),
+            FOOTPRINT.scratch(client, plan.workers(), plan.leaf_levels(gemm)).buffer(),
+            plan.schedule(gemm),
+            [gemm.dtype().storage(client), job.out.dtype.storage(client)],
+        );
+    }
+}

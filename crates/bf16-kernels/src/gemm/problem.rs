@@ -1,0 +1,305 @@
+//! A product, checked and reduced to the fewest dimensions that describe it.
+
+use cubecl::prelude::*;
+use cubecl::zspace::Shape;
+use serde::{Deserialize, Serialize};
+
+use super::KTree;
+use crate::copy::copy_into;
+use crate::error::require;
+use crate::view::VECTOR_BYTES;
+use crate::{Dtype, Error, View};
+
+/// Kernels hold sizes and tile counts in 32 bits.
+const MAX_EXTENT: usize = 1 << 30;
+/// Half elements in an aligned vector.
+pub(super) const ALIGNMENT: usize = VECTOR_BYTES / 2;
+
+/// The dimension along which an operand's elements are closest in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Major {
+    /// The one that is summed.
+    K,
+    /// M for the left operand, N for the right.
+    Mn,
+}
+
+/// An operand as `[batch.., M or N, K]`, with stride 0 where it is broadcast.
+#[derive(Clone, Debug)]
+pub(super) struct Operand(pub(super) View);
+
+impl Operand {
+    pub(super) fn batch_rank(&self) -> usize {
+        self.0.rank() - 2
+    }
+
+    pub(super) fn batch_dims(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> + '_ {
+        (0..self.batch_rank()).map(|dim| (self.0.shape[dim], self.0.strides[dim]))
+    }
+
+    pub(super) fn major(&self) -> Major {
+        let (mn, k) = (self.batch_rank(), self.batch_rank() + 1);
+        let distance = |dim: usize| match (self.0.shape[dim], self.0.strides[dim]) {
+            (_, 0) => usize::MAX,
+            (1, _) => 1 << 1 | 1,
+            (_, stride) => stride << 1,
+        };
+        if distance(mn) < distance(k) { Major::Mn } else { Major::K }
+    }
+
+    /// The operand as `[batch.., lines, elements of a line]`, with its major dimension last.
+    pub(super) fn lines(&self) -> View {
+        match self.major() {
+            Major::K => self.0.clone(),
+            Major::Mn => self.0.clone().transposed(),
+        }
+    }
+
+    /// Whether the copy engines can read it in place.
+    pub(super) fn is_aligned(&self) -> bool {
+        let lines = self.lines();
+        let last = lines.rank() - 1;
+        let repeats_one_line = lines.shape[last - 1] > 1 && lines.strides[last - 1] == 0;
+        lines.lines_align(last, ALIGNMENT) && !repeats_one_line
+    }
+
+    /// The operand itself if it is aligned, or else an aligned copy with the same major dimension.
+    pub(super) fn aligned(&self, client: &Client) -> (View, Major) {
+        let mut lines = self.lines();
+        if self.is_aligned() {
+            return (lines, self.major());
+        }
+        let shape = lines.shape.clone();
+        let broadcast: Vec<_> = (0..self.batch_rank()).filter(|&d| lines.strides[d] == 0).collect();
+        broadcast.iter().for_each(|&dim| lines.shape[dim] = 1);
+        let mut packed = View::empty_with_pitch(client, &lines.shape, lines.dtype, ALIGNMENT);
+        copy_into(client, &lines, &packed);
+        broadcast.iter().for_each(|&dim| packed.strides[dim] = 0);
+        packed.shape = shape;
+        (packed, self.major())
+    }
+}
+
+/// `lhs[.., M, K] x rhs[.., K, N]`, with an optional bias.
+#[derive(Clone, Debug)]
+pub struct Gemm {
+    pub(super) lhs: Operand,
+    pub(super) rhs: Operand,
+    /// How many of the operands' batch dimensions, the innermost, are summed over like K.
+    pub(super) summed_rank: usize,
+    pub(super) bias: Option<View>,
+    pub(super) tree: Option<KTree>,
+    pub(super) out_shape: Shape,
+    pub(super) out_dtype: Dtype,
+}
+
+/// A dimension's size, and its strides in the left and right operands.
+#[derive(Clone, Copy)]
+struct Dim(usize, [usize; 2]);
+
+impl Dim {
+    /// Extends this dimension over `outer`, if one stride can step through both.
+    fn absorb(&mut self, Dim(size, strides): Dim, sides: [bool; 2]) -> bool {
+        let continues = |side: usize| match sides[side] {
+            true => self.0 == 1 || strides[side] == self.0 * self.1[side],
+            false => strides[side] == 0,
+        };
+        let fits = continues(0) && continues(1) && self.0 * size <= MAX_EXTENT;
+        if fits {
+            *self = Dim(self.0 * size, if self.0 == 1 { strides } else { self.1 });
+        }
+        fits
+    }
+}
+
+impl Gemm {
+    /// Batch dimensions of size 1 are broadcast. The result has the operands' type.
+    pub fn new(lhs: View, rhs: View) -> Result<Self, Error> {
+        let batch: Vec<_> = broadcast_batch(&lhs, &rhs)?.collect();
+        Self::summed_to(lhs, rhs, &batch)
+    }
+
+    /// A product whose result has the batch dimensions `batch`. Those of size 1 are summed over
+    /// before the one rounding, as the gradient of a broadcast operand needs.
+    pub fn summed_to(lhs: View, rhs: View, batch: &[usize]) -> Result<Self, Error> {
+        let sizes: Vec<_> = broadcast_batch(&lhs, &rhs)?.collect();
+        let reduces = |(&to, &from): (&usize, &usize)| to == from || to == 1;
+        require!(
+            batch.len() == sizes.len() && batch.iter().zip(&sizes).all(reduces),
+            "the batch dimensions {sizes:?} cannot be summed to {batch:?}"
+        );
+        let rank = sizes.len();
+        let (m, k, n) = (lhs.shape[rank], lhs.shape[rank + 1], rhs.shape[rank + 1]);
+        require!(
+            m.max(k).max(n).max(sizes.iter().product()) <= MAX_EXTENT,
+            "M, K, N and the batch are limited to 2^30, not {:?} x {:?}: split the product",
+            lhs.shape(),
+            rhs.shape()
+        );
+
+        let mut rows = Dim(m, [lhs.strides[rank], 0]);
+        let mut depth = Dim(k, [lhs.strides[rank + 1], rhs.strides[rank]]);
+        let (mut kept, mut summed): (Vec<Dim>, Vec<Dim>) = Default::default();
+        for dim in (0..rank).rev().filter(|&dim| sizes[dim] != 1) {
+            let stride = |view: &View| if view.shape[dim] == 1 { 0 } else { view.strides[dim] };
+            let outer = Dim(sizes[dim], [stride(&lhs), stride(&rhs)]);
+            let (list, matrix_dim, sides) = match batch[dim] {
+                1 => (&mut summed, &mut depth, [true, true]),
+                _ => (&mut kept, &mut rows, [true, false]),
+            };
+            let merged = match list.last_mut() {
+                Some(inner) => inner.absorb(outer, [true, true]),
+                None => matrix_dim.absorb(outer, sides),
+            };
+            if !merged {
+                list.push(outer);
+            }
+        }
+
+        let operand = |view: &View, side: usize, extent: Dim| {
+            let dims = kept.iter().rev().chain(summed.iter().rev()).chain([&extent, &depth]);
+            let (shape, strides): (Vec<_>, Vec<_>) = dims.map(|dim| (dim.0, dim.1[side])).unzip();
+            Operand(View { shape: shape.into(), strides: strides.into(), ..view.clone() })
+        };
+        Ok(Self {
+            lhs: operand(&lhs, 0, rows),
+            rhs: operand(&rhs, 1, Dim(n, [0, rhs.strides[rank + 1]])),
+            summed_rank: summed.len(),
+            bias: None,
+            tree: None,
+            out_shape: [batch, &[m, n]].concat().into(),
+            out_dtype: lhs.dtype,
+        })
+    }
+
+    /// Adds `bias`, of shape `[N]` and the operands' type, to every row before the rounding.
+    pub fn with_bias(mut self, bias: View) -> Result<Self, Error> {
+        require!(
+            bias.shape() == [self.n()] && bias.dtype == self.dtype(),
+            "the bias must be {} of shape [{}], not {} of shape {:?}",
+            self.dtype(),
+            self.n(),
+            bias.dtype,
+            bias.shape()
+        );
+        self.bias = Some(bias);
+        Ok(self)
+    }
+
+    /// Returns the f32 sums unrounded.
+    pub fn with_f32_output(self) -> Self {
+        Self { out_dtype: Dtype::F32, ..self }
+    }
+
+    /// Sums in the order of `tree`, so that the result's bits depend on nothing else.
+    pub fn with_tree(self, tree: KTree) -> Self {
+        Self { tree: Some(tree), ..self }
+    }
+
+    /// Rows of each matrix of the result, with the batch dimensions that continue them.
+    pub fn m(&self) -> usize {
+        self.lhs.0.shape[self.lhs.batch_rank()]
+    }
+
+    /// Terms of each sum, summed batch dimensions included.
+    pub fn k(&self) -> usize {
+        self.depth() * self.folds()
+    }
+
+    /// Columns of the result.
+    pub fn n(&self) -> usize {
+        self.rhs.0.shape[self.rhs.batch_rank()]
+    }
+
+    /// Matrices in the result.
+    pub fn batches(&self) -> usize {
+        self.lhs.0.shape[..self.lhs.batch_rank() - self.summed_rank].iter().product()
+    }
+
+    /// Batch dimensions that did not merge into another.
+    pub fn batch_rank(&self) -> usize {
+        self.lhs.batch_rank()
+    }
+
+    /// The operands' type.
+    pub fn dtype(&self) -> Dtype {
+        self.lhs.0.dtype
+    }
+
+    /// The result's type.
+    pub fn output_dtype(&self) -> Dtype {
+        self.out_dtype
+    }
+
+    /// The layouts of the left and right operands.
+    pub fn majors(&self) -> [Major; 2] {
+        [self.lhs.major(), self.rhs.major()]
+    }
+
+    /// Whether each operand's lines are contiguous and start at multiples of 16 bytes.
+    pub fn aligned(&self) -> [bool; 2] {
+        [self.lhs.is_aligned(), self.rhs.is_aligned()]
+    }
+
+    /// Whether it has a bias.
+    pub fn has_bias(&self) -> bool {
+        self.bias.is_some()
+    }
+
+    /// The order of its sums, if one was asked for.
+    pub fn tree(&self) -> Option<KTree> {
+        self.tree
+    }
+
+    /// K of a single matrix.
+    pub(super) fn depth(&self) -> usize {
+        self.lhs.0.shape[self.lhs.batch_rank() + 1]
+    }
+
+    /// Matrices summed into each one of the result.
+    pub(super) fn folds(&self) -> usize {
+        let rank = self.lhs.batch_rank();
+        self.lhs.0.shape[rank - self.summed_rank..rank].iter().product()
+    }
+
+    /// The same product with the summed batch dimensions copied into K, which a tree needs.
+    pub(super) fn with_dense_depth(&self, client: &Client) -> Self {
+        let kept = self.lhs.batch_rank() - self.summed_rank;
+        let dense = |operand: &Operand| {
+            let source = operand.0.clone().transposed();
+            let mut packed = View::empty_with_pitch(client, &source.shape, source.dtype, ALIGNMENT);
+            copy_into(client, &source, &packed);
+            for _ in 0..self.summed_rank {
+                packed.shape[kept] *= packed.shape.remove(kept + 1);
+                packed.strides.remove(kept);
+            }
+            Operand(packed.transposed())
+        };
+        Self { lhs: dense(&self.lhs), rhs: dense(&self.rhs), summed_rank: 0, ..self.clone() }
+    }
+}
+
+fn broadcast_batch<'a>(
+    lhs: &'a View,
+    rhs: &'a View,
+) -> Result<impl Iterator<Item = usize> + 'a, Error> {
+    require!(
+        lhs.dtype == rhs.dtype && lhs.dtype != Dtype::F32,
+        "the operands must both be bf16 or both f16, not {} and {}: cast one of them",
+        lhs.dtype,
+        rhs.dtype
+    );
+    let rank = lhs.rank();
+    let pairs = lhs.shape.iter().zip(rhs.shape.iter()).take(rank.saturating_sub(2));
+    require!(
+        rank >= 2
+            && rank == rhs.rank()
+            && lhs.shape[rank - 1] == rhs.shape[rank - 2]
+            && pairs.clone().all(|(&a, &b)| a == b || a == 1 || b == 1),
+        "cannot multiply {:?} by {:?}: expected [.., M, K] and [.., K, N], with batch dimensions \
+         that are equal or 1",
+        lhs.shape(),
+        rhs.shape()
+    );
+    Ok(pairs.map(|(&a, &b)| if a == 1 { b } else { a }))
+}

@@ -1,0 +1,190 @@
+//! How a product is cut into work items: one tile of one matrix, over one split of K.
+
+use cubecl::prelude::*;
+
+use super::tree::{Span, UNIT};
+use super::{Gemm, Nodes};
+
+/// Tile rows walked together, so that their operands stay in L2.
+const GROUP: u32 = 8;
+/// Bounds the f32 partial results of a split product.
+const MAX_SCRATCH_BYTES: usize = 128 << 20;
+const MAX_SPLITS: usize = 64;
+
+/// The part of the product that one cube, or one cluster, computes at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Tile {
+    pub(super) rows: u32,
+    pub(super) cols: u32,
+    /// The extent of K in one step.
+    pub(super) depth: u32,
+}
+
+/// A kernel's tile, and how many it works on at once across the device.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Capacity {
+    pub(super) tile: Tile,
+    pub(super) slots: usize,
+}
+
+/// A product laid out on a kernel.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Plan {
+    capacity: Capacity,
+    pub(super) splits: usize,
+    pub(super) items: usize,
+}
+
+impl Plan {
+    /// Splits K as far as that shortens the product.
+    pub(super) fn new(gemm: &Gemm, capacity: Capacity) -> Self {
+        let Tile { rows, cols, .. } = capacity.tile;
+        let tiles =
+            gemm.batches() * gemm.m().div_ceil(rows as usize) * gemm.n().div_ceil(cols as usize);
+        let most = if tiles >= 2 * capacity.slots { 1 } else { most_splits(gemm) };
+        (1..=most)
+            .filter(|splits| gemm.tree.is_none() || splits.is_power_of_two())
+            .map(|splits| Self { capacity, splits, items: tiles * splits })
+            .min_by_key(|plan| plan.cost(gemm))
+            .expect("one split is always possible")
+    }
+
+    /// The product's time, in the multiply-adds that the whole device could do meanwhile.
+    pub(super) fn cost(&self, gemm: &Gemm) -> usize {
+        /// Filling the pipeline and storing a tile take about as long as this much of K.
+        const TILE_OVERHEAD: usize = 192;
+        /// An f32 partial result is written and read back.
+        const PER_PARTIAL: usize = 768;
+        const SECOND_LAUNCH: usize = 1 << 30;
+
+        let Capacity { tile, slots } = self.capacity;
+        let area = self.items.next_multiple_of(slots) * (tile.rows * tile.cols) as usize;
+        let products = area.saturating_mul(gemm.k().div_ceil(self.splits) + TILE_OVERHEAD);
+        match self.splits {
+            1 => products,
+            splits => {
+                products + splits * gemm.out_shape.num_elements() * PER_PARTIAL + SECOND_LAUNCH
+            }
+        }
+    }
+
+    /// Cubes or clusters to launch. Each loops over the items.
+    pub(super) fn workers(&self) -> usize {
+        self.items.min(self.capacity.slots)
+    }
+
+    /// The depth of the tree within one item.
+    pub(super) fn leaf_levels(&self, gemm: &Gemm) -> u32 {
+        gemm.tree.map_or(0, |tree| tree.levels(gemm.k()) - self.splits.ilog2())
+    }
+
+    pub(super) fn schedule(&self, gemm: &Gemm) -> ScheduleLaunch {
+        let tile = self.capacity.tile;
+        let step = if gemm.tree.is_some() { UNIT } else { tile.depth };
+        let steps_per_fold = gemm.depth().div_ceil(step as usize);
+        ScheduleLaunch::new(
+            gemm.m() as u32,
+            gemm.n() as u32,
+            gemm.depth() as u32,
+            gemm.batches() as u32,
+            gemm.folds() as u32,
+            steps_per_fold.max(1) as u32,
+            (steps_per_fold * gemm.folds()) as u32,
+            self.splits as u32,
+            self.items as u32,
+            self.splits.ilog2(),
+            self.leaf_levels(gemm),
+            tile,
+            gemm.tree.map(|tree| tree.nodes),
+        )
+    }
+}
+
+fn most_splits(gemm: &Gemm) -> usize {
+    const SHALLOWEST_SPLIT: usize = 256;
+    let by_scratch = MAX_SCRATCH_BYTES / (4 * gemm.out_shape.num_elements().max(1));
+    let by_tree = gemm.tree.map_or(usize::MAX, |tree| 1 << tree.levels(gemm.k()));
+    (gemm.k() / SHALLOWEST_SPLIT).min(by_scratch).min(by_tree).clamp(1, MAX_SPLITS)
+}
+
+#[derive(CubeLaunch, CubeType)]
+pub(super) struct Schedule {
+    pub(super) m: u32,
+    pub(super) n: u32,
+    /// Of a single matrix.
+    pub(super) k: u32,
+    batches: u32,
+    /// Matrices summed into each one of the result.
+    folds: u32,
+    steps_per_fold: u32,
+    steps: u32,
+    splits: u32,
+    pub(super) items: u32,
+    split_levels: u32,
+    pub(super) leaf_levels: u32,
+    #[cube(comptime)]
+    tile: Tile,
+    /// With a tree, a step is one of its units.
+    #[cube(comptime)]
+    pub(super) nodes: Option<Nodes>,
+}
+
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+pub(super) struct Work {
+    pub(super) row: u32,
+    pub(super) col: u32,
+    pub(super) batch: u32,
+    /// The matrix of the output: each split has its own.
+    pub(super) matrix: u32,
+    pub(super) steps: Span,
+}
+
+#[cube]
+impl Schedule {
+    pub(super) fn work(&self, item: u32) -> Work {
+        let tile = comptime![self.tile];
+        let rows = self.m.div_ceil(tile.rows);
+        let cols = self.n.div_ceil(tile.cols);
+        let matrix = item / (rows * cols);
+        let index = item - matrix * rows * cols;
+
+        let first_row = index / (GROUP * cols) * GROUP;
+        let height = min(GROUP, rows - first_row);
+        let within = index - first_row * cols;
+
+        let split = matrix / self.batches;
+        Work {
+            row: (first_row + within % height) * tile.rows,
+            col: within / height * tile.cols,
+            batch: matrix - split * self.batches,
+            matrix,
+            steps: self.steps_of(split),
+        }
+    }
+
+    fn steps_of(&self, split: u32) -> Span {
+        if comptime![self.nodes.is_some()] {
+            let whole = Span { start: 0u32.runtime(), end: self.steps };
+            whole.descendant(self.split_levels, split)
+        } else {
+            let start = split * self.steps / self.splits;
+            Span { start, end: (split + 1) * self.steps / self.splits }
+        }
+    }
+
+    /// The operands' matrix that `step` reads, and its step within that matrix.
+    pub(super) fn locate(&self, work: &Work, step: u32) -> (u32, u32) {
+        let fold = step / self.steps_per_fold;
+        (work.batch * self.folds + fold, step - fold * self.steps_per_fold)
+    }
+
+    /// Without a tree, the whole item is its only leaf.
+    pub(super) fn leaves(&self) -> u32 {
+        1u32 << self.leaf_levels
+    }
+
+    pub(super) fn leaf(&self, work: &Work, index: u32) -> Span {
+        work.steps.descendant(self.leaf_levels, index)
+    }
+}

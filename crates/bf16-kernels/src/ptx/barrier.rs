@@ -1,0 +1,84 @@
+//! Synchronisation between the roles of a cube and the cubes of a cluster.
+
+use cubecl::prelude::*;
+
+use super::r;
+
+/// An `mbarrier`: eight bytes of shared memory that count arrivals and bytes, phase by phase.
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+pub(crate) struct Barrier {
+    pub(crate) address: u32,
+}
+
+#[cube]
+impl Barrier {
+    pub(crate) fn init(&self, #[comptime] arrivals: u32) {
+        gpu_asm!("mbarrier.init.shared::cta.b64 [{}], {arrivals};", in(_) r(self.address));
+    }
+
+    /// Blocks until the phase of parity `parity` has completed.
+    pub(crate) fn wait(&self, parity: u32) {
+        gpu_asm!(
+            "{{ .reg .pred done;",
+            "AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [{}], {};",
+            "@!done bra AGAIN; }}",
+            in(_) r(self.address), in(_) r(parity)
+        );
+    }
+
+    /// Arrives, and keeps the phase open until `bytes` more have been copied in.
+    pub(crate) fn expect(&self, #[comptime] bytes: u32) {
+        gpu_asm!("mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {bytes};", in(_) r(self.address));
+    }
+
+    pub(crate) fn arrive(&self) {
+        gpu_asm!("mbarrier.arrive.shared::cta.b64 _, [{}];", in(_) r(self.address));
+    }
+
+    /// Arrives on the barrier at the same address in cube `rank` of this cluster.
+    pub(crate) fn arrive_in(&self, rank: u32) {
+        gpu_asm!(
+            "{{ .reg .b32 remote; mapa.shared::cluster.u32 remote, {}, {};",
+            "mbarrier.arrive.shared::cluster.b64 _, [remote]; }}",
+            in(_) r(self.address), in(_) r(rank)
+        );
+    }
+}
+
+/// Makes freshly initialised barriers visible to every cube of the cluster.
+#[cube]
+pub(crate) fn publish_to_cluster() {
+    gpu_asm!(
+        "fence.mbarrier_init.release.cluster;",
+        "barrier.cluster.arrive.relaxed.aligned;",
+        "barrier.cluster.wait.aligned;"
+    );
+}
+
+/// Orders this unit's writes to shared memory before the copy engine's and tensor cores' reads.
+#[cube]
+pub(crate) fn fence_async_proxy() {
+    gpu_asm!("fence.proxy.async.shared::cta;");
+}
+
+#[cube]
+pub(crate) fn named_sync(id: u32, #[comptime] units: u32) {
+    gpu_asm!("bar.sync {}, {units};", in(_) r(id));
+}
+
+#[cube]
+pub(crate) fn named_arrive(id: u32, #[comptime] units: u32) {
+    gpu_asm!("bar.arrive {}, {units};", in(_) r(id));
+}
+
+/// Hands this warpgroup's registers beyond `count` a unit to the other warpgroups.
+#[cube]
+pub(crate) fn release_registers(#[comptime] count: u32) {
+    gpu_asm!("setmaxnreg.dec.sync.aligned.u32 {count};");
+}
+
+#[cube]
+pub(crate) fn claim_registers(#[comptime] count: u32) {
+    gpu_asm!("setmaxnreg.inc.sync.aligned.u32 {count};");
+}

@@ -1,0 +1,96 @@
+//! Asynchronous copies between global and shared memory: Hopper's TMA, and Ampere's `cp.async`.
+
+use cubecl::prelude::*;
+
+use super::barrier::Barrier;
+use super::{l, r};
+
+/// Where a box starts in a tensor map: `col` is along its contiguous dimension.
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+pub(crate) struct Corner {
+    pub(crate) row: u32,
+    pub(crate) col: u32,
+    pub(crate) batch: BatchCoordinates,
+}
+
+/// The outer coordinates of a map of rank 5, innermost first. A map of rank 2 has none.
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+pub(crate) struct BatchCoordinates {
+    pub(crate) inner: u32,
+    pub(crate) middle: u32,
+    pub(crate) outer: u32,
+    #[cube(comptime)]
+    pub(crate) present: bool,
+}
+
+#[cube]
+pub(crate) fn prefetch_map(map: u64) {
+    gpu_asm!("prefetch.tensormap [{}];", in(_) l(map));
+}
+
+/// Loads a box to `target` in each of the first `cubes` cubes of the cluster.
+#[cube]
+pub(crate) fn load_box(target: u32, map: u64, at: Corner, full: Barrier, #[comptime] cubes: u32) {
+    let multicast = comptime![if cubes > 1 { ".multicast::cluster" } else { "" }];
+    let mask = comptime![if cubes > 1 { format!(", {}", (1 << cubes) - 1) } else { String::new() }];
+    if comptime![at.batch.present] {
+        gpu_asm!(
+            "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes{multicast}",
+            "[{}], [{}, {{{}, {}, {}, {}, {}}}], [{}]{mask};",
+            in(_) r(target), in(_) l(map), in(_) r(at.col), in(_) r(at.row),
+            in(_) r(at.batch.inner), in(_) r(at.batch.middle), in(_) r(at.batch.outer),
+            in(_) r(full.address)
+        );
+    } else {
+        gpu_asm!(
+            "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes{multicast}",
+            "[{}], [{}, {{{}, {}}}], [{}]{mask};",
+            in(_) r(target), in(_) l(map), in(_) r(at.col), in(_) r(at.row), in(_) r(full.address)
+        );
+    }
+}
+
+/// Stores one box through a map of rank 3, and commits it as a group of its own.
+#[cube]
+pub(crate) fn store_box(map: u64, matrix: u32, row: u32, col: u32, source: u32) {
+    gpu_asm!(
+        "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [{}, {{{}, {}, {}}}], [{}];",
+        "cp.async.bulk.commit_group;",
+        in(_) l(map), in(_) r(col), in(_) r(row), in(_) r(matrix), in(_) r(source)
+    );
+}
+
+/// Blocks until at most `pending` of this unit's box stores still read shared memory.
+#[cube]
+pub(crate) fn wait_for_stores(#[comptime] pending: u32) {
+    gpu_asm!("cp.async.bulk.wait_group.read {pending};");
+}
+
+#[cube]
+pub(crate) fn global_address(buffer: &[u16]) -> u64 {
+    let address: u64;
+    gpu_asm!("cvta.to.global.u64 {}, {};", out(_) address, mem_in(_) buffer.as_ptr(), options(explicit_mem));
+    address
+}
+
+/// Fills 16 bytes at `target` with the first `bytes` at `source`, then zeros.
+#[cube]
+pub(crate) fn copy_async(target: u32, source: u64, bytes: u32) {
+    gpu_asm!(
+        "cp.async.cg.shared.global.L2::128B [{}], [{}], 16, {};",
+        in(_) r(target), in(_) l(source), in(_) r(bytes)
+    );
+}
+
+#[cube]
+pub(crate) fn commit_copies() {
+    gpu_asm!("cp.async.commit_group;");
+}
+
+/// Blocks until at most `pending` of this unit's groups of copies are in flight.
+#[cube]
+pub(crate) fn wait_for_copies(#[comptime] pending: u32) {
+    gpu_asm!("cp.async.wait_group {pending};");
+}

@@ -1,0 +1,105 @@
+//! Hopper's warpgroup matrix instructions.
+//!
+//! `gpu_asm!` has no `inout`, and wgmma updates its accumulator in place. So an accumulator is a
+//! block of named PTX registers that neither CubeCL nor NVVM sees; ptxas allocates them like any
+//! other. Every statement that touches them is volatile, which keeps them in order.
+
+use cubecl::prelude::*;
+
+use super::{l, r};
+use crate::Dtype;
+
+/// Bytes of a row of swizzled shared memory: 64 half elements.
+pub(crate) const ROW_BYTES: u32 = 128;
+/// Bytes of a block of 64 such rows.
+pub(crate) const BLOCK_BYTES: u32 = 64 * ROW_BYTES;
+
+/// What a wgmma multiplies: 64 x 16 by 16 x `cols`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Instruction {
+    pub(crate) cols: u32,
+    pub(crate) dtype: Dtype,
+    /// The left operand is contiguous along M instead of K.
+    pub(crate) lhs_transposed: bool,
+    /// The right operand is contiguous along N instead of K.
+    pub(crate) rhs_transposed: bool,
+}
+
+#[derive(CubeType, Clone, Copy)]
+#[expand(derive(Clone, Copy))]
+pub(crate) struct Accumulator {
+    #[cube(comptime)]
+    name: &'static str,
+}
+
+#[cube]
+impl Accumulator {
+    /// Call once, first thing in the kernel: a declaration in duplicated code would be repeated.
+    pub(crate) fn declare(#[comptime] name: &'static str, #[comptime] count: u32) -> Accumulator {
+        gpu_asm!(".reg .f32 {name}<{count}>;");
+        Accumulator { name }
+    }
+
+    /// Only valid once the multiplications have been waited for.
+    pub(crate) fn read(&self, #[comptime] index: u32) -> f32 {
+        let name = comptime![self.name];
+        let value: f32;
+        gpu_asm!("mov.f32 {}, {name}{index};", out(_) value, options(nomem));
+        value
+    }
+
+    /// Sets the registers from `first` on to the product, plus their old value unless `keep` is 0.
+    pub(crate) fn multiply(
+        &self,
+        lhs: u64,
+        rhs: u64,
+        keep: u32,
+        #[comptime] first: u32,
+        #[comptime] instruction: Instruction,
+    ) {
+        let registers = comptime![register_list(self.name, first, instruction.cols / 2)];
+        let cols = comptime![instruction.cols];
+        let dtype = comptime![instruction.dtype.name()];
+        gpu_asm!(
+            "{{ .reg .pred keep; setp.ne.u32 keep, {keep}, 0;",
+            "wgmma.mma_async.sync.aligned.m64n{cols}k16.f32.{dtype}.{dtype}",
+            "{{{registers}}}, {lhs}, {rhs}, keep, 1, 1, {ta}, {tb}; }}",
+            lhs = in(_) l(lhs), rhs = in(_) l(rhs), keep = in(_) r(keep),
+            ta = const instruction.lhs_transposed as u8, tb = const instruction.rhs_transposed as u8
+        );
+    }
+}
+
+fn register_list(name: &str, first: u32, count: u32) -> String {
+    let names: Vec<_> = (first..first + count).map(|i| format!("{name}{i}")).collect();
+    names.join(", ")
+}
+
+/// Describes an operand in swizzled shared memory: groups of 8 rows lie 1024 bytes apart and,
+/// when it is transposed, blocks of 64 columns lie [`BLOCK_BYTES`] apart.
+#[cube]
+pub(crate) fn descriptor(address: u32) -> u64 {
+    let fixed = comptime![(1u64 << 62) | ((1024 >> 4) << 32) | (u64::from(BLOCK_BYTES >> 4) << 16)];
+    u64::cast_from((address & 0x3ffff) >> 4) | fixed
+}
+
+/// Bytes from one 16-deep slice of an operand to the next.
+pub(crate) fn slice_bytes(transposed: bool) -> u32 {
+    if transposed { 16 * ROW_BYTES } else { 16 * 2 }
+}
+
+#[cube]
+pub(crate) fn fence() {
+    gpu_asm!("wgmma.fence.sync.aligned;");
+}
+
+#[cube]
+pub(crate) fn commit() {
+    gpu_asm!("wgmma.commit_group.sync.aligned;");
+}
+
+/// Blocks until at most `pending` committed groups are in flight.
+#[cube]
+pub(crate) fn wait(#[comptime] pending: u32) {
+    gpu_asm!("wgmma.wait_group.sync.aligned {pending};");
+}

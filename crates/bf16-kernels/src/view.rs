@@ -1,0 +1,178 @@
+use cubecl::prelude::*;
+use cubecl::server::{Handle, ServerError};
+use cubecl::zspace::{Shape, Strides};
+
+use crate::Dtype;
+
+/// The widest memory access, and the alignment that Hopper's copy engine needs.
+pub(crate) const VECTOR_BYTES: usize = 16;
+
+/// A tensor in device memory, with any strides.
+#[derive(Clone, Debug)]
+pub struct View<T = Dtype> {
+    pub(crate) handle: Handle,
+    pub(crate) shape: Shape,
+    pub(crate) strides: Strides,
+    pub(crate) dtype: T,
+}
+
+impl<T> View<T> {
+    /// Strides count elements.
+    ///
+    /// # Safety
+    /// Kernels do not check bounds: every element must lie inside `handle`.
+    pub unsafe fn new(handle: Handle, shape: Shape, strides: Strides, dtype: T) -> Self {
+        assert_eq!(shape.len(), strides.len(), "one stride per dimension");
+        Self { handle, shape, strides, dtype }
+    }
+
+    /// The handle, shape, strides and element type.
+    pub fn into_parts(self) -> (Handle, Shape, Strides, T) {
+        (self.handle, self.shape, self.strides, self.dtype)
+    }
+
+    /// The size of each dimension.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The view with dimensions `a` and `b` exchanged.
+    pub fn swap_dims(mut self, a: usize, b: usize) -> Self {
+        self.shape.swap(a, b);
+        self.strides.swap(a, b);
+        self
+    }
+
+    /// The view with its last two dimensions exchanged.
+    pub fn transposed(self) -> Self {
+        let last = self.rank() - 1;
+        self.swap_dims(last - 1, last)
+    }
+
+    /// The view with leading dimensions of size 1 added or dropped until it has `rank`.
+    pub fn with_rank(mut self, rank: usize) -> Self {
+        while self.rank() < rank {
+            self.strides.insert(0, self.shape.first().map_or(1, |size| size * self.strides[0]));
+            self.shape.insert(0, 1);
+        }
+        while self.rank() > rank {
+            assert_eq!(self.shape.remove(0), 1, "only dimensions of size 1 can be dropped");
+            self.strides.remove(0);
+        }
+        self
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.shape.num_elements()
+    }
+
+    /// Sizes and strides, outermost first.
+    pub(crate) fn dims(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> + Clone + '_ {
+        self.shape.iter().copied().zip(self.strides.iter().copied())
+    }
+
+    /// Elements from the first to the last, inclusive.
+    pub(crate) fn span(&self) -> usize {
+        match self.len() {
+            0 => 0,
+            _ => 1 + self.dims().map(|(size, stride)| (size - 1) * stride).sum::<usize>(),
+        }
+    }
+
+    pub(crate) fn starts_at_multiple_of(&self, bytes: usize) -> bool {
+        self.handle.offset_start.unwrap_or(0).is_multiple_of(bytes as u64)
+    }
+
+    pub(crate) fn buffer(&self) -> BufferArg {
+        // SAFETY: `new` promises that the span lies inside the handle.
+        unsafe { BufferArg::from_raw_parts(self.handle.clone(), self.span()) }
+    }
+}
+
+impl View {
+    /// An uninitialised row-major tensor.
+    pub fn empty(client: &Client, shape: &[usize], dtype: Dtype) -> Self {
+        Self::empty_with_pitch(client, shape, dtype, 1)
+    }
+
+    /// An uninitialised row-major tensor whose rows start at multiples of `multiple` elements.
+    pub(crate) fn empty_with_pitch(
+        client: &Client,
+        shape: &[usize],
+        dtype: Dtype,
+        multiple: usize,
+    ) -> Self {
+        let (strides, elements) = row_major(shape, multiple);
+        // Vulkan cannot bind an empty buffer, and copies whole words.
+        let bytes = (elements * dtype.size()).max(1).next_multiple_of(VECTOR_BYTES);
+        Self { handle: client.empty(bytes), shape: shape.into(), strides, dtype }
+    }
+
+    /// Rounds `values` to `dtype` and uploads them as a row-major tensor.
+    pub fn from_values(client: &Client, values: &[f32], shape: &[usize], dtype: Dtype) -> Self {
+        let (strides, elements) = row_major(shape, 1);
+        assert_eq!(values.len(), elements, "one value per element of {shape:?}");
+        let mut bytes = dtype.encode(values);
+        bytes.resize(bytes.len().max(1).next_multiple_of(VECTOR_BYTES), 0);
+        Self { handle: client.create_from_slice(&bytes), shape: shape.into(), strides, dtype }
+    }
+
+    /// Waits for the tensor, and returns its elements in row-major order.
+    pub fn to_values(&self, client: &Client) -> Result<Vec<f32>, ServerError> {
+        let bytes = client.read_one(self.handle.clone())?;
+        let mut offsets = vec![0];
+        for (size, stride) in self.dims() {
+            offsets =
+                offsets.iter().flat_map(|at| (0..size).map(move |i| at + i * stride)).collect();
+        }
+        let size = self.dtype.size();
+        Ok(offsets.iter().map(|at| self.dtype.decode(&bytes[at * size..][..size])).collect())
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
+    /// Elements `start..start + len` of dimension `dim`. Vulkan can bind the result only if it
+    /// starts at a multiple of the device's buffer alignment.
+    pub fn narrow(mut self, dim: usize, start: usize, len: usize) -> Self {
+        assert!(start + len <= self.shape[dim], "the range must lie inside the dimension");
+        self.shape[dim] = len;
+        if self.len() > 0 {
+            let skipped = start * self.strides[dim] * self.dtype.size();
+            self.handle = self.handle.offset_start(skipped as u64);
+        }
+        self
+    }
+
+    /// Whether dimension `dim` can be read `width` elements at a time.
+    pub(crate) fn fits_vectors(&self, dim: usize, width: usize) -> bool {
+        width == 1 || (self.shape[dim].is_multiple_of(width) && self.lines_align(dim, width))
+    }
+
+    /// Whether dimension `dim` is contiguous, and always starts at a multiple of `width` elements.
+    pub(crate) fn lines_align(&self, dim: usize, width: usize) -> bool {
+        let aligned = |(d, (size, stride)): (usize, (usize, usize))| {
+            size == 1 || if d == dim { stride == 1 } else { stride.is_multiple_of(width) }
+        };
+        self.starts_at_multiple_of(width * self.dtype.size())
+            && self.dims().enumerate().all(aligned)
+    }
+}
+
+/// The strides, and the elements to allocate.
+fn row_major(shape: &[usize], pitch_multiple: usize) -> (Strides, usize) {
+    let mut strides = Strides::new(shape);
+    let mut elements = 1;
+    for (dim, &size) in shape.iter().enumerate().rev() {
+        strides[dim] = elements;
+        elements *=
+            if dim + 1 == shape.len() { size.next_multiple_of(pitch_multiple) } else { size };
+    }
+    (strides, elements)
+}

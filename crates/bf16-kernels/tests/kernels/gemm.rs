@@ -1,0 +1,175 @@
+use bf16_kernels::gemm::{Gemm, Kernel};
+use bf16_kernels::{Dtype, Error, View};
+use bf16_reference::gemm::matmul;
+use bf16_reference::{Array, Tolerance};
+use proptest::prelude::*;
+
+use crate::support::*;
+
+/// The result of every kernel that applies.
+pub fn results(gemm: &Gemm, shape: &[usize]) -> Vec<(Kernel, Array)> {
+    let launch = |kernel: Kernel| {
+        spoil_free_memory(shape, gemm.output_dtype());
+        match kernel.launch(&client(), gemm) {
+            Ok(out) => Some((kernel, download(&out))),
+            Err(Error::DoesNotApply(_)) => None,
+            Err(error) => panic!("{kernel}: {error}"),
+        }
+    };
+    let results: Vec<_> = Kernel::all().filter_map(launch).collect();
+    assert!(results.iter().any(|(kernel, _)| *kernel == Kernel::PLAIN));
+    results
+}
+
+#[track_caller]
+fn check(gemm: &Gemm, expected: &Array) {
+    for (kernel, actual) in results(gemm, &expected.shape) {
+        let what = format!("{kernel} on {} {}x{}x{}", gemm.dtype(), gemm.m(), gemm.k(), gemm.n());
+        Tolerance::long_sum(format(gemm.output_dtype())).assert(&actual, expected, &what);
+    }
+}
+
+fn operands(lhs: &[usize], rhs: &[usize], dtype: Dtype) -> (Array, Array) {
+    (Array::normal(lhs, 1, format(dtype)), Array::normal(rhs, 2, format(dtype)))
+}
+
+fn extent() -> impl Strategy<Value = usize> {
+    prop_oneof![1..4usize, 1..70usize, (1..18usize).prop_map(|n| n * 8), 120..300usize]
+}
+
+proptest! {
+    #![proptest_config(cases(20))]
+
+    #[test]
+    fn any_shape_in_any_layout(
+        (m, k, n) in (extent(), extent(), extent()),
+        (lhs_layout, rhs_layout, dtype) in (layout(), layout(), half()),
+        (with_bias, wide) in any::<(bool, bool)>(),
+    ) {
+        let (lhs, rhs) = operands(&[m, k], &[k, n], dtype);
+        let mut expected = matmul(&lhs, &rhs);
+        let mut gemm = Gemm::new(upload_as(&lhs, dtype, lhs_layout), upload_as(&rhs, dtype, rhs_layout)).unwrap();
+        if with_bias {
+            let bias = Array::normal(&[n], 3, format(dtype));
+            expected = expected.zip(&bias, |sum, bias| sum + bias);
+            gemm = gemm.with_bias(upload_as(&bias, dtype, rhs_layout)).unwrap();
+        }
+        check(&if wide { gemm.with_f32_output() } else { gemm }, &expected);
+    }
+
+    #[test]
+    fn batches_broadcast_and_sum(
+        batch in prop::collection::vec((2..4usize, 0..4u8, any::<bool>()), 1..5),
+        (m, k, n) in (1..40usize, 1..80usize, 1..40usize),
+        (lhs_layout, rhs_layout) in (layout(), layout()),
+    ) {
+        let shape = |broadcast, matrix: [usize; 2]| -> Vec<usize> {
+            batch.iter().map(|&(size, side, _)| if side == broadcast { 1 } else { size }).chain(matrix).collect()
+        };
+        let (lhs, rhs) = operands(&shape(0, [m, k]), &shape(1, [k, n]), Dtype::F16);
+        let kept: Vec<_> = batch.iter().map(|&(size, _, summed)| if summed { 1 } else { size }).collect();
+        let views = (upload_as(&lhs, Dtype::F16, lhs_layout), upload_as(&rhs, Dtype::F16, rhs_layout));
+        let expected = matmul(&lhs, &rhs).summed_to(&[&kept[..], &[m, n]].concat());
+        check(&Gemm::summed_to(views.0, views.1, &kept).unwrap(), &expected);
+    }
+}
+
+#[test]
+fn tensor_cores_are_among_the_kernels_that_run() {
+    let ones = upload(&Array::full(&[64, 64], 1.0), Dtype::F16);
+    let gemm = Gemm::new(ones.clone(), ones).unwrap();
+    let families: Vec<_> =
+        results(&gemm, &[64, 64]).iter().map(|(kernel, _)| kernel.family()).collect();
+    assert!(families.contains(&"cmma"), "only {families:?} ran");
+    assert_ne!(Kernel::shortlist(&client(), &gemm)[0], Kernel::PLAIN);
+}
+
+#[test]
+fn more_tiles_than_cubes_in_every_layout() {
+    let (m, k, n) = if on_cuda() { (2500, 200, 2300) } else { (330, 40, 300) };
+    let (lhs, rhs) = operands(&[m, k], &[k, n], Dtype::F16);
+    let expected = matmul(&lhs, &rhs);
+    for lhs_layout in [Layout::Pitched, Layout::Transposed] {
+        for rhs_layout in [Layout::Pitched, Layout::Transposed] {
+            let views =
+                (upload_as(&lhs, Dtype::F16, lhs_layout), upload_as(&rhs, Dtype::F16, rhs_layout));
+            let gemm = Gemm::new(views.0, views.1).unwrap();
+            assert!(Kernel::all().all(|kernel| kernel.repacks(&gemm) == 0));
+            check(&gemm, &expected);
+        }
+    }
+}
+
+#[test]
+fn a_thin_deep_product_is_right_and_repeatable() {
+    for dtype in HALVES {
+        let (lhs, rhs) = operands(&[9, 150_001], &[150_001, 8], dtype);
+        let bias = Array::normal(&[8], 3, format(dtype));
+        let gemm =
+            Gemm::new(upload_as(&lhs, dtype, Layout::Transposed), upload(&rhs, dtype)).unwrap();
+        let gemm = gemm.with_bias(upload(&bias, dtype)).unwrap();
+        check(&gemm, &matmul(&lhs, &rhs).zip(&bias, |sum, bias| sum + bias));
+        let wide = gemm.with_f32_output();
+        assert_eq!(results(&wide, &[9, 8]), results(&wide, &[9, 8]));
+    }
+}
+
+#[test]
+fn more_than_65535_batches() {
+    let (lhs, rhs) = operands(&[66_000, 2, 3], &[66_000, 3, 2], Dtype::F16);
+    let gemm = Gemm::new(upload(&lhs, Dtype::F16), upload(&rhs, Dtype::F16)).unwrap();
+    assert_eq!(gemm.batches(), 66_000);
+    check(&gemm, &matmul(&lhs, &rhs));
+}
+
+#[test]
+fn a_linear_layers_batch_merges_into_its_matrices() {
+    let view = |shape: &[usize]| View::empty(&client(), shape, Dtype::Bf16);
+    let forward = Gemm::new(view(&[4, 6, 8]), view(&[1, 8, 16])).unwrap();
+    assert_eq!((forward.m(), forward.batch_rank()), (24, 0));
+    let gradient = Gemm::summed_to(view(&[4, 6, 8]).transposed(), view(&[4, 6, 16]), &[1]).unwrap();
+    assert_eq!((gradient.k(), gradient.batch_rank()), (24, 0));
+}
+
+#[test]
+fn empty_dimensions() {
+    for (m, k, n) in [(4, 0, 5), (0, 8, 5), (4, 8, 0)] {
+        let (lhs, rhs) = operands(&[m, k], &[k, n], Dtype::Bf16);
+        let gemm = Gemm::new(upload(&lhs, Dtype::Bf16), upload(&rhs, Dtype::Bf16)).unwrap();
+        check(&gemm, &Array::full(&[m, n], 0.0));
+        let gemm = gemm.with_bias(upload(&Array::full(&[n], 3.0), Dtype::Bf16)).unwrap();
+        check(&gemm, &Array::full(&[m, n], 3.0));
+    }
+}
+
+#[test]
+fn an_expanded_operand_repeats_its_elements() {
+    let (row, rhs) = operands(&[1, 40], &[40, 24], Dtype::F16);
+    let handle = upload(&row, Dtype::F16).into_parts().0;
+    // SAFETY: every row is the one that was uploaded.
+    let lhs = unsafe { View::new(handle, [20, 40].into(), [0, 1].into(), Dtype::F16) };
+    let expected = matmul(&row.select(0, &[0; 20]), &rhs);
+    check(&Gemm::new(lhs, upload(&rhs, Dtype::F16)).unwrap(), &expected);
+}
+
+#[test]
+fn nan_and_infinity_reach_only_their_own_rows() {
+    let (mut lhs, rhs) = operands(&[5, 40], &[40, 24], Dtype::F16);
+    (lhs.values[45], lhs.values[159]) = (f64::NAN, f64::INFINITY);
+    let gemm = Gemm::new(upload(&lhs, Dtype::F16), upload(&rhs, Dtype::F16)).unwrap();
+    check(&gemm, &matmul(&lhs, &rhs));
+}
+
+#[test]
+fn contradictions_are_refused_with_the_reason() {
+    let view = |shape: &[usize], dtype| View::empty(&client(), shape, dtype);
+    let refusal = |lhs, rhs| Gemm::new(lhs, rhs).unwrap_err().to_string();
+    let (bf16, f16) = (Dtype::Bf16, Dtype::F16);
+    assert!(
+        refusal(view(&[2, 3], bf16), view(&[4, 2], bf16))
+            .contains("cannot multiply [2, 3] by [4, 2]")
+    );
+    assert!(refusal(view(&[2, 2, 3], f16), view(&[3, 3, 2], f16)).contains("equal or 1"));
+    assert!(refusal(view(&[2, 3], bf16), view(&[3, 2], f16)).contains("bf16 and f16"));
+    assert!(refusal(view(&[1 << 31, 0], f16), view(&[0, 2], f16)).contains("limited to 2^30"));
+}

@@ -1,0 +1,72 @@
+//! Compiles the kernels for NVIDIA cards with no GPU, and fails on a spill, a stack frame, a
+//! ptxas note or a missing tensor-core instruction. It cannot see a wrong descriptor or barrier.
+//!
+//! `BF16_OFFLINE=all` takes every combination of the GEMM's options on Hopper. Any other value
+//! keeps only the launches whose name contains it.
+
+mod card;
+mod toolkit;
+mod variants;
+
+use std::path::{Path, PathBuf};
+
+use card::Card;
+
+fn folder(name: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    std::fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+fn compiles_for(arch: u32) {
+    let (card, folder) = (Card::new(arch), folder(&format!("sm_{arch}")));
+    let choice = std::env::var("BF16_OFFLINE").unwrap_or_default();
+    let (mut compiled, mut failures) = (0, Vec::new());
+    let mut check = |launch: String, instruction: &str| {
+        let sources = card.take_sources().into_iter().enumerate();
+        for (index, (kernel, source)) in
+            sources.filter(|_| choice == "all" || launch.contains(&choice))
+        {
+            let stem = folder.join(format!("{launch}-{index}"));
+            let instruction = if index == 0 { instruction } else { "" };
+            match source.and_then(|source| toolkit::compile(&source, arch, instruction, &stem)) {
+                Ok(registers) => println!("sm_{arch} {launch}-{index}: {registers} registers"),
+                Err(fault) => failures.push(format!("{} ({kernel}):\n{fault}", stem.display())),
+            }
+            compiled += 1;
+        }
+    };
+    variants::gemm(&card.client, choice == "all" && arch == 90, &mut check);
+    assert!(compiled > 0, "no launch is named like {choice:?}");
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+#[ignore = "CUDA 13 dropped this target, so `cargo xtask test` runs it with CUDA 12"]
+fn sm_70() {
+    assert_eq!(toolkit::major_version(), 12);
+    compiles_for(70);
+}
+
+macro_rules! targets {
+    ($($name:ident: $arch:literal),*) => {$(
+        #[test]
+        fn $name() {
+            compiles_for($arch);
+        }
+    )*};
+}
+targets!(sm_75: 75, sm_80: 80, sm_86: 86, sm_89: 89, sm_90a: 90, sm_120: 120);
+
+#[test]
+fn the_check_refuses_a_stack_frame_and_a_missing_instruction() {
+    let compile = |body: &str, instruction| {
+        let source = format!(r#"extern "C" __global__ void control(float* x, int i) {{ {body} }}"#);
+        toolkit::compile(&source, 90, instruction, &folder("controls").join("control"))
+    };
+    assert!(compile("x[0] = i;", "st.global").is_ok());
+    assert!(compile("x[0] = i;", "wgmma").unwrap_err().contains("no wgmma"));
+    let indexed = "float a[64]; for (int j = 0; j < 64; j++) a[j] = x[j]; x[0] = a[i];";
+    assert!(compile(indexed, "").unwrap_err().contains("256 bytes stack frame"));
+    assert!(compile("x[0] = ;", "").unwrap_err().contains("error"));
+}

@@ -1,0 +1,10 @@
+//! f64 references for the kernels, and the comparisons of the numerical contract.
+
+mod array;
+mod compare;
+mod format;
+pub mod gemm;
+
+pub use array::Array;
+pub use compare::{Tolerance, relative_l2};
+pub use format::Format;
