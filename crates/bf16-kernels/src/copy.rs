@@ -2,22 +2,20 @@
 
 use cubecl::prelude::*;
 
-use crate::element::{narrow, widen};
-use crate::walk::{Walk, vector_walk};
+use crate::elements::{Elements, elements};
+use crate::ptx::await_previous_kernel;
 use crate::{Dtype, View, grid};
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn copy_elements<S: Numeric, O: Numeric, N: Size>(
-    source: &[Vector<S, N>],
-    target: &mut [Vector<O, N>],
-    source_walk: Walk,
-    target_walk: Walk,
+    source: &Elements<S, N>,
+    target: &mut Elements<O, N>,
     vectors: usize,
     #[define(S, O)] _storage: [ElemType; 2],
 ) {
+    await_previous_kernel();
     if ABSOLUTE_POS < vectors {
-        let value = widen(source[source_walk.offset(ABSOLUTE_POS)]);
-        target[target_walk.offset(ABSOLUTE_POS)] = narrow(value);
+        target.write(ABSOLUTE_POS, source.read(ABSOLUTE_POS));
     }
 }
 
@@ -44,10 +42,8 @@ pub(crate) fn copy_into(client: &Client, source: &View, target: &View) {
             units,
             grid::address_type([source, target]),
             width,
-            source.buffer(),
-            target.buffer(),
-            vector_walk(source, width),
-            vector_walk(target, width),
+            elements(source, width),
+            elements(target, width),
             vectors,
             [source.dtype.storage(client), target.dtype.storage(client)],
         );

@@ -1,3 +1,5 @@
+use crate::View;
+
 /// Why a kernel was not launched.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -22,4 +24,19 @@ pub(crate) use require;
 
 pub(crate) fn applies_if(condition: bool, otherwise: &'static str) -> Result<(), Error> {
     condition.then_some(()).ok_or(Error::DoesNotApply(otherwise))
+}
+
+/// Requires each of `others`, which are given with their names, to have the shape and type of `x`.
+pub(crate) fn require_alike(x: &View, others: &[(&str, &View)]) -> Result<(), Error> {
+    for (name, other) in others {
+        require!(
+            other.shape == x.shape && other.dtype == x.dtype,
+            "{name} must be {} of shape {:?}, not {} of shape {:?}",
+            x.dtype,
+            x.shape(),
+            other.dtype,
+            other.shape()
+        );
+    }
+    Ok(())
 }

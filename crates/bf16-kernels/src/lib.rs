@@ -3,16 +3,38 @@
 //! Every kernel widens its inputs on load, computes in f32 and rounds once. Inputs are [`View`]s
 //! with any strides, and outputs are new row-major views.
 
+mod activation;
 mod copy;
+mod cross_entropy;
 mod element;
+mod elements;
 mod error;
 pub mod gemm;
 mod grid;
+pub mod index;
+mod math;
+mod norm;
+pub mod optimizer;
 mod ptx;
+mod random;
+mod rows;
+mod scan;
+mod softmax;
+mod sum;
 mod view;
 mod walk;
 
+pub use activation::Activation;
 pub use copy::copy;
+pub use cross_entropy::{CrossEntropy, Loss};
 pub use element::Dtype;
 pub use error::Error;
+pub use norm::Norm;
+pub use random::normal;
+pub use scan::cumsum;
+pub use softmax::Softmax;
+pub use sum::Sum;
 pub use view::View;
+
+/// Changes whenever any kernel's source does.
+pub const REVISION: &str = env!("KERNEL_REVISION");

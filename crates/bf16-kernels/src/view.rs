@@ -36,6 +36,11 @@ impl<T> View<T> {
         &self.shape
     }
 
+    /// The distance between neighbours along each dimension, in elements.
+    pub fn strides(&self) -> &[usize] {
+        &self.strides
+    }
+
     /// The view with dimensions `a` and `b` exchanged.
     pub fn swap_dims(mut self, a: usize, b: usize) -> Self {
         self.shape.swap(a, b);
@@ -68,6 +73,28 @@ impl<T> View<T> {
 
     pub(crate) fn len(&self) -> usize {
         self.shape.num_elements()
+    }
+
+    /// The size of the last dimension.
+    pub(crate) fn width(&self) -> usize {
+        self.shape[self.rank() - 1]
+    }
+
+    /// The product of the other sizes.
+    pub(crate) fn height(&self) -> usize {
+        self.shape[..self.rank() - 1].iter().product()
+    }
+
+    /// The view repeated to `shape`, along dimensions that it has as 1.
+    pub fn broadcast(mut self, shape: &[usize]) -> Self {
+        self = self.with_rank(shape.len());
+        for (dim, &size) in shape.iter().enumerate() {
+            if self.shape[dim] != size {
+                assert_eq!(self.shape[dim], 1, "cannot broadcast to {shape:?}");
+                (self.shape[dim], self.strides[dim]) = (size, 0);
+            }
+        }
+        self
     }
 
     /// Sizes and strides, outermost first.
@@ -131,6 +158,27 @@ impl View {
         }
         let size = self.dtype.size();
         Ok(offsets.iter().map(|at| self.dtype.decode(&bytes[at * size..][..size])).collect())
+    }
+
+    /// Whether a kernel may write over it: nothing else holds it, and its elements are distinct.
+    pub fn is_writable(&self) -> bool {
+        let mut dims: Vec<_> = self.dims().filter(|&(size, _)| size > 1).collect();
+        dims.sort_by_key(|&(_, stride)| stride);
+        let reach = dims
+            .iter()
+            .try_fold(1, |reach, &(size, stride)| (stride >= reach).then_some(size * stride));
+        self.handle.can_mut() && reach.is_some()
+    }
+
+    /// The elements of a dense row-major view in another shape.
+    pub(crate) fn reshaped(self, shape: &[usize]) -> Self {
+        assert!(self.span() == self.len() && shape.iter().product::<usize>() == self.len());
+        Self { shape: shape.into(), strides: row_major(shape, 1).0, ..self }
+    }
+
+    /// An uninitialised row-major tensor of the same shape and type.
+    pub(crate) fn empty_like(&self, client: &Client) -> Self {
+        Self::empty(client, &self.shape, self.dtype)
     }
 
     /// The element type.

@@ -110,6 +110,12 @@ impl Array {
         self.select(dim, &(start..start + len).collect::<Vec<_>>())
     }
 
+    /// `function` of each row, repeated along it.
+    pub fn per_row(&self, function: impl Fn(&[f64]) -> f64) -> Self {
+        let width = self.shape[self.shape.len() - 1].max(1);
+        Self::new(&self.shape, self.values.chunks(width).flat_map(|row| vec![function(row); width]))
+    }
+
     /// Sums over the dimensions that `shape` lacks or has as 1.
     pub fn summed_to(&self, shape: &[usize]) -> Self {
         let mut sums = Self::full(shape, 0.0);
@@ -121,3 +127,17 @@ impl Array {
         sums
     }
 }
+
+macro_rules! elementwise {
+    ($($trait:ident $method:ident),*) => {$(
+        /// The right operand is broadcast.
+        impl<Rhs: std::borrow::Borrow<Array>> std::ops::$trait<Rhs> for &Array {
+            type Output = Array;
+
+            fn $method(self, rhs: Rhs) -> Array {
+                self.zip(rhs.borrow(), f64::$method)
+            }
+        }
+    )*};
+}
+elementwise!(Add add, Sub sub, Mul mul, Div div);

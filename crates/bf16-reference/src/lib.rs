@@ -1,9 +1,11 @@
 //! f64 references for the kernels, and the comparisons of the numerical contract.
 
+pub mod activation;
 mod array;
 mod compare;
 mod format;
 pub mod gemm;
+pub mod rows;
 
 pub use array::Array;
 pub use compare::{Tolerance, relative_l2};

@@ -5,6 +5,7 @@ use cubecl::prelude::*;
 use super::problem::ALIGNMENT;
 use super::schedule::{Capacity, Plan};
 use super::{Gemm, cmma, hopper, mma, plain, reduce};
+use crate::copy::copy_into;
 use crate::error::applies_if;
 use crate::{Dtype, Error, View};
 
@@ -44,12 +45,21 @@ impl Kernel {
     /// The few kernels worth timing on `gemm`, best guess first. They belong to one family, so
     /// with a tree they all give the same bits.
     pub fn shortlist(client: &Client, gemm: &Gemm) -> Vec<Self> {
+        Self::shortlist_among(Self::all(), client, gemm)
+    }
+
+    /// The same, out of `kernels`, whose first family that applies is taken.
+    pub fn shortlist_among(
+        kernels: impl Iterator<Item = Self>,
+        client: &Client,
+        gemm: &Gemm,
+    ) -> Vec<Self> {
         /// A kernel that is estimated to be this much slower than the best does not win.
         const MARGIN: f64 = 1.25;
         const MOST: usize = 3;
 
         let mut ranked: Vec<(Self, f64)> = Vec::new();
-        for kernel in Self::all() {
+        for kernel in kernels {
             if ranked.first().is_some_and(|(first, _)| first.family() != kernel.family()) {
                 break;
             }
@@ -136,6 +146,24 @@ impl Kernel {
             Family::Mma(tiling) => tiling.efficiency(),
             Family::Cmma | Family::Plain => 1.0,
         }
+    }
+}
+
+impl Gemm {
+    /// For another library to compute: `[B, M, K]` and `[B, K, N]`, an output `[B, M, N]` that
+    /// holds the bias if there is one, and the same output in the result's shape.
+    pub fn as_strided_batch(&self, client: &Client) -> Result<[View; 4], Error> {
+        applies_if(self.tree.is_none(), "it cannot follow a tree")?;
+        applies_if(self.batch_rank() <= 1 && self.summed_rank == 0, "an irregular batch")?;
+        applies_if(self.k() * self.out_shape.num_elements() > 0, "an empty dimension")?;
+        let out = output(client, &self.out_shape, self.out_dtype);
+        let matrices = as_matrices(&out, self);
+        if let Some(bias) = &self.bias {
+            let (shape, strides) = (matrices.shape.clone(), [0, 0, bias.strides[0]].into());
+            copy_into(client, &View { shape, strides, ..bias.clone() }, &matrices);
+        }
+        let [lhs, rhs] = [&self.lhs, &self.rhs].map(|operand| operand.0.clone().with_rank(3));
+        Ok([lhs, rhs.transposed(), matrices, out])
     }
 }
 

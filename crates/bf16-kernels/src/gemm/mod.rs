@@ -14,6 +14,7 @@ mod problem;
 mod reduce;
 mod schedule;
 mod tree;
+mod trial;
 
 pub use kernel::Kernel;
 pub use problem::{Gemm, Major};

@@ -115,14 +115,38 @@ impl Dim {
 impl Gemm {
     /// Batch dimensions of size 1 are broadcast. The result has the operands' type.
     pub fn new(lhs: View, rhs: View) -> Result<Self, Error> {
-        let batch: Vec<_> = broadcast_batch(&lhs, &rhs)?.collect();
+        let batch = broadcast_batch(&lhs, &rhs)?;
         Self::summed_to(lhs, rhs, &batch)
+    }
+
+    /// The shape of the product of operands of these shapes. The right one may have a lower rank.
+    pub fn result_shape(lhs: &[usize], rhs: &[usize]) -> Result<Vec<usize>, Error> {
+        let rank = lhs.len();
+        let padded = [&vec![1; rank.saturating_sub(rhs.len())], rhs].concat();
+        let pairs = lhs.iter().zip(&padded).take(rank.saturating_sub(2));
+        require!(
+            rhs.len() >= 2
+                && rank == padded.len()
+                && lhs[rank - 1] == padded[rank - 2]
+                && pairs.clone().all(|(&a, &b)| a == b || a == 1 || b == 1),
+            "cannot multiply {lhs:?} by {rhs:?}: expected [.., M, K] and [.., K, N], with batch \
+             dimensions that are equal or 1"
+        );
+        let mut shape: Vec<_> = pairs.map(|(&a, &b)| if a == 1 { b } else { a }).collect();
+        let extents = [shape.iter().product(), lhs[rank - 2], lhs[rank - 1], padded[rank - 1]];
+        require!(
+            extents.iter().all(|&extent| extent <= MAX_EXTENT),
+            "M, K, N and the batch are limited to 2^30, not {lhs:?} x {rhs:?}: split the product"
+        );
+        shape.extend([lhs[rank - 2], padded[rank - 1]]);
+        Ok(shape)
     }
 
     /// A product whose result has the batch dimensions `batch`. Those of size 1 are summed over
     /// before the one rounding, as the gradient of a broadcast operand needs.
     pub fn summed_to(lhs: View, rhs: View, batch: &[usize]) -> Result<Self, Error> {
-        let sizes: Vec<_> = broadcast_batch(&lhs, &rhs)?.collect();
+        let sizes = broadcast_batch(&lhs, &rhs)?;
+        let rhs = rhs.with_rank(lhs.rank());
         let reduces = |(&to, &from): (&usize, &usize)| to == from || to == 1;
         require!(
             batch.len() == sizes.len() && batch.iter().zip(&sizes).all(reduces),
@@ -130,12 +154,6 @@ impl Gemm {
         );
         let rank = sizes.len();
         let (m, k, n) = (lhs.shape[rank], lhs.shape[rank + 1], rhs.shape[rank + 1]);
-        require!(
-            m.max(k).max(n).max(sizes.iter().product()) <= MAX_EXTENT,
-            "M, K, N and the batch are limited to 2^30, not {:?} x {:?}: split the product",
-            lhs.shape(),
-            rhs.shape()
-        );
 
         let mut rows = Dim(m, [lhs.strides[rank], 0]);
         let mut depth = Dim(k, [lhs.strides[rank + 1], rhs.strides[rank]]);
@@ -279,27 +297,14 @@ impl Gemm {
     }
 }
 
-fn broadcast_batch<'a>(
-    lhs: &'a View,
-    rhs: &'a View,
-) -> Result<impl Iterator<Item = usize> + 'a, Error> {
+fn broadcast_batch(lhs: &View, rhs: &View) -> Result<Vec<usize>, Error> {
     require!(
         lhs.dtype == rhs.dtype && lhs.dtype != Dtype::F32,
         "the operands must both be bf16 or both f16, not {} and {}: cast one of them",
         lhs.dtype,
         rhs.dtype
     );
-    let rank = lhs.rank();
-    let pairs = lhs.shape.iter().zip(rhs.shape.iter()).take(rank.saturating_sub(2));
-    require!(
-        rank >= 2
-            && rank == rhs.rank()
-            && lhs.shape[rank - 1] == rhs.shape[rank - 2]
-            && pairs.clone().all(|(&a, &b)| a == b || a == 1 || b == 1),
-        "cannot multiply {:?} by {:?}: expected [.., M, K] and [.., K, N], with batch dimensions \
-         that are equal or 1",
-        lhs.shape(),
-        rhs.shape()
-    );
-    Ok(pairs.map(|(&a, &b)| if a == 1 { b } else { a }))
+    let mut shape = Gemm::result_shape(lhs.shape(), rhs.shape())?;
+    shape.truncate(lhs.rank() - 2);
+    Ok(shape)
 }

@@ -35,18 +35,16 @@ pub(crate) fn load_matrices(
     #[comptime] transposed: bool,
 ) {
     let transpose = comptime![if transposed { ".trans" } else { "" }];
-    let m0: u32;
-    let m1: u32;
-    let m2: u32;
-    let m3: u32;
+    // `gpu_asm!` allows one result, so several travel as a vector.
+    let loaded: Vector<u32, Const<4>>;
     gpu_asm!(
-        "ldmatrix.sync.aligned.m8n8.x4{transpose}.shared.b16 {{{}, {}, {}, {}}}, [{}];",
-        out(_) m0, out(_) m1, out(_) m2, out(_) m3, in(_) r(address)
+        "ldmatrix.sync.aligned.m8n8.x4{transpose}.shared.b16 {}, [{}];",
+        out(_) loaded, in(_) r(address)
     );
-    words[first] = m0;
-    words[first + 1] = m1;
-    words[first + 2] = m2;
-    words[first + 3] = m3;
+    #[unroll]
+    for i in 0..4usize {
+        words[first + i] = loaded.extract(i);
+    }
 }
 
 /// Where the fragments of one [`multiply_add`] start in their arrays.
@@ -67,21 +65,18 @@ pub(crate) fn multiply_add(
     #[comptime] dtype: Dtype,
 ) {
     let dtype = comptime![dtype.name()];
-    let d0: f32;
-    let d1: f32;
-    let d2: f32;
-    let d3: f32;
+    let added: Vector<f32, Const<4>>;
     gpu_asm!(
         "mma.sync.aligned.m16n8k16.row.col.f32.{dtype}.{dtype}.f32",
-        "{{{}, {}, {}, {}}}, {{{}, {}, {}, {}}}, {{{}, {}}}, {{{}, {}, {}, {}}};",
-        out(_) d0, out(_) d1, out(_) d2, out(_) d3,
+        "{}, {{{}, {}, {}, {}}}, {{{}, {}}}, {{{}, {}, {}, {}}};",
+        out(_) added,
         in(_) r(lhs[at.lhs]), in(_) r(lhs[at.lhs + 1]), in(_) r(lhs[at.lhs + 2]), in(_) r(lhs[at.lhs + 3]),
         in(_) r(rhs[at.rhs]), in(_) r(rhs[at.rhs + 1]),
         in(_) f(sums[at.sums]), in(_) f(sums[at.sums + 1]), in(_) f(sums[at.sums + 2]), in(_) f(sums[at.sums + 3]),
         options(nomem)
     );
-    sums[at.sums] = d0;
-    sums[at.sums + 1] = d1;
-    sums[at.sums + 2] = d2;
-    sums[at.sums + 3] = d3;
+    #[unroll]
+    for i in 0..4usize {
+        sums[at.sums + i] = added.extract(i);
+    }
 }

@@ -2,6 +2,8 @@
 //! addressed by its `u32` offset in the shared window, which is what the instructions take.
 
 pub(crate) mod barrier;
+pub(crate) mod cluster;
+pub(crate) mod math;
 pub(crate) mod matrix;
 pub(crate) mod transfer;
 pub(crate) mod wgmma;

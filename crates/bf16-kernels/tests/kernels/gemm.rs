@@ -173,3 +173,20 @@ fn contradictions_are_refused_with_the_reason() {
     assert!(refusal(view(&[2, 3], bf16), view(&[3, 2], f16)).contains("bf16 and f16"));
     assert!(refusal(view(&[1 << 31, 0], f16), view(&[0, 2], f16)).contains("limited to 2^30"));
 }
+
+#[test]
+fn the_spot_check_passes_the_product_and_refuses_another() {
+    let client = client();
+    let view = |shape: &[usize]| View::empty(&client, shape, Dtype::F16);
+    let gemm = Gemm::summed_to(view(&[3, 2, 70, 40]).transposed(), view(&[3, 2, 70, 24]), &[1, 2])
+        .unwrap();
+    let gemm = gemm.with_bias(view(&[24])).unwrap().with_random_operands(&client, 1);
+    let out = Kernel::PLAIN.launch(&client, &gemm).unwrap();
+    assert_eq!(gemm.spot_check(&client, &out), Ok(()));
+
+    let mut last_is_wrong = download(&out);
+    *last_is_wrong.values.last_mut().unwrap() += 1.0;
+    let miss = gemm.spot_check(&client, &upload(&last_is_wrong, Dtype::F16)).unwrap_err();
+    assert!(miss.starts_with("row 79, column 23"), "{miss}");
+    assert!(gemm.with_random_operands(&client, 2).spot_check(&client, &out).is_err());
+}

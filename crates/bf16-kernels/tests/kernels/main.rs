@@ -1,5 +1,11 @@
 //! The kernels against f64 references: on CUDA where there is a card, and otherwise on Vulkan.
 
+mod activation;
+mod cross_entropy;
 mod gemm;
+mod index;
 mod ktree;
+mod optimizer;
+mod rows;
+mod sum;
 mod support;

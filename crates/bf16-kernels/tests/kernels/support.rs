@@ -1,5 +1,6 @@
+use bf16_kernels::index::IndexView;
 use bf16_kernels::{Dtype, View};
-use bf16_reference::{Array, Format};
+use bf16_reference::{Array, Format, Tolerance};
 use cubecl::Device;
 use cubecl::prelude::*;
 use proptest::prelude::*;
@@ -100,4 +101,26 @@ pub fn spoil_free_memory(shape: &[usize], dtype: Dtype) {
         * shape.last().map_or(1, |n| n.next_multiple_of(8));
     let spoiled = [len, padded].map(|len| upload(&Array::full(&[len], f64::NAN), dtype));
     spoiled.iter().for_each(|view| drop(download(view)));
+}
+
+pub fn float() -> impl Strategy<Value = Dtype> {
+    prop::sample::select(vec![Dtype::Bf16, Dtype::Bf16, Dtype::F16, Dtype::F32])
+}
+
+/// As i64, which need not be in range.
+pub fn upload_indices(indices: &[i64], shape: &[usize]) -> IndexView {
+    let (_, shape, strides, _) = View::empty(&client(), shape, Dtype::F32).into_parts();
+    let handle = client().create_from_slice(bytemuck::cast_slice(&[indices, &[0, 0]].concat()));
+    // SAFETY: the view is dense, and there is an index for each element.
+    unsafe { View::new(handle, shape, strides, i64::elem_type_native()) }
+}
+
+#[track_caller]
+pub fn assert_rounded(view: &View, expected: &Array, what: &str) {
+    Tolerance::one_rounding(format(view.dtype())).assert(&download(view), expected, what);
+}
+
+#[track_caller]
+pub fn assert_summed(view: &View, expected: &Array, what: &str) {
+    Tolerance::long_sum(format(view.dtype())).assert(&download(view), expected, what);
 }

@@ -2,6 +2,7 @@
 //! launchers then choose the variants, exactly as they would on the card.
 
 use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use cubecl::bytes::Bytes;
@@ -152,7 +153,11 @@ impl Server for Recorder {
         _: LaunchMode,
     ) {
         if self.seen.insert(kernel.id()) {
-            let source = self.transpile(&*kernel).map_err(|error| error.to_string());
+            // The device thread would swallow a panic of the transpiler.
+            let source = match catch_unwind(AssertUnwindSafe(|| self.transpile(&*kernel))) {
+                Ok(source) => source.map_err(|error| error.to_string()),
+                Err(_) => Err("the transpiler panicked".into()),
+            };
             self.sources.lock().unwrap().push((kernel.name().into(), source));
         }
     }

@@ -37,6 +37,11 @@ fn compiles_for(arch: u32) {
         }
     };
     variants::gemm(&card.client, choice == "all" && arch == 90, &mut check);
+    // These differ only between cards that have clusters and those that do not.
+    if [70, 80, 90].contains(&arch) {
+        variants::rows(&card.client, &mut check);
+        variants::elementwise(&card.client, &mut check);
+    }
     assert!(compiled > 0, "no launch is named like {choice:?}");
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }

@@ -48,6 +48,11 @@ pub fn compile(source: &str, arch: u32, instruction: &str, stem: &Path) -> Resul
     if !ptx.contains(instruction) {
         return Err(format!("the PTX has no {instruction}"));
     }
+    // The compiler may move a load from memory that it thinks nothing writes.
+    if ptx.split_once("griddepcontrol.wait").is_some_and(|(before, _)| before.contains("ld.global"))
+    {
+        return Err("the PTX reads memory before it has waited for the previous kernel".into());
+    }
     let registers = log.split("Used ").nth(1).and_then(|rest| rest.split(' ').next()?.parse().ok());
     registers.ok_or_else(|| log.into_owned())
 }

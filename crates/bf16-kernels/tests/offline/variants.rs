@@ -1,8 +1,10 @@
 //! Launches that between them reach every kernel's variants.
 
 use bf16_kernels::gemm::{Gemm, KTree, Kernel, Nodes};
-use bf16_kernels::{Dtype, View};
-use cubecl::prelude::Client;
+use bf16_kernels::index::{Fault, IndexView, Keys, Lookup};
+use bf16_kernels::optimizer::{Parameter, Rule, Step};
+use bf16_kernels::{Activation, CrossEntropy, Dtype, Norm, Softmax, View, cumsum};
+use cubecl::prelude::*;
 
 /// Called after each launch with its name, and an instruction that its first kernel must contain.
 pub type Launched<'a> = &'a mut dyn FnMut(String, &str);
@@ -58,4 +60,86 @@ pub fn gemm(client: &Client, exhaustive: bool, launched: Launched) {
         Kernel::shortlist(client, &gemm)[0].launch(client, &gemm).unwrap();
         launched(format!("gemm-split-{}", gemm.tree().is_some()), "ld.global");
     }
+}
+
+/// Each width takes another layout: part of a plane, a plane, a cube, a cluster, and streaming.
+pub fn rows(client: &Client, launched: Launched) {
+    let fault = Fault::new(client);
+    for (width, dtype) in [
+        (24, Dtype::F32),
+        (768, Dtype::Bf16),
+        (1001, Dtype::F16),
+        (4096, Dtype::Bf16),
+        (50_304, Dtype::Bf16),
+        (262_144, Dtype::F16),
+        (300_000, Dtype::Bf16),
+    ] {
+        let (x, gamma) =
+            (View::empty(client, &[64, width], dtype), View::empty(client, &[width], dtype));
+        let (kind, full) =
+            if dtype == Dtype::Bf16 { (Softmax::Plain, true) } else { (Softmax::Log, false) };
+        kind.backward(client, &kind.forward(client, &x, 1).unwrap(), &x, 1).unwrap();
+        launched(format!("softmax-{width}"), "ex2");
+        let norm = Norm { centered: full, epsilon: 1e-5 };
+        norm.forward(client, &x, &gamma, full.then_some(&gamma)).unwrap();
+        norm.backward(client, &x, &gamma, &x, full.then_some(&x)).unwrap();
+        launched(format!("norm-{width}"), "rsqrt");
+        if width < 60_000 {
+            let (weights, smoothing) = if full { (None, 0.0) } else { (Some(gamma), 0.1) };
+            let function =
+                CrossEntropy { targets: indices(client, 64), weights, padding: vec![0], smoothing };
+            let loss = function.forward(client, &x, dtype, &fault).unwrap();
+            function.backward(client, x, &loss).unwrap();
+            launched(format!("cross-entropy-{width}"), "ex2");
+        }
+    }
+}
+
+pub fn elementwise(client: &Client, launched: Launched) {
+    let x = View::empty(client, &[64, 768], Dtype::Bf16);
+    for activation in
+        [Activation::Gelu, Activation::GeluTanh, Activation::Silu, Activation::Sigmoid]
+    {
+        let factor = (activation == Activation::Silu).then_some(&x);
+        activation.forward(client, &x, factor).unwrap();
+        activation.backward(client, &x, factor, &x).unwrap();
+        launched(format!("{activation:?}"), "ex2");
+    }
+
+    let keys =
+        Keys::new(client, Lookup::Slices(0), &[64, 768], &indices(client, 64), &Fault::new(client))
+            .unwrap();
+    keys.scatter_add(client, Some(&x), &keys.gather(client, &x).unwrap()).unwrap();
+    cumsum(client, &x, 1, true).unwrap();
+    launched("index".into(), "ld.global");
+
+    let adam = Rule::Adam {
+        beta_1: 0.9,
+        beta_2: 0.9,
+        epsilon: 1e-8,
+        amsgrad: true,
+        decay: 0.1,
+        cautious: true,
+    };
+    for rule in
+        [adam, Rule::Momentum { factor: 0.9, dampening: 0.0, nesterov: true }, Rule::Descent]
+    {
+        let wide = || View::empty(client, &[64, 768], Dtype::F32);
+        let moments = (0..rule.moments()).map(|_| wide()).collect();
+        let parameter = Parameter {
+            weights: View::empty(client, &[64, 768], Dtype::Bf16),
+            master: (rule == adam).then(wide),
+            moments,
+        };
+        Step { rule, rate: 0.1, time: 1, penalty: 0.0, clip: None }
+            .launch(client, parameter, &x)
+            .unwrap();
+        launched(format!("optimizer-{}", rule.moments()), "fma");
+    }
+}
+
+fn indices(client: &Client, len: usize) -> IndexView {
+    let (handle, shape, strides, _) = View::empty(client, &[len], Dtype::F32).into_parts();
+    // SAFETY: i32 has the size of f32.
+    unsafe { View::new(handle, shape, strides, i32::elem_type_native()) }
 }

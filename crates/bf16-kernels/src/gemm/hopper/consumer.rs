@@ -56,15 +56,18 @@ impl Consumer {
             if !tiling.turns || turn % 2 == self.plane / 4 {
                 let origin =
                     Origin { matrix: work.matrix, row: work.row + first_row, col: work.col };
-                let bias = PlaneBias::load(bias, work.col, schedule.n, comptime![tiling.blocks()]);
+                let blocks = comptime![tiling.blocks()];
                 let mut ring = Ring::at(self.base, passed, blueprint);
                 let is_last = item + clusters >= schedule.items;
-                self.await_turn(turn);
                 if blueprint.tree {
+                    self.await_turn(turn);
                     let root = self.multiply_tree(&mut ring, &work, schedule, scratch);
                     self.pass_turn(is_last);
+                    let bias = PlaneBias::load(bias, work.col, schedule.n, blocks);
                     epilogue.store::<InRegisters>(&root, &bias, origin, out, schedule);
                 } else {
+                    let bias = PlaneBias::load(bias, work.col, schedule.n, blocks);
+                    self.await_turn(turn);
                     self.multiply(&mut ring, stages_of(&work, blueprint));
                     self.pass_turn(is_last);
                     wgmma::wait(0u32);

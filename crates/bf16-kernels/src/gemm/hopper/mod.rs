@@ -64,14 +64,18 @@ fn hopper_gemm<S: Numeric>(
 
     let plane = uniform_plane();
     if plane < 4 {
-        release_registers(40u32);
+        if comptime![blueprint.moves_registers()] {
+            release_registers(comptime![blueprint.registers().0]);
+        }
         if plane == 0 {
             if plane_elect() {
                 produce(maps, lhs_batch, rhs_batch, base, schedule, blueprint);
             }
         }
     } else {
-        claim_registers(232u32);
+        if comptime![blueprint.moves_registers()] {
+            claim_registers(comptime![blueprint.registers().1]);
+        }
         let boxes =
             base + comptime![blueprint.boxes_offset()] + (plane - 4) * comptime![BOXES * BOX_BYTES];
         let epilogue = Epilogue { map: tensor_map_address(&*out_map), boxes, blueprint };

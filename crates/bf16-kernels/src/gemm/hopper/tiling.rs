@@ -113,6 +113,17 @@ impl Blueprint {
         (self.tiling.rows + self.tiling.cols) * ROW_BYTES
     }
 
+    /// Whether the consumers need more than an equal share of the registers. If they do not,
+    /// ptxas refuses to move any.
+    pub(super) fn moves_registers(self) -> bool {
+        self.tiling.blocks().per_unit() * if self.tree { 3 } else { 1 } >= 128
+    }
+
+    /// Of each unit of the producer and of the consumers.
+    pub(super) fn registers(self) -> (u32, u32) {
+        if self.tree { (24, 240) } else { (40, 232) }
+    }
+
     /// f32 results go straight from registers to memory.
     pub(super) fn stores_boxes(self) -> bool {
         self.out != Dtype::F32

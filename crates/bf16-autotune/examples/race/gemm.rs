@@ -1,0 +1,73 @@
+use bf16_autotune::cublas::{self, Reduction};
+use bf16_kernels::gemm::{Gemm, KTree, Kernel};
+use bf16_kernels::{Dtype, normal};
+use cubecl::prelude::Client;
+
+use crate::clock::median_seconds;
+
+pub fn race(client: &Client, arguments: &[String]) {
+    let (mut all, mut only, mut tree, mut dtype) = (false, "", None, Dtype::Bf16);
+    let mut arguments = arguments.iter().map(String::as_str);
+    while let Some(argument) = arguments.next() {
+        match argument {
+            "--all" => all = true,
+            "--f16" => dtype = Dtype::F16,
+            "--only" => only = arguments.next().expect("a kernel's name"),
+            "--tree" => {
+                let leaves = arguments.next().and_then(|leaves| leaves.parse().ok());
+                tree = Some(leaves.map_or(KTree::fine(), |leaves| KTree::coarse(leaves).unwrap()));
+            }
+            problem => {
+                let (shape, layouts) = problem.split_once(':').unwrap_or((problem, "nn,nt,tn"));
+                for layout in layouts.split(',') {
+                    let plain = operands(client, shape, layout, dtype);
+                    let gemm = tree.map_or(plain.clone(), |tree| plain.clone().with_tree(tree));
+                    let field =
+                        || Kernel::all().filter(|kernel| kernel.to_string().starts_with(only));
+                    let shortlist = Kernel::shortlist_among(field(), client, &gemm);
+                    let others = field().filter(|kernel| {
+                        all && kernel.family() == shortlist[0].family()
+                            && !shortlist.contains(kernel)
+                            && kernel.applies(client, &gemm).is_ok()
+                    });
+                    print!("{shape}:{layout}");
+                    heat(client, &gemm, &plain, &shortlist, &others.collect::<Vec<_>>());
+                }
+            }
+        }
+    }
+}
+
+fn operands(client: &Client, shape: &str, layout: &str, dtype: Dtype) -> Gemm {
+    let sizes: Vec<usize> = shape.split('x').map(|size| size.parse().expect("MxKxN")).collect();
+    let operand = |rows, cols, transposed, seed| match transposed {
+        true => normal(client, &[cols, rows], dtype, seed).transposed(),
+        false => normal(client, &[rows, cols], dtype, seed),
+    };
+    let lhs = operand(sizes[0], sizes[1], layout.starts_with('t'), 1);
+    Gemm::new(lhs, operand(sizes[1], sizes[2], layout.ends_with('t'), 2)).unwrap()
+}
+
+/// Prints cuBLAS's rate and each kernel's ratio to it. A star marks the shortlist.
+fn heat(client: &Client, gemm: &Gemm, peer: &Gemm, shortlist: &[Kernel], others: &[Kernel]) {
+    let is_right = |kernel: &Kernel| {
+        let trial =
+            gemm.with_random_operands(client, kernel.to_string().bytes().map(u32::from).sum());
+        let check = trial.spot_check(client, &kernel.launch(client, &trial).unwrap());
+        check.map_err(|miss| print!(" {kernel} IS WRONG ({miss})")).is_ok()
+    };
+    let kernels: Vec<_> = shortlist.iter().chain(others).copied().filter(is_right).collect();
+    let mut entrants: Vec<Box<dyn Fn()>> =
+        vec![Box::new(|| drop(cublas::launch(client, peer, Reduction::Fastest).unwrap()))];
+    for &kernel in &kernels {
+        entrants.push(Box::new(move || drop(kernel.launch(client, gemm).unwrap())));
+    }
+    let seconds = median_seconds(client, &entrants);
+    let flops = 2.0 * gemm.m() as f64 * gemm.k() as f64 * gemm.n() as f64;
+    print!(" cuBLAS {:.0} TFLOP/s", flops / seconds[0] / 1e12);
+    for (kernel, ours) in kernels.iter().zip(&seconds[1..]) {
+        let star = if shortlist.contains(kernel) { "*" } else { "" };
+        print!(" | {star}{kernel} {:.3}", seconds[0] / ours);
+    }
+    println!();
+}

@@ -1,0 +1,116 @@
+//! The products that share one tuning.
+
+use std::hash::{Hash, Hasher};
+
+use bf16_kernels::gemm::{Gemm, KTree, Kernel, Major};
+use bf16_kernels::{Dtype, Error};
+use cubecl::prelude::Client;
+use cubecl::tune::AutotuneKey;
+use serde::{Deserialize, Serialize};
+
+use super::{Candidate, Field};
+
+/// Everything that decides whether a kernel applies, and sizes rounded up to powers of two.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Class {
+    dtypes: [Dtype; 2],
+    /// Batches, M, K and N.
+    sizes: [usize; 4],
+    batch_rank: usize,
+    majors: [Major; 2],
+    aligned: [bool; 2],
+    bias: bool,
+    tree: Option<KTree>,
+    field: Field,
+    /// The rules' first choice. It splits a range of sizes where the last wave of tiles does.
+    favourite: usize,
+    #[serde(skip)]
+    priorities: Priorities,
+}
+
+/// The order of trials for the product that first meets a class. It is no part of its identity.
+#[derive(Clone, Debug, Default, Eq)]
+struct Priorities(Vec<(Kernel, i8)>);
+
+impl PartialEq for Priorities {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Hash for Priorities {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+const FIRST: i8 = 3;
+const NEVER: i8 = -1;
+
+impl Class {
+    pub(super) fn of(client: &Client, gemm: &Gemm, field: Field) -> Result<Self, Error> {
+        let Some(&favourite) = Kernel::shortlist_among(field.kernels(), client, gemm).first()
+        else {
+            let refusal = field.kernels().find_map(|kernel| kernel.applies(client, gemm).err());
+            return Err(refusal.expect("a field is never empty"));
+        };
+        Ok(Self {
+            dtypes: [gemm.dtype(), gemm.output_dtype()],
+            sizes: [gemm.batches(), gemm.m(), gemm.k(), gemm.n()].map(usize::next_power_of_two),
+            batch_rank: gemm.batch_rank(),
+            majors: gemm.majors(),
+            aligned: gemm.aligned(),
+            bias: gemm.has_bias(),
+            tree: gemm.tree(),
+            field,
+            favourite: Kernel::all().position(|kernel| kernel == favourite).unwrap_or_default(),
+            priorities: Priorities::default(),
+        })
+    }
+
+    /// Lower priorities are tried only when all of a higher one fail.
+    pub(super) fn ranked(self, client: &Client, gemm: &Gemm) -> Self {
+        let shortlist = Kernel::shortlist_among(self.field.kernels(), client, gemm);
+        let priority = |kernel: Kernel| match () {
+            // One that does not apply says so at no cost, and is then counted with its reason.
+            _ if shortlist.contains(&kernel) || kernel.applies(client, gemm).is_err() => FIRST,
+            _ if kernel.family() == shortlist[0].family() => 2,
+            // Families round their leaves differently.
+            _ if gemm.tree().is_some() => NEVER,
+            _ => i8::from(kernel != Kernel::PLAIN),
+        };
+        let priorities =
+            Priorities(self.field.kernels().map(|kernel| (kernel, priority(kernel))).collect());
+        Self { priorities, ..self }
+    }
+
+    pub(super) fn priority(&self, candidate: Candidate) -> i8 {
+        match candidate {
+            Candidate::Cublas if self.field.cublas => FIRST,
+            Candidate::Cublas => NEVER,
+            Candidate::Ours(kernel) => self
+                .priorities
+                .0
+                .iter()
+                .find(|entry| entry.0 == kernel)
+                .map_or(NEVER, |entry| entry.1),
+        }
+    }
+}
+
+impl AutotuneKey for Class {}
+
+impl std::fmt::Display for Class {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let ([dtype, out], [batches, m, k, n]) = (self.dtypes, self.sizes);
+        let lhs = if self.majors[0] == Major::K { 'N' } else { 'T' };
+        let rhs = if self.majors[1] == Major::K { 'T' } else { 'N' };
+        write!(f, "{dtype} {lhs}{rhs} up to {m}x{k}x{n}")?;
+        let notes = [
+            (batches > 1).then(|| format!("up to {batches} batches")),
+            (out != dtype).then(|| format!("{out} output")),
+            self.bias.then(|| "bias".into()),
+            self.aligned.contains(&false).then(|| "unaligned".into()),
+            self.tree.map(|tree| tree.to_string()),
+        ];
+        notes.into_iter().flatten().try_for_each(|note| write!(f, ", {note}"))
+    }
+}

@@ -1,0 +1,176 @@
+//! The tuned GEMM: rules shortlist a few kernels, and the fastest correct one is kept.
+
+mod class;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use bf16_kernels::gemm::{Gemm, Kernel};
+use bf16_kernels::{Error, View};
+use cubecl::prelude::Client;
+use cubecl::tune::{LocalTuner, Tunable, TunableSet, TuneGroup};
+
+use self::class::Class;
+use crate::cublas::{self, Reduction};
+use crate::{Card, Precision};
+
+/// The name under which the GEMM's tunings are reported.
+pub const TUNER_NAME: &str = "bf16-gemm";
+
+static TUNER: LocalTuner<Class, String> = LocalTuner::new(TUNER_NAME);
+
+/// Something that can compute a [`Gemm`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Candidate {
+    /// One of our kernels.
+    Ours(Kernel),
+    /// NVIDIA's library.
+    Cublas,
+}
+
+impl Candidate {
+    fn all() -> impl Iterator<Item = Self> {
+        Kernel::all().map(Self::Ours).chain([Self::Cublas])
+    }
+
+    fn launch(self, client: &Client, gemm: &Gemm) -> Result<View, Error> {
+        match self {
+            Self::Ours(kernel) => kernel.launch(client, gemm),
+            Self::Cublas => cublas::launch(client, gemm, Reduction::F32),
+        }
+    }
+}
+
+impl std::fmt::Display for Candidate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Ours(kernel) => kernel.fmt(f),
+            Self::Cublas => f.pad("cublas"),
+        }
+    }
+}
+
+/// Which candidates may compete. By default, all our kernels.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
+pub struct Field {
+    /// A bit for each of [`Kernel::all`].
+    barred: u64,
+    cublas: bool,
+}
+
+impl Field {
+    /// Only the kernel or the family of kernels that is called `name`.
+    pub fn only(self, name: &str) -> Result<Self, Error> {
+        if Kernel::all().all(|kernel| kernel.family() != name) {
+            name.parse::<Kernel>()?;
+        }
+        let others = Kernel::all()
+            .enumerate()
+            .filter(|(_, kernel)| kernel.family() != name && kernel.to_string() != name);
+        Ok(Self { barred: others.map(|(index, _)| 1 << index).sum(), ..self })
+    }
+
+    /// With or without cuBLAS beside our kernels.
+    pub fn with_cublas(self, cublas: bool) -> Self {
+        Self { cublas, ..self }
+    }
+
+    /// Those of our kernels that may compete.
+    pub fn kernels(self) -> impl Iterator<Item = Kernel> {
+        Kernel::all()
+            .enumerate()
+            .filter(move |(index, _)| self.barred >> index & 1 == 0)
+            .map(|(_, kernel)| kernel)
+    }
+}
+
+#[derive(Clone)]
+struct Problem {
+    client: Client,
+    gemm: Gemm,
+    class: Class,
+}
+
+/// Queues `gemm` on the best of `field`, tuning first if its class of problem is new. Returns
+/// [`Error::DoesNotApply`] if none of the field can compute it.
+///
+/// # Panics
+/// If every candidate fails, if one poisons the device, or if one fails in strict mode.
+pub fn launch(client: &Client, gemm: &Gemm, field: Field) -> Result<(View, Candidate), Error> {
+    let winner = choose(client, gemm, field)?;
+    match winner.launch(client, gemm) {
+        // A class does not describe every stride, and cuBLAS takes only some.
+        Err(Error::DoesNotApply(_)) if winner == Candidate::Cublas => {
+            launch(client, gemm, field.with_cublas(false))
+        }
+        out => Ok((out?, winner)),
+    }
+}
+
+fn choose(client: &Client, gemm: &Gemm, field: Field) -> Result<Candidate, Error> {
+    if [gemm.batches(), gemm.m(), gemm.k(), gemm.n()].contains(&0) {
+        return Ok(Candidate::Ours(Kernel::PLAIN));
+    }
+    let class = Class::of(client, gemm, field)?;
+    let identity = &client.properties().identity;
+    let device = format!("{} {}", identity.name, identity.fingerprint);
+    let candidates = TUNER.init(&device, candidates);
+    let winner = || TUNER.fastest_identity(&device, &candidates, &class);
+    if let Some(winner) = winner() {
+        return Ok(winner);
+    }
+    // A thread that met a tuning in progress would run an unchecked candidate, so they queue.
+    static ONE_TUNING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let problem = Problem {
+        client: client.clone(),
+        gemm: gemm.clone(),
+        class: class.clone().ranked(client, gemm),
+    };
+    let tuned = client.exclusive(|| {
+        let _turn = ONE_TUNING.lock();
+        TUNER.execute(&device, client, candidates.clone(), problem)
+    });
+    tuned.unwrap_or_else(|error| panic!("tuning {class} failed: {error}"));
+    Ok(winner().expect("the tuner has settled the class"))
+}
+
+fn candidates() -> TunableSet<Class, Problem, (), Candidate> {
+    let everyone = TuneGroup::new("gemm", |_: &Class| 1);
+    let set = TunableSet::new(
+        |problem: &Problem| problem.class.clone(),
+        |_: &Class, problem: &Problem| problem.afresh(),
+    );
+    Candidate::all().fold(set.with_revision(bf16_kernels::REVISION), |set, candidate| {
+        let run = move |problem: Problem| {
+            candidate.launch(&problem.client, &problem.gemm).map(drop).map_err(|e| e.to_string())
+        };
+        let tunable = Tunable::identified(candidate, run)
+            .checked(move |problem: Problem| {
+                // New data, or a result left in reused memory would pass for this one's.
+                let Problem { client, gemm, .. } = problem.afresh();
+                let out = candidate.launch(&client, &gemm).map_err(|error| error.to_string())?;
+                gemm.spot_check(&client, &out)
+            })
+            .no_faster_than(|Problem { client, gemm, .. }| {
+                let flops = [2, gemm.batches(), gemm.m(), gemm.k(), gemm.n()]
+                    .iter()
+                    .map(|&n| n as f64)
+                    .product();
+                Card::of(&client)
+                    .map(|card| card.least_time(flops, Precision::Half))
+                    .unwrap_or_default()
+            });
+        set.with(tunable.group(&everyone, move |class| class.priority(candidate)))
+    })
+}
+
+impl Problem {
+    fn afresh(&self) -> Self {
+        static SEED: AtomicU32 = AtomicU32::new(0);
+        let gemm =
+            self.gemm.with_random_operands(&self.client, SEED.fetch_add(1, Ordering::Relaxed));
+        Self { gemm, ..self.clone() }
+    }
+}

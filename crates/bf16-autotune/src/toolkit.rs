@@ -1,0 +1,110 @@
+//! Finds the CUDA driver and toolkit before CubeCL, which panics when one is missing.
+
+use std::path::PathBuf;
+
+use cudarc::driver::{result as driver, sys};
+use cudarc::nvrtc::sys as nvrtc;
+
+/// The version of our bindings, as the driver counts.
+const BINDINGS: Version = Version(12, 8);
+
+/// A CUDA version: major, then minor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub i32, pub i32);
+
+impl std::fmt::Display for Version {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// What a machine lacks, with the way out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Missing {
+    /// No driver library.
+    #[error(
+        "no NVIDIA driver: libcuda.so is not on the library path. Install the driver, or choose another device"
+    )]
+    Driver,
+    /// A driver that does not start.
+    #[error(
+        "the NVIDIA driver does not start ({0}). Check `nvidia-smi` and CUDA_VISIBLE_DEVICES, or choose another device"
+    )]
+    WorkingDriver(String),
+    /// A driver older than the bindings can serve.
+    #[error(
+        "the NVIDIA driver serves CUDA {0}, but the bindings are for CUDA {BINDINGS}. Update the driver to one for CUDA 12 or later"
+    )]
+    NewerDriver(Version),
+    /// No card of that index.
+    #[error("there is no CUDA device {index}: this machine has {count}, numbered from 0")]
+    Card {
+        /// The one asked for.
+        index: usize,
+        /// Those present.
+        count: usize,
+    },
+    /// No NVRTC library.
+    #[error(
+        "no NVRTC: libnvrtc.so is not on the library path. Install the CUDA toolkit and add its lib64 to LD_LIBRARY_PATH; if only libnvrtc.so.13 is there, link it as libnvrtc.so"
+    )]
+    Nvrtc,
+    /// An NVRTC whose output the driver cannot load.
+    #[error("NVRTC {nvrtc} makes code that a driver for CUDA {driver} cannot load. Update the driver, or install a CUDA {} toolkit", driver.0)]
+    MatchingNvrtc {
+        /// NVRTC's version.
+        nvrtc: Version,
+        /// The driver's.
+        driver: Version,
+    },
+    /// No headers for NVRTC to include.
+    #[error("no CUDA headers: {} is missing. Install the CUDA toolkit, and set CUDA_PATH to its folder", .0.display())]
+    Headers(PathBuf),
+}
+
+/// The newest CUDA that the driver serves, if it has a card `index`.
+pub fn driver(index: usize) -> Result<Version, Missing> {
+    // SAFETY: it only loads NVIDIA's library.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(Missing::Driver);
+    }
+    let broken = |error: driver::DriverError| Missing::WorkingDriver(format!("{:?}", error.0));
+    let mut number = 0;
+    // SAFETY: the pointer is to a live integer.
+    unsafe { sys::cuDriverGetVersion(&mut number) }.result().map_err(broken)?;
+    let version = Version(number / 1000, number % 1000 / 10);
+    // Symbols load on first use, and those we use are all in CUDA 12.0.
+    if version.0 < BINDINGS.0 {
+        return Err(Missing::NewerDriver(version));
+    }
+    driver::init().map_err(broken)?;
+    let count = driver::device::get_count().map_err(broken)? as usize;
+    if index < count { Ok(version) } else { Err(Missing::Card { index, count }) }
+}
+
+/// NVRTC's version, if a driver of version `driver` can load its code.
+pub fn nvrtc(driver: Option<Version>) -> Result<Version, Missing> {
+    let (mut major, mut minor) = (0, 0);
+    // SAFETY: it only loads NVIDIA's library, and the pointers are to live integers.
+    let found = unsafe {
+        nvrtc::is_culib_present() && nvrtc::nvrtcVersion(&mut major, &mut minor).result().is_ok()
+    };
+    let nvrtc = found.then_some(Version(major, minor)).ok_or(Missing::Nvrtc)?;
+    match driver {
+        Some(driver) if driver.0 < nvrtc.0 => Err(Missing::MatchingNvrtc { nvrtc, driver }),
+        _ => Ok(nvrtc),
+    }
+}
+
+/// The folder of the headers that kernels include.
+pub fn headers() -> Result<PathBuf, Missing> {
+    let root = cubecl_cuda::install::cuda_path().unwrap_or_else(|| "/usr/local/cuda".into());
+    let folder = root.join("include");
+    let needed =
+        ["cuda_runtime.h", "cuda_bf16.h", "mma.h", "crt/mma.h"].map(|name| folder.join(name));
+    needed
+        .into_iter()
+        .find(|header| !header.exists())
+        .map_or(Ok(folder), |header| Err(Missing::Headers(header)))
+}

@@ -1,0 +1,100 @@
+use bf16_autotune::{Outcome, stored, summary};
+
+use crate::planted::Planted;
+use crate::process::{Machine, log_of, role};
+
+fn winner() -> (String, bool) {
+    let tuning = summary().tunings.pop().unwrap();
+    (tuning.winner().unwrap().candidate.clone(), tuning.cached)
+}
+
+#[test]
+fn a_cached_winner_that_cannot_launch_is_counted_and_replaced() {
+    if let Some(role) = role() {
+        let first = if role == "healthy" { "a=fast" } else { "a=does-not-launch" };
+        Planted::new(&[first, "b=slow"], "").tune("problem");
+        assert_eq!(summary().replaced_winners, usize::from(role == "broken"));
+        return assert_eq!(
+            winner(),
+            (if role == "healthy" { "a" } else { "b" }.into(), role == "after")
+        );
+    }
+    let machine = Machine::new();
+    let logs = ["healthy", "broken", "after"].map(|role| machine.run(role));
+    assert_eq!(logs.map(|log| log.contains("cannot run; tuning again")), [false, true, false]);
+}
+
+#[test]
+fn a_changed_kernel_is_tuned_again_with_a_message() {
+    if let Some(role) = role() {
+        let (revision, cached) = role.split_once(' ').unwrap();
+        Planted::new(&["fast", "slow"], revision).tune("problem");
+        return assert_eq!(winner().1.to_string(), cached);
+    }
+    let machine = Machine::new();
+    let logs = ["old false", "new false", "new true"].map(|role| machine.run(role));
+    assert_eq!(
+        logs.map(|log| log.contains("changed since its answers were cached")),
+        [false, true, false]
+    );
+}
+
+#[test]
+fn a_damaged_cache_is_tuned_again_with_a_message_and_then_works() {
+    if let Some(role) = role() {
+        Planted::new(&["fast", "slow"], "").tune("problem");
+        return assert_eq!(winner(), ("fast".into(), role == "warm"));
+    }
+    let damages: [fn(&mut Vec<u8>); 2] =
+        [|bytes| bytes.truncate(bytes.len().min(150)), |bytes| bytes.fill(b'x')];
+    for damage in damages {
+        let machine = Machine::new();
+        machine.run("cold");
+        for entry in std::fs::read_dir(machine.folder()).unwrap() {
+            let path = entry.unwrap().path();
+            if path.is_file() && !path.ends_with("cubecl.toml") {
+                let mut bytes = std::fs::read(&path).unwrap();
+                damage(&mut bytes);
+                std::fs::write(path, bytes).unwrap();
+            }
+        }
+        let log = machine.run("damaged");
+        assert!(log.contains("autotune: the cache is damaged"), "{log}");
+        machine.run("warm");
+    }
+}
+
+#[test]
+fn two_processes_share_one_cache_and_a_third_reads_it() {
+    match role().as_deref() {
+        Some("reader") => {
+            let mut tunings = stored();
+            tunings.sort_by_key(|tuning| tuning.problem.clone());
+            assert!(
+                tunings.iter().map(|tuning| &tuning.problem).eq(["both", "left", "right"].iter()),
+                "{tunings:?}"
+            );
+            for tuning in tunings {
+                assert_eq!((&*tuning.tuner, &*tuning.device), ("planted-matmul", "card"));
+                assert!(
+                    tuning
+                        .trials
+                        .iter()
+                        .map(|trial| trial.outcome)
+                        .eq([Outcome::WrongResult, Outcome::Won])
+                );
+            }
+        }
+        Some(own) => {
+            let planted = Planted::new(&["wrong", "fast"], "");
+            [own, "both"].iter().for_each(|problem| planted.tune(problem));
+        }
+        None => {
+            let machine = Machine::new();
+            for child in ["left", "right"].map(|role| machine.start(role)) {
+                log_of(child);
+            }
+            machine.run("reader");
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The tuner's log and cache are process-wide, so each test runs in processes of its own.
+
+mod cache;
+mod gemm;
+mod outcomes;
+mod planted;
+mod process;

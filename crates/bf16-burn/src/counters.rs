@@ -1,0 +1,54 @@
+//! What has run in this process, and what fell back.
+
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use crate::installed::Installed;
+use crate::{Error, Report};
+
+static COUNTERS: LazyLock<Mutex<Report>> = LazyLock::new(Mutex::default);
+
+pub(crate) fn counters() -> MutexGuard<'static, Report> {
+    COUNTERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn count_asked(op: &'static str) {
+    counters().ops.entry(op).or_default().asked += 1;
+}
+
+pub(crate) fn count_ran(op: &'static str) {
+    counters().ops.entry(op).or_default().ran += 1;
+}
+
+/// Counts a call of `op` that goes to stock Burn, and logs the first for each reason.
+///
+/// # Panics
+/// In strict mode.
+pub(crate) fn count_fallback(installed: &Installed, op: &'static str, reason: &'static str) {
+    assert!(
+        !installed.options.strict,
+        "{op} would fall back to stock Burn: {reason}. Change the call, or turn strict mode off"
+    );
+    let mut counters = counters();
+    let counts = counters.ops.entry(op).or_default();
+    counts.asked += 1;
+    let count = counts.fallbacks.entry(reason).or_default();
+    *count += 1;
+    if *count == 1 {
+        log::warn!("fallback: {op} runs on stock Burn: {reason}");
+    }
+}
+
+pub(crate) fn count_gemm(kernel: String, repacks: usize) {
+    let mut counters = counters();
+    *counters.gemm_kernels.entry(kernel).or_default() += 1;
+    if repacks > 0 && counters.repacks == 0 {
+        log::warn!(
+            "repack: a matmul operand is copied, as its rows do not start at multiples of 16 bytes"
+        );
+    }
+    counters.repacks += repacks as u64;
+}
+
+pub(crate) fn keep_faults(faults: Vec<Error>) {
+    counters().faults.extend(faults.iter().map(Error::to_string));
+}

@@ -1,0 +1,205 @@
+//! Where Burn hands over: each call goes to its module of `ops`, or on to stock Burn.
+
+use std::sync::OnceLock;
+
+use bf16_kernels::index::Lookup;
+use bf16_kernels::{Activation, Softmax};
+use burn::backend::ops::{AttentionModuleOptions, FloatTensorOps};
+use burn::backend::{Dispatch, DispatchDevice, DispatchTensor as Tensor, TensorMetadata};
+use burn::tensor::{Device, FloatDType, IndexingUpdateOp as Update};
+use burn_dispatch::overrides::{Composite, OpOverrides, Stock};
+
+use crate::Error;
+use crate::counters::counters;
+use crate::error::invalid;
+use crate::installed::Installed;
+use crate::ops::{
+    accept, activation, attention, cross_entropy, lookup, matmul, norm, softmax, sum,
+};
+
+/// Hooks Burn's operations and optimizers, once for the process.
+pub(crate) fn install() -> Result<(), Error> {
+    static HOOKED: OnceLock<bool> = OnceLock::new();
+    let hook = || {
+        burn_dispatch::overrides::install(&Hook).is_ok()
+            && burn_optim::overrides::install(crate::optim::wrap).is_ok()
+    };
+    let taken =
+        || invalid("another crate has installed overrides in Burn: use only one of the two");
+    HOOKED.get_or_init(hook).then_some(()).ok_or_else(taken)
+}
+
+struct Hook;
+
+impl OpOverrides for Hook {
+    fn mixed_precision(&self, device: &DispatchDevice) -> bool {
+        Installed::on(device).is_some()
+    }
+
+    fn staging_device(&self) -> Option<DispatchDevice> {
+        Some(Device::flex().as_dispatch().clone())
+    }
+
+    fn composite(&self, op: Composite<'_>) -> Option<Tensor> {
+        match op {
+            Composite::Silu { x } => activation::call("silu", Activation::Silu, &[x]),
+            Composite::GeluTanh { x } => activation::call("gelu_tanh", Activation::GeluTanh, &[x]),
+            Composite::SwiGlu { gate, value } => {
+                activation::call("swiglu", Activation::Silu, &[gate, value])
+            }
+            Composite::LayerNorm { x, gamma, beta, epsilon } => {
+                norm::layer_norm(x, gamma, beta, epsilon)
+            }
+            Composite::RmsNorm { x, gamma, epsilon } => norm::rms_norm(x, gamma, epsilon),
+            Composite::CrossEntropy { logits, targets, weights, pad_tokens, smoothing } => {
+                cross_entropy::Call { logits, targets, weights, pad_tokens, smoothing }
+                    .run(logits.dtype())
+            }
+        }
+    }
+
+    fn linear(&self, x: Tensor, weight: Tensor, bias: Option<Tensor>) -> Tensor {
+        matmul::linear(x, weight, bias)
+    }
+
+    fn float_matmul(&self, lhs: Tensor, rhs: Tensor) -> Tensor {
+        matmul::matmul(lhs, rhs)
+    }
+
+    fn attention(
+        &self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        mask: Option<Tensor>,
+        bias: Option<Tensor>,
+        options: AttentionModuleOptions,
+    ) -> Tensor {
+        attention::attention([query, key, value], mask, bias, options)
+    }
+
+    fn layer_norm(&self, x: Tensor, gamma: Tensor, beta: Option<Tensor>, epsilon: f64) -> Tensor {
+        norm::layer_norm(&x, &gamma, beta.as_ref(), epsilon)
+            .unwrap_or_else(|| Stock.layer_norm(x, gamma, beta, epsilon))
+    }
+
+    fn gelu(&self, x: Tensor) -> Tensor {
+        activation::call("gelu", Activation::Gelu, &[&x]).unwrap_or_else(|| Stock.gelu(x))
+    }
+
+    fn sigmoid(&self, x: Tensor) -> Tensor {
+        activation::call("sigmoid", Activation::Sigmoid, &[&x]).unwrap_or_else(|| Stock.sigmoid(x))
+    }
+
+    fn softmax(&self, x: Tensor, dim: usize) -> Tensor {
+        softmax::call(Softmax::Plain, &x, dim).unwrap_or_else(|| Stock.softmax(x, dim))
+    }
+
+    fn log_softmax(&self, x: Tensor, dim: usize) -> Tensor {
+        softmax::call(Softmax::Log, &x, dim).unwrap_or_else(|| Stock.log_softmax(x, dim))
+    }
+
+    fn softmin(&self, x: Tensor, dim: usize) -> Tensor {
+        match accept("softmin", &[&x]) {
+            Some(_) => self.softmax(Dispatch::float_neg(x), dim),
+            None => Stock.softmin(x, dim),
+        }
+    }
+
+    fn float_add(&self, lhs: Tensor, rhs: Tensor) -> Tensor {
+        sum::add(lhs, rhs)
+    }
+
+    fn float_cast(&self, x: Tensor, dtype: FloatDType) -> Tensor {
+        if x.dtype() != dtype.into()
+            && x.shape().num_elements() > 1
+            && self.mixed_precision(&x.device())
+        {
+            counters().casts += 1;
+        }
+        Stock.float_cast(x, dtype)
+    }
+
+    fn float_sum(&self, x: Tensor) -> Tensor {
+        sum::sum(&x, None).unwrap_or_else(|| Stock.float_sum(x))
+    }
+
+    fn float_sum_dim(&self, x: Tensor, dim: usize) -> Tensor {
+        sum::sum(&x, Some(&[dim])).unwrap_or_else(|| Stock.float_sum_dim(x, dim))
+    }
+
+    fn float_sum_dims(&self, x: Tensor, dims: &[usize]) -> Tensor {
+        sum::sum(&x, Some(dims)).unwrap_or_else(|| Stock.float_sum_dims(x, dims))
+    }
+
+    fn float_mean(&self, x: Tensor) -> Tensor {
+        sum::mean(&x, None).unwrap_or_else(|| Stock.float_mean(x))
+    }
+
+    fn float_mean_dim(&self, x: Tensor, dim: usize) -> Tensor {
+        sum::mean(&x, Some(&[dim])).unwrap_or_else(|| Stock.float_mean_dim(x, dim))
+    }
+
+    fn float_cumsum(&self, x: Tensor, dim: usize) -> Tensor {
+        sum::cumsum(&x, dim).unwrap_or_else(|| Stock.float_cumsum(x, dim))
+    }
+
+    fn float_cumprod(&self, x: Tensor, dim: usize) -> Tensor {
+        sum::cumprod(x, dim)
+    }
+
+    fn embedding(&self, table: Tensor, ids: Tensor) -> Tensor {
+        lookup::take("embedding", Lookup::Slices(0), &table, &ids)
+            .unwrap_or_else(|| Stock.embedding(table, ids))
+    }
+
+    fn float_select(&self, x: Tensor, dim: usize, indices: Tensor) -> Tensor {
+        lookup::take("select", Lookup::Slices(dim), &x, &indices)
+            .unwrap_or_else(|| Stock.float_select(x, dim, indices))
+    }
+
+    fn float_gather(&self, dim: usize, x: Tensor, indices: Tensor) -> Tensor {
+        lookup::take("gather", Lookup::Elements(dim), &x, &indices)
+            .unwrap_or_else(|| Stock.float_gather(dim, x, indices))
+    }
+
+    fn float_gather_nd(&self, x: Tensor, indices: Tensor) -> Tensor {
+        lookup::take("gather_nd", Lookup::Coordinates, &x, &indices)
+            .unwrap_or_else(|| Stock.float_gather_nd(x, indices))
+    }
+
+    fn float_select_assign(
+        &self,
+        x: Tensor,
+        dim: usize,
+        indices: Tensor,
+        values: Tensor,
+        update: Update,
+    ) -> Tensor {
+        lookup::put("select_assign", Lookup::Slices(dim), [&x, &values], &indices, update)
+            .unwrap_or_else(|| Stock.float_select_assign(x, dim, indices, values, update))
+    }
+
+    fn float_scatter(
+        &self,
+        dim: usize,
+        x: Tensor,
+        indices: Tensor,
+        values: Tensor,
+        update: Update,
+    ) -> Tensor {
+        lookup::put("scatter", Lookup::Elements(dim), [&x, &values], &indices, update)
+            .unwrap_or_else(|| Stock.float_scatter(dim, x, indices, values, update))
+    }
+
+    fn float_scatter_nd(
+        &self,
+        x: Tensor,
+        indices: Tensor,
+        values: Tensor,
+        update: Update,
+    ) -> Tensor {
+        lookup::put("scatter_nd", Lookup::Coordinates, [&x, &values], &indices, update)
+            .unwrap_or_else(|| Stock.float_scatter_nd(x, indices, values, update))
+    }
+}

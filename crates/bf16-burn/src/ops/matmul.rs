@@ -1,0 +1,176 @@
+//! `Tensor::matmul` and `Linear`, which differ only in their ranks and the bias.
+
+use std::sync::Arc;
+
+use bf16_autotune::gemm::{self, Candidate, Field};
+use bf16_kernels::gemm::{Gemm, KTree};
+use bf16_kernels::{Error, View};
+use burn::backend::{DispatchTensor, TensorMetadata};
+use burn::tensor::{DType, Shape};
+use burn_dispatch::overrides::{OpOverrides, Stock};
+use cubecl::prelude::Client;
+
+use super::accept;
+use super::sum::summed_to;
+use crate::autodiff::{BackwardPass, Function, apply};
+use crate::counters::{count_fallback, count_gemm};
+use crate::installed::Installed;
+use crate::launch::{Raw, convert, launch};
+
+pub(crate) fn matmul(lhs: DispatchTensor, rhs: DispatchTensor) -> DispatchTensor {
+    match Multiply::new(["matmul", "matmul_backward"], &[&lhs, &rhs]) {
+        Some(multiply) => apply(multiply, vec![lhs, rhs]),
+        None => Stock.float_matmul(lhs, rhs),
+    }
+}
+
+pub(crate) fn linear(
+    x: DispatchTensor,
+    weight: DispatchTensor,
+    bias: Option<DispatchTensor>,
+) -> DispatchTensor {
+    let inputs: Vec<_> = [&x, &weight].into_iter().chain(&bias).collect();
+    // Burn's own `linear` ends in `matmul`, which counts the fallback.
+    let ours = Installed::on(&x.device())
+        .is_none_or(|installed| installed.operand_dtype(x.dtype()).is_some());
+    match ours.then(|| Multiply::new(["linear", "linear_backward"], &inputs)).flatten() {
+        Some(multiply) => apply(multiply, [x, weight].into_iter().chain(bias).collect()),
+        None => Stock.linear(x, weight, bias),
+    }
+}
+
+/// One launch of the GEMM.
+#[derive(Clone)]
+pub(crate) struct Product {
+    pub(crate) op: &'static str,
+    pub(crate) field: Field,
+    pub(crate) tree: Option<KTree>,
+    /// Of the left and right operands.
+    pub(crate) transposed: [bool; 2],
+    /// The result's. Batch dimensions that it lacks or has as 1 are summed over.
+    pub(crate) shape: Shape,
+    pub(crate) dtype: DType,
+}
+
+impl Product {
+    /// `inputs` are the operands, and the bias if there is one.
+    pub(crate) fn of(self, inputs: Vec<Raw>) -> Raw {
+        let output = (self.shape.clone(), self.dtype);
+        launch(self.op, inputs, output, move |client, inputs| {
+            let gemm = self.problem([inputs.float(), inputs.float()], inputs.optional())?;
+            Ok(self.run(client, &gemm)?.with_rank(self.shape.len()))
+        })
+    }
+
+    fn problem(&self, operands: [View; 2], bias: Option<View>) -> Result<Gemm, Error> {
+        let rank = operands[0].shape().len().max(operands[1].shape().len());
+        let [mut lhs, mut rhs] = operands.map(|operand| operand.with_rank(rank));
+        if self.transposed[0] {
+            lhs = lhs.transposed();
+        }
+        if self.transposed[1] {
+            rhs = rhs.transposed();
+        }
+        let batch =
+            [&vec![1; rank - self.shape.len()][..], &self.shape[..self.shape.len() - 2]].concat();
+        let mut gemm = Gemm::summed_to(lhs, rhs, &batch)?;
+        if let Some(bias) = bias {
+            gemm = gemm.with_bias(bias)?;
+        }
+        if let Some(tree) = self.tree {
+            gemm = gemm.with_tree(tree);
+        }
+        Ok(if self.dtype == DType::F32 { gemm.with_f32_output() } else { gemm })
+    }
+
+    fn run(&self, client: &Client, gemm: &Gemm) -> Result<View, Error> {
+        let (out, winner) = gemm::launch(client, gemm, self.field).map_err(|why| {
+            Error::Invalid(format!(
+                "the forced kernel cannot compute this product ({why}): force a family, or none"
+            ))
+        })?;
+        let repacks = if let Candidate::Ours(kernel) = winner { kernel.repacks(gemm) } else { 0 };
+        count_gemm(winner.to_string(), repacks);
+        Ok(out)
+    }
+}
+
+struct Multiply {
+    /// Of the forward and the backward pass.
+    names: [&'static str; 2],
+    installed: Arc<Installed>,
+    shapes: Vec<Shape>,
+    output: Shape,
+    /// Of the tensors, and of the operands. They differ under autocast.
+    dtypes: (DType, DType),
+}
+
+impl Multiply {
+    fn new(names: [&'static str; 2], inputs: &[&DispatchTensor]) -> Option<Self> {
+        let (op, dtype) = (names[0], inputs[0].dtype());
+        let installed = accept(op, inputs)?;
+        let Some(operand_dtype) = installed.operand_dtype(dtype) else {
+            count_fallback(&installed, op, "its operands are f32, and autocast is off");
+            return None;
+        };
+        let shapes: Vec<_> = inputs.iter().map(|input| input.shape()).collect();
+        let output = crate::error::or_panic(op, Gemm::result_shape(&shapes[0], &shapes[1]));
+        if let Some(bias) = shapes.get(2) {
+            assert!(
+                bias[..] == output[output.len() - 1..],
+                "{op}: a bias of shape {bias:?} does not fit a result of shape {output:?}"
+            );
+        }
+        Some(Self {
+            names,
+            installed,
+            shapes,
+            output: output.into(),
+            dtypes: (dtype, operand_dtype),
+        })
+    }
+
+    fn product(
+        &self,
+        op: &'static str,
+        transposed: [bool; 2],
+        shape: &Shape,
+        inputs: Vec<Raw>,
+    ) -> Raw {
+        let Installed { field, tree, ref options, .. } = *self.installed;
+        let product = Product {
+            op,
+            field,
+            tree: options.deterministic.then_some(tree),
+            transposed,
+            shape: shape.clone(),
+            dtype: self.dtypes.0,
+        };
+        product.of(inputs.into_iter().map(|input| convert(input, self.dtypes.1)).collect())
+    }
+}
+
+impl Function for Multiply {
+    fn forward(&self, inputs: Vec<Raw>, _: &mut Vec<Raw>) -> Raw {
+        self.product(self.names[0], [false, false], &self.output, inputs)
+    }
+
+    /// Each operand is needed for the other's gradient.
+    fn reads(&self, index: usize, wanted: &[bool]) -> bool {
+        index < 2 && wanted[1 - index]
+    }
+
+    fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
+        let BackwardPass { gradient, wanted, mut inputs, .. } = pass;
+        let bias = (wanted.get(2) == Some(&true))
+            .then(|| summed_to("bias_backward", gradient.clone(), &self.shapes[2], 1.0));
+        let (op, gradient) = (self.names[1], convert(gradient, self.dtypes.1));
+        let rhs = wanted[1].then(|| {
+            self.product(op, [true, false], &self.shapes[1], vec![inputs.take(0), gradient.clone()])
+        });
+        let lhs = wanted[0].then(|| {
+            self.product(op, [false, true], &self.shapes[0], vec![gradient, inputs.take(1)])
+        });
+        vec![lhs, rhs, bias]
+    }
+}

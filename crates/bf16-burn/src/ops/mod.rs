@@ -1,0 +1,55 @@
+//! One module for each operation: when it declines, its forward pass and its backward pass.
+
+pub(crate) mod activation;
+pub(crate) mod attention;
+pub(crate) mod cross_entropy;
+pub(crate) mod lookup;
+pub(crate) mod matmul;
+pub(crate) mod norm;
+pub(crate) mod softmax;
+pub(crate) mod sum;
+
+use std::sync::Arc;
+
+use burn::backend::{DispatchTensor, TensorMetadata};
+
+use crate::counters::count_fallback;
+use crate::installed::Installed;
+use crate::launch::kernel_dtype;
+
+/// The device of `floats`, if `op` is ours to run on them. Otherwise it is stock Burn's, and
+/// counted if the device is installed.
+///
+/// # Panics
+/// If their devices or types differ.
+pub(crate) fn accept(op: &'static str, floats: &[&DispatchTensor]) -> Option<Arc<Installed>> {
+    let installed = floats.iter().find_map(|tensor| Installed::on(&tensor.device()))?;
+    require_one_device(op, floats);
+    require_one_dtype(op, floats);
+    if kernel_dtype(floats[0].dtype()).is_none() {
+        count_fallback(&installed, op, "its type is not bf16, f16 or f32");
+        return None;
+    }
+    Some(installed)
+}
+
+pub(crate) fn require_one_device(op: &str, tensors: &[&DispatchTensor]) {
+    let first = tensors[0].device().inner();
+    for other in tensors[1..].iter().map(|tensor| tensor.device().inner()) {
+        assert!(
+            other == first,
+            "{op}: its tensors are on {first:?} and {other:?}. Move one with to_device"
+        );
+    }
+}
+
+pub(crate) fn require_one_dtype(op: &str, tensors: &[&DispatchTensor]) {
+    let first = tensors[0].dtype();
+    for other in tensors.iter().map(|tensor| tensor.dtype()) {
+        assert!(other == first, "{op}: its tensors are {first:?} and {other:?}. Cast one of them");
+    }
+}
+
+fn owned(tensors: &[&DispatchTensor]) -> Vec<DispatchTensor> {
+    tensors.iter().map(|&tensor| tensor.clone()).collect()
+}

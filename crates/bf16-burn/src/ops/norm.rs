@@ -1,0 +1,73 @@
+use bf16_kernels::Norm;
+use burn::backend::{DispatchTensor, TensorMetadata};
+
+use super::{accept, owned, require_one_device};
+use crate::autodiff::{BackwardPass, Function, apply};
+use crate::launch::{Raw, launch, launch_many, spec};
+
+pub(crate) fn layer_norm(
+    x: &DispatchTensor,
+    gamma: &DispatchTensor,
+    beta: Option<&DispatchTensor>,
+    epsilon: f64,
+) -> Option<DispatchTensor> {
+    let inputs: Vec<_> = [x, gamma].into_iter().chain(beta).collect();
+    call("layer_norm", Norm { centered: true, epsilon: epsilon as f32 }, &inputs)
+}
+
+pub(crate) fn rms_norm(
+    x: &DispatchTensor,
+    gamma: &DispatchTensor,
+    epsilon: f64,
+) -> Option<DispatchTensor> {
+    call("rms_norm", Norm { centered: false, epsilon: epsilon as f32 }, &[x, gamma])
+}
+
+/// The parameters may have another type than the input.
+fn call(op: &'static str, norm: Norm, inputs: &[&DispatchTensor]) -> Option<DispatchTensor> {
+    accept(op, &inputs[..1])?;
+    require_one_device(op, inputs);
+    accept(op, &inputs[1..])?;
+    let shape = inputs[0].shape();
+    for parameter in inputs[1..].iter().map(|parameter| parameter.shape()) {
+        assert!(
+            parameter[..] == shape[shape.len() - 1..],
+            "{op}: a parameter of shape {parameter:?} does not fit the last dimension of {shape:?}"
+        );
+    }
+    Some(apply(Normalize { op, norm }, owned(inputs)))
+}
+
+struct Normalize {
+    op: &'static str,
+    norm: Norm,
+}
+
+impl Function for Normalize {
+    fn forward(&self, inputs: Vec<Raw>, _: &mut Vec<Raw>) -> Raw {
+        let (output, norm) = (spec(&inputs[0]), self.norm);
+        launch(self.op, inputs, output, move |client, inputs| {
+            norm.forward(client, &inputs.float(), &inputs.float(), inputs.optional().as_ref())
+        })
+    }
+
+    fn reads(&self, index: usize, _: &[bool]) -> bool {
+        index < 2
+    }
+
+    fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
+        let (mut inputs, norm, count) = (pass.inputs.all(), self.norm, pass.wanted.len());
+        let outputs = (0..count).map(|index| spec(&inputs[index.min(1)])).collect();
+        inputs.push(pass.gradient);
+        let gradients = launch_many("norm_backward", inputs, outputs, move |client, inputs| {
+            let gradients =
+                norm.backward(client, &inputs.float(), &inputs.float(), &inputs.float(), None)?;
+            Ok(gradients.into_iter().take(count).collect())
+        });
+        gradients.into_iter().map(Some).collect()
+    }
+
+    fn is_cheap(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,179 @@
+//! What a user chooses, and its installation on a device.
+
+use bf16_autotune::gemm::Field;
+use bf16_autotune::{cublas, toolkit};
+use bf16_kernels::gemm::{Gemm, KTree, Nodes};
+use bf16_kernels::{Dtype, View};
+use burn::backend::DispatchDevice;
+use burn::tensor::{Device, FloatDType};
+use cubecl::prelude::Client;
+
+use crate::Error;
+use crate::error::invalid;
+use crate::installed::Installed;
+
+/// CUDA device `index`, training in bf16 on our kernels. It replaces `Device::cuda(index)`.
+pub fn cuda(index: usize) -> Result<Device, Error> {
+    Options::default().install(Device::cuda(index))
+}
+
+/// How a device trains.
+///
+/// ```no_run
+/// use burn::tensor::{Device, FloatDType};
+///
+/// let options = bf16_burn::Options::default().dtype(FloatDType::F16).strict(true);
+/// let device = options.install(Device::cuda(0))?;
+/// # Ok::<(), bf16_burn::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Options {
+    pub(crate) dtype: FloatDType,
+    pub(crate) autocast: bool,
+    pub(crate) strict: bool,
+    pub(crate) deterministic: bool,
+    pub(crate) stochastic_rounding: bool,
+    max_tensor_parallel: Option<usize>,
+    bf16_tree_nodes: bool,
+    cublas: bool,
+    gemm_kernel: Option<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            dtype: FloatDType::BF16,
+            autocast: false,
+            strict: false,
+            deterministic: false,
+            stochastic_rounding: false,
+            max_tensor_parallel: Some(8),
+            bf16_tree_nodes: false,
+            cublas: false,
+            gemm_kernel: None,
+        }
+    }
+}
+
+impl Options {
+    /// The half type: `BF16`, the default, or `F16`.
+    pub fn dtype(self, dtype: FloatDType) -> Self {
+        Self { dtype, ..self }
+    }
+
+    /// Keeps tensors in f32, and rounds only the operands of matmul, linear and attention.
+    pub fn autocast(self, autocast: bool) -> Self {
+        Self { autocast, ..self }
+    }
+
+    /// Panics instead of falling back to a stock kernel, or of skipping an autotune candidate
+    /// that failed.
+    pub fn strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
+    /// Gives a row the same bits for any batch size, run or tuning result.
+    pub fn deterministic(self, deterministic: bool) -> Self {
+        Self { deterministic, ..self }
+    }
+
+    /// The most shards whose results must agree bit for bit: a power of two, 8 by default. It sets
+    /// the leaves of the K-tree, so it is part of the result's definition.
+    pub fn max_tensor_parallel(self, shards: usize) -> Self {
+        Self { max_tensor_parallel: Some(shards), ..self }
+    }
+
+    /// Gives the K-tree leaves 32 wide. They serve any number of shards, and are slower.
+    pub fn narrowest_tree_leaves(self) -> Self {
+        Self { max_tensor_parallel: None, ..self }
+    }
+
+    /// Rounds every leaf and node of the K-tree to bf16, which is less accurate.
+    pub fn bf16_tree_nodes(self, bf16_tree_nodes: bool) -> Self {
+        Self { bf16_tree_nodes, ..self }
+    }
+
+    /// Adam, AdamW and SGD keep no f32 master weights, and round each update stochastically.
+    pub fn stochastic_rounding(self, stochastic_rounding: bool) -> Self {
+        Self { stochastic_rounding, ..self }
+    }
+
+    /// Lets cuBLAS compete with our GEMM kernels.
+    pub fn cublas(self, cublas: bool) -> Self {
+        Self { cublas, ..self }
+    }
+
+    /// Forces a GEMM kernel, or a family of them, by the name that `bf16 tune` prints.
+    pub fn gemm_kernel(self, name: &str) -> Self {
+        Self { gemm_kernel: Some(name.into()), ..self }
+    }
+
+    /// Routes the operations on `device` to our kernels, and makes the half type its default.
+    /// Call it before the device's first tensor is made. A later call may change any option that
+    /// leaves the default type as it is.
+    pub fn install(self, mut device: Device) -> Result<Device, Error> {
+        let half = half_dtype(self.dtype)?;
+        let DispatchDevice::Cube(cube) = device.as_dispatch().clone().inner() else {
+            return Err(invalid("our kernels need a CubeCL device, such as Device::cuda(0)"));
+        };
+        bf16_autotune::install();
+        crate::hook::install()?;
+        if let cubecl::Device::Cuda(card) = &cube {
+            toolkit::nvrtc(Some(toolkit::driver(card.index)?))?;
+            toolkit::headers()?;
+        }
+        let client = cube.client();
+        let (tree, field) = (self.tree()?, self.field(&client, half)?);
+
+        let default = if self.autocast { FloatDType::F32 } else { self.dtype };
+        if !device.supports_dtype(default) {
+            return Err(Error::UnsupportedDType(default));
+        }
+        if device.configure(default).is_err() && device.settings().float_dtype != default {
+            return Err(Error::AlreadyInUse(device.settings().float_dtype));
+        }
+        Installed::register(cube, client, self, field, tree);
+        Ok(device)
+    }
+
+    fn tree(&self) -> Result<KTree, Error> {
+        let tree =
+            self.max_tensor_parallel.map_or(Ok(KTree::fine()), KTree::coarse).map_err(invalid)?;
+        Ok(tree.with_nodes(if self.bf16_tree_nodes { Nodes::Bf16 } else { Nodes::F32 }))
+    }
+
+    fn field(&self, client: &Client, half: Dtype) -> Result<Field, Error> {
+        if self.cublas {
+            if self.deterministic {
+                return Err(invalid(
+                    "cuBLAS sums in an order of its own: turn off cublas or deterministic",
+                ));
+            }
+            cublas::applies(client).map_err(|why| {
+                Error::Machine(format!("cannot use cuBLAS: {why}. Turn the option off"))
+            })?;
+        }
+        let field = Field::default().with_cublas(self.cublas);
+        let Some(name) = &self.gemm_kernel else { return Ok(field) };
+        let field = field.only(name).map_err(invalid)?;
+        let square = View::empty(client, &[8, 8], half);
+        let probe = Gemm::new(square.clone(), square).map_err(invalid)?;
+        let refusals: Option<Vec<_>> =
+            field.kernels().map(|kernel| kernel.applies(client, &probe).err()).collect();
+        refusals.map_or(Ok(field), |why| {
+            Err(invalid(format!(
+                "{name} cannot run on this device ({}): force another kernel, or none",
+                why[0]
+            )))
+        })
+    }
+}
+
+pub(crate) fn half_dtype(dtype: FloatDType) -> Result<Dtype, Error> {
+    match dtype {
+        FloatDType::BF16 => Ok(Dtype::Bf16),
+        FloatDType::F16 => Ok(Dtype::F16),
+        other => Err(invalid(format!("{other:?} is not a half type: choose BF16 or F16"))),
+    }
+}

@@ -1,0 +1,97 @@
+//! The counters, as text and as JSON.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::counters::counters;
+use crate::installed::Installed;
+
+/// The calls of one operation on installed devices.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct OpCounts {
+    /// All of them.
+    pub asked: u64,
+    /// Those whose kernels of ours were launched.
+    pub ran: u64,
+    /// Those that went to stock Burn, by reason.
+    pub fallbacks: BTreeMap<&'static str, u64>,
+}
+
+/// What has run in this process. Print it, or take it as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// By operation. A backward pass has names of its own.
+    pub ops: BTreeMap<&'static str, OpCounts>,
+    /// Matrix products, by the kernel that computed them.
+    pub gemm_kernels: BTreeMap<String, u64>,
+    /// Operands that were copied because the copy engine could not read them in place.
+    pub repacks: u64,
+    /// Conversions of a tensor of more than one element to another float type.
+    pub casts: u64,
+    /// Steps that a [`LossScaler`](crate::LossScaler) skipped.
+    pub skipped_steps: u64,
+    /// What went wrong on a device, such as an index out of range.
+    pub faults: Vec<String>,
+    /// Every autotune candidate's outcome, in Burn's tuners as well as ours.
+    pub autotune: bf16_autotune::Summary,
+}
+
+/// Waits for the installed devices, and returns what has run in this process.
+pub fn report() -> Report {
+    let pending: Vec<_> =
+        Installed::all().iter().flat_map(|installed| installed.faults()).collect();
+    let mut report = counters().clone();
+    report.faults.extend(pending.iter().map(ToString::to_string));
+    report.autotune = bf16_autotune::summary();
+    report
+}
+
+impl Report {
+    /// Calls of `op` that ran on our kernels.
+    pub fn ran(&self, op: &str) -> u64 {
+        self.ops.get(op).map_or(0, |counts| counts.ran)
+    }
+
+    /// Calls of any operation that went to stock Burn.
+    pub fn fallbacks(&self) -> u64 {
+        self.ops.values().flat_map(|counts| counts.fallbacks.values()).sum()
+    }
+
+    /// The report as one line of JSON, with the names of its fields.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("every key is a string")
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "ops (ran/asked): {} fallbacks, {} repacks, {} casts",
+            self.fallbacks(),
+            self.repacks,
+            self.casts
+        )?;
+        for (op, OpCounts { asked, ran, fallbacks }) in &self.ops {
+            writeln!(f, "  {op:<26} {ran}/{asked}")?;
+            for (reason, count) in fallbacks {
+                writeln!(f, "    {count} fell back: {reason}")?;
+            }
+        }
+        if !self.gemm_kernels.is_empty() {
+            writeln!(f, "GEMM kernels:")?;
+        }
+        for (kernel, count) in &self.gemm_kernels {
+            writeln!(f, "  {kernel:<26} {count}")?;
+        }
+        if self.skipped_steps > 0 {
+            writeln!(f, "{} steps skipped for gradients that were not finite", self.skipped_steps)?;
+        }
+        self.faults.iter().try_for_each(|fault| writeln!(f, "fault: {fault}"))?;
+        self.autotune.fmt(f)
+    }
+}

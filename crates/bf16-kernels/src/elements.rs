@@ -1,0 +1,29 @@
+//! A tensor that is read or written one vector per unit.
+
+use cubecl::prelude::*;
+
+use crate::View;
+use crate::element::{narrow, widen};
+use crate::walk::{Walk, vector_walk};
+
+#[derive(CubeLaunch, CubeType)]
+pub(crate) struct Elements<S: Numeric, N: Size> {
+    vectors: Box<[Vector<S, N>]>,
+    walk: Walk,
+}
+
+#[cube]
+impl<S: Numeric, N: Size> Elements<S, N> {
+    pub(crate) fn read(&self, index: usize) -> Vector<f32, N> {
+        widen(self.vectors[self.walk.offset(index)])
+    }
+
+    pub(crate) fn write(&mut self, index: usize, value: Vector<f32, N>) {
+        let at = self.walk.offset(index);
+        self.vectors[at] = narrow(value);
+    }
+}
+
+pub(crate) fn elements<S: Numeric, N: Size>(view: &View, width: usize) -> ElementsLaunch<S, N> {
+    ElementsLaunch::new(view.buffer(), vector_walk(view, width))
+}

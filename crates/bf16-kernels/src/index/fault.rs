@@ -1,0 +1,66 @@
+//! Reading indices, and reporting those that are out of range.
+
+use cubecl::prelude::*;
+use cubecl::server::{Handle, ServerError};
+
+use super::IndexView;
+use crate::walk::{Walk, walk};
+
+/// A flag on the device that kernels raise when they meet an index out of range.
+#[derive(Clone, Debug)]
+pub struct Fault(Handle);
+
+impl Fault {
+    /// A flag that is not raised.
+    pub fn new(client: &Client) -> Self {
+        Self(client.create_from_slice(&[0; 16]))
+    }
+
+    /// Waits for the kernels that hold the flag, and returns one of the bad indices, if any.
+    pub fn read(&self, client: &Client) -> Result<Option<i64>, ServerError> {
+        let [raised, index]: [i64; 2] =
+            bytemuck::pod_read_unaligned(&client.read_one(self.0.clone())?[..16]);
+        Ok((raised != 0).then_some(index))
+    }
+
+    pub(crate) fn argument(&self) -> FaultSlotLaunch {
+        // SAFETY: `new` allocated two integers.
+        FaultSlotLaunch::new(unsafe { BufferArg::from_raw_parts(self.0.clone(), 2) })
+    }
+}
+
+#[derive(CubeLaunch, CubeType)]
+pub(crate) struct FaultSlot {
+    words: Box<[i64]>,
+}
+
+#[cube]
+impl FaultSlot {
+    /// Whether `index` lies in `0..size`. If not, it raises the flag.
+    pub(crate) fn admits(&mut self, index: i64, size: usize) -> bool {
+        let inside = index >= 0 && index < i64::cast_from(size);
+        if !inside {
+            self.words[0] = 1i64;
+            self.words[1] = index;
+        }
+        inside
+    }
+}
+
+#[derive(CubeLaunch, CubeType)]
+pub(crate) struct Indices<I: Int> {
+    values: Box<[I]>,
+    walk: Walk,
+}
+
+#[cube]
+impl<I: Int> Indices<I> {
+    /// Element `position`, in row-major order.
+    pub(crate) fn get(&self, position: usize) -> i64 {
+        i64::cast_from(self.values[self.walk.offset(position)])
+    }
+}
+
+pub(crate) fn indices_argument<I: Int>(indices: &IndexView) -> IndicesLaunch<I> {
+    IndicesLaunch::new(indices.buffer(), walk(indices.dims()))
+}

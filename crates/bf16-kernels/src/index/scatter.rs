@@ -1,0 +1,160 @@
+//! Adds values into a table in f32, in the order of their positions and with no atomics.
+
+use cubecl::prelude::*;
+
+use super::Keys;
+use super::gather::Sizes;
+use super::sort::{Sorted, lower_bound, sort, sorted_argument};
+use crate::elements::{Elements, elements};
+use crate::error::require;
+use crate::math::nan;
+use crate::ptx::await_previous_kernel;
+use crate::{Dtype, Error, View, grid};
+
+/// Sorted values that are added ahead if they share a key, so that a common key is not one long loop.
+const BLOCK: usize = 32;
+
+/// The sum of the values at a range of sorted `places`. `at` is their outer and inner position.
+#[cube]
+fn sum_places<S: Numeric, K: Int, N: Size>(
+    values: &Elements<S, N>,
+    sorted: &Sorted<K>,
+    places: (usize, usize),
+    at: (usize, usize),
+    sizes: &Sizes,
+) -> Vector<f32, N> {
+    let mut sum = Vector::<f32, N>::new(0.0f32);
+    let first = at.0 * sizes.count * sizes.inner + at.1;
+    for place in places.0..places.1 {
+        let position = usize::cast_from(sorted.positions[place]);
+        sum += values.read(first + position * sizes.inner);
+    }
+    sum
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn sum_blocks<S: Numeric, K: Int, N: Size>(
+    values: &Elements<S, N>,
+    sorted: &Sorted<K>,
+    blocks: &mut [Vector<f32, N>],
+    sizes: &Sizes,
+    #[define(S, K)] _types: [ElemType; 2],
+) {
+    await_previous_kernel();
+    let (line, column) = (ABSOLUTE_POS / sizes.inner, ABSOLUTE_POS % sizes.inner);
+    let (outer, start) = (line / (sizes.count / BLOCK), line % (sizes.count / BLOCK) * BLOCK);
+    if outer < sizes.outer {
+        if sorted.keys[start] == sorted.keys[start + BLOCK - 1] {
+            blocks[ABSOLUTE_POS] =
+                sum_places(values, sorted, (start, start + BLOCK), (outer, column), sizes);
+        }
+    }
+}
+
+/// One unit for each vector of the table.
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn scatter_add<S: Numeric, K: Int, N: Size>(
+    base: &ComptimeOption<Elements<S, N>>,
+    values: &Elements<S, N>,
+    sorted: &Sorted<K>,
+    blocks: &[Vector<f32, N>],
+    table: &mut Elements<S, N>,
+    sizes: &Sizes,
+    #[define(S, K)] _types: [ElemType; 2],
+) {
+    await_previous_kernel();
+    let (line, column) = (ABSOLUTE_POS / sizes.inner, ABSOLUTE_POS % sizes.inner);
+    let (outer, key) = (line / sizes.range, line % sizes.range);
+    if outer >= sizes.outer {
+        terminate!();
+    }
+    #[comptime]
+    let mut sum = match base {
+        ComptimeOption::Some(base) => base.read(ABSOLUTE_POS),
+        ComptimeOption::None => Vector::<f32, N>::new(0.0f32),
+    };
+    let start = lower_bound::<K>(&sorted.keys, 0usize, sizes.count, key);
+    if usize::cast_from(sorted.keys[min(start, sizes.count - 1)]) == key {
+        let end = lower_bound::<K>(&sorted.keys, start, sizes.count, key + 1);
+        let head_end = min(start.div_ceil(BLOCK) * BLOCK, end);
+        let tail_start = max(end / BLOCK * BLOCK, head_end);
+        sum += sum_places(values, sorted, (start, head_end), (outer, column), sizes);
+        for block in head_end / BLOCK..tail_start / BLOCK {
+            sum += blocks[(outer * (sizes.count / BLOCK) + block) * sizes.inner + column];
+        }
+        sum += sum_places(values, sorted, (tail_start, end), (outer, column), sizes);
+    }
+    // A bad key sorts last. Any element may be the one that it was meant for.
+    let spoiled = usize::cast_from(sorted.keys[sizes.count - 1]) == sizes.range;
+    table.write(ABSOLUTE_POS, select(spoiled, Vector::new(nan()), sum));
+}
+
+impl Keys {
+    /// `base`, or zeros, with each of `values` added where its key points.
+    pub fn scatter_add(
+        &self,
+        client: &Client,
+        base: Option<&View>,
+        values: &View,
+    ) -> Result<View, Error> {
+        require!(
+            values.shape() == self.shape,
+            "the values must have shape {:?}, not {:?}",
+            self.shape,
+            values.shape()
+        );
+        require!(
+            base.is_none_or(|base| base.shape() == self.table && base.dtype == values.dtype),
+            "the table must be {} of shape {:?}",
+            values.dtype,
+            self.table
+        );
+        if values.len() == 0 || self.table.contains(&0) {
+            let zeros =
+                || View::from_values(client, &[0.0], &[1], values.dtype).broadcast(&self.table);
+            return Ok(crate::copy(client, &base.cloned().unwrap_or_else(zeros), values.dtype));
+        }
+        let table = View::empty(client, &self.table, values.dtype);
+        let views: Vec<_> = [values, &table].into_iter().chain(base).collect();
+        let (width, address) = (self.vector_width(client, &views), grid::address_type(views));
+        let [outer, _, inner] = self.extents();
+        let blocks = View::empty(client, &[outer, self.list.len() / BLOCK, inner], Dtype::F32);
+        let sorted = sort(client, &self.list);
+        let types = [values.dtype.storage(client), self.list.dtype];
+        // SAFETY: both kernels guard their positions, and read only the blocks and places that exist.
+        unsafe {
+            if blocks.len() > 0 {
+                let (cubes, units) = grid::units(client, blocks.len() / width);
+                let (values, sorted) = (elements(values, width), sorted_argument(&sorted));
+                sum_blocks::launch_unchecked(
+                    client,
+                    cubes,
+                    units,
+                    address,
+                    width,
+                    values,
+                    sorted,
+                    blocks.buffer(),
+                    self.sizes(width),
+                    types,
+                );
+            }
+            let (cubes, units) = grid::units(client, table.len() / width);
+            scatter_add::launch_unchecked(
+                client,
+                cubes,
+                units,
+                address,
+                width,
+                base.map(|base| elements(base, width)).into(),
+                elements(values, width),
+                sorted_argument(&sorted),
+                blocks.buffer(),
+                elements(&table, width),
+                self.sizes(width),
+                types,
+            );
+        }
+        Ok(table)
+    }
+}

@@ -1,0 +1,241 @@
+//! The statistics are computed again, which costs no traffic. Each team walks many rows and keeps
+//! its sums for gamma and beta in registers.
+
+use cubecl::prelude::*;
+
+use super::{Norm, center, mean_of, require_parameter};
+use crate::error::require_alike;
+use crate::rows::{
+    Appetite, CHUNK, Extent, Layout, Rows, Team, knob, optional_rows, rows_argument,
+};
+use crate::{Dtype, Error, Sum, View, grid};
+
+#[derive(CubeLaunch, CubeType)]
+struct Inputs<S: Numeric, P: Numeric, N: Size> {
+    x: Rows<S, N>,
+    dy: Rows<S, N>,
+    gamma: Rows<P, N>,
+    /// The gradient that reaches `x` by other paths.
+    addend: ComptimeOption<Rows<S, N>>,
+    epsilon: f32,
+    #[cube(comptime)]
+    centered: bool,
+}
+
+/// One unit's sums over rows, for gamma and for beta.
+#[derive(CubeType)]
+struct ColumnSums {
+    gamma: Array<f32>,
+    beta: Array<f32>,
+}
+
+#[cube]
+impl ColumnSums {
+    fn zeroed(#[comptime] share: usize) -> ColumnSums {
+        let mut sums = ColumnSums { gamma: Array::new(share), beta: Array::new(share) };
+        #[unroll]
+        for i in 0..share {
+            sums.gamma[i] = 0.0f32;
+            sums.beta[i] = 0.0f32;
+        }
+        sums
+    }
+
+    /// Each cluster has two rows of `partials`.
+    fn store<N: Size>(&self, partials: &mut Rows<f32, N>, team: &Team, round: usize) {
+        let cluster = CUBE_POS / comptime![team.layout.cubes];
+        partials.write_to(cluster * 2, &self.gamma, team, round);
+        partials.write_to(cluster * 2 + 1, &self.beta, team, round);
+    }
+
+    fn add_stored<N: Size>(&mut self, partials: &Rows<f32, N>, team: &Team, round: usize) {
+        let gamma = partials.read_from(CUBE_POS * 2, team, round);
+        let beta = partials.read_from(CUBE_POS * 2 + 1, team, round);
+        #[unroll]
+        for i in 0..comptime![team.layout.share()] {
+            self.gamma[i] += gamma[i];
+            self.beta[i] += beta[i];
+        }
+    }
+}
+
+/// Gives the cube's first team the total of all its teams.
+#[cube]
+fn gather_teams(sums: &mut Array<f32>, exchange: &mut Shared<[f32]>, #[comptime] layout: Layout) {
+    let units = comptime![layout.units * layout.teams];
+    #[unroll]
+    for chunk in 0..layout.chunks {
+        sync_cube();
+        #[unroll]
+        for i in 0..CHUNK {
+            exchange[i * units + UNIT_POS as usize] = sums[chunk * CHUNK + i];
+        }
+        sync_cube();
+        if UNIT_POS_Y == 0 {
+            for other in 1..layout.teams {
+                #[unroll]
+                for i in 0..CHUNK {
+                    sums[chunk * CHUNK + i] +=
+                        exchange[i * units + other * layout.units + UNIT_POS_X as usize];
+                }
+            }
+        }
+    }
+}
+
+#[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(layout.cubes as u32))]
+fn norm_backward<S: Numeric, P: Numeric, N: Size>(
+    inputs: &Inputs<S, P, N>,
+    dx: &mut Rows<S, N>,
+    partials: &mut Rows<f32, N>,
+    extent: &Extent,
+    #[comptime] layout: Layout,
+    #[define(S, P)] _storage: [ElemType; 2],
+) {
+    let (share, centered) = (comptime![layout.share()], comptime![inputs.centered]);
+    let mut team = Team::new(extent, layout);
+    let mut sums = ColumnSums::zeroed(share);
+    let mut x = Array::<f32>::new(share);
+    let mut dy = Array::<f32>::new(share);
+    let teams = CUBE_COUNT / layout.cubes * layout.teams;
+    let per_column = 1.0f32 / f32::cast_from(extent.width);
+
+    for turn in 0..extent.rows.div_ceil(teams) {
+        team.move_to(turn * teams + Team::index(layout), extent);
+        if layout.holds {
+            inputs.x.read_into(&mut x, &team, 0usize, 0.0f32);
+            inputs.dy.read_into(&mut dy, &team, 0usize, 0.0f32);
+        }
+        let mean = mean_of(&inputs.x, &mut x, &mut team, centered);
+
+        let mut moments = Vector::<f32, Const<3>>::new(0.0f32);
+        for round in 0..team.rounds() {
+            inputs.x.read_again(&mut x, &team, round, 0.0f32);
+            inputs.dy.read_again(&mut dy, &team, round, 0.0f32);
+            center(&mut x, mean, &team, round, centered);
+            let gamma = inputs.gamma.read_any(&team, round);
+            #[unroll]
+            for i in 0..share {
+                let scaled = dy[i] * gamma[i];
+                moments.insert(0usize, fma(x[i], x[i], moments.extract(0usize)));
+                moments.insert(1usize, fma(x[i], scaled, moments.extract(1usize)));
+                moments.insert(2usize, fma(dy[i], gamma[i], moments.extract(2usize)));
+            }
+        }
+        let moments = team.sums::<Const<3>>(moments) * Vector::new(per_column);
+        // A team with no row has no variance, and must add 0 to the sums even if epsilon is 0.
+        let scale = select(
+            team.width > 0,
+            (moments.extract(0usize) + inputs.epsilon).inverse_sqrt(),
+            0.0f32,
+        );
+        let slope = -moments.extract(1usize) * scale;
+        let shift = if centered { -moments.extract(2usize) } else { 0.0f32.runtime() };
+
+        for round in 0..team.rounds() {
+            inputs.x.read_again(&mut x, &team, round, 0.0f32);
+            inputs.dy.read_again(&mut dy, &team, round, 0.0f32);
+            center(&mut x, mean, &team, round, comptime![centered && !layout.holds]);
+            let gamma = inputs.gamma.read_any(&team, round);
+            #[unroll]
+            for i in 0..share {
+                let normalized = x[i] * scale;
+                if layout.holds {
+                    sums.gamma[i] = fma(dy[i], normalized, sums.gamma[i]);
+                    sums.beta[i] += dy[i];
+                } else {
+                    sums.gamma[i] = dy[i] * normalized;
+                    sums.beta[i] = dy[i];
+                }
+                x[i] = fma(normalized, slope, fma(dy[i], gamma[i], shift)) * scale;
+            }
+            #[comptime]
+            if let ComptimeOption::Some(addend) = &inputs.addend {
+                let addend = addend.read_any(&team, round);
+                #[unroll]
+                for i in 0..share {
+                    x[i] += addend[i];
+                }
+            }
+            dx.write(&x, &team, round);
+            // A row too wide for registers has its sums in memory.
+            if comptime![!layout.holds] {
+                if turn > 0 {
+                    sums.add_stored(&*partials, &team, round);
+                }
+                sums.store(partials, &team, round);
+            }
+        }
+    }
+
+    if layout.holds {
+        if comptime![layout.teams > 1] {
+            let mut exchange =
+                Shared::<[f32]>::new_slice(comptime![CHUNK * layout.units * layout.teams]);
+            gather_teams(&mut sums.gamma, &mut exchange, layout);
+            gather_teams(&mut sums.beta, &mut exchange, layout);
+        }
+        team.width = select(UNIT_POS_Y == 0, extent.width, 0usize);
+        sums.store(partials, &team, 0usize);
+    }
+}
+
+impl Norm {
+    /// The gradients of `x`, gamma and beta, given the output's gradient `dy`. An `addend` is added
+    /// to the first.
+    pub fn backward(
+        self,
+        client: &Client,
+        x: &View,
+        gamma: &View,
+        dy: &View,
+        addend: Option<&View>,
+    ) -> Result<[View; 3], Error> {
+        require_parameter("gamma", gamma, x)?;
+        require_alike(x, &[("the gradient", dy), ("the addend", addend.unwrap_or(dy))])?;
+        let dx = x.empty_like(client);
+        let mut views: Vec<_> = [x, dy, &dx, gamma].into_iter().chain(addend).collect();
+        let layout = Layout::new(client, &views, Appetite { usual: 2, most: 2, cube: 256 });
+
+        // About as many as the device holds at once: each one more costs two rows of partials.
+        let resident = (knob("ROW_RESIDENT", 512) / (layout.units * layout.teams)).max(1)
+            * grid::processors(client);
+        let clusters = x.height().div_ceil(layout.teams).min(resident.div_ceil(layout.cubes));
+        // Padded so that beta's gradient starts where a buffer can be bound.
+        let pitch = x.width().next_multiple_of(client.properties().memory.alignment as usize / 2);
+        let padded = View::empty(client, &[clusters, 2, pitch], Dtype::F32);
+        let partials = padded.clone().narrow(2, 0, x.width());
+        views.push(&partials);
+        if x.len() > 0 {
+            let inputs = InputsLaunch::new(
+                rows_argument(x, layout),
+                rows_argument(dy, layout),
+                rows_argument(gamma, layout),
+                optional_rows(addend, layout),
+                self.epsilon,
+                self.centered,
+            );
+            // SAFETY: a team guards its columns, and each cluster has its two rows of partials.
+            unsafe {
+                norm_backward::launch_unchecked(
+                    client,
+                    layout.cube_count(client, clusters * layout.teams),
+                    layout.cube_dim(),
+                    grid::address_type(views),
+                    layout.vector,
+                    inputs,
+                    rows_argument(&dx, layout),
+                    rows_argument(&partials, layout),
+                    Layout::extent(x),
+                    layout,
+                    [x.dtype.storage(client), gamma.dtype.storage(client)],
+                );
+            }
+        }
+        // One launch adds up both. The padding is summed too, and never read.
+        let both = Sum::over(&[0]).into_dtype(gamma.dtype).launch(client, &padded)?;
+        let [gamma, beta] = [0, 1]
+            .map(|index| both.clone().narrow(1, index, 1).narrow(2, 0, x.width()).with_rank(1));
+        Ok([dx, gamma, beta])
+    }
+}

@@ -1,0 +1,110 @@
+use cubecl::prelude::*;
+
+use super::{Norm, center, mean_of, require_parameter};
+use crate::error::require_alike;
+use crate::rows::{Appetite, Extent, Layout, Rows, Team, optional_rows, rows_argument};
+use crate::{Error, View, grid};
+
+#[derive(CubeLaunch, CubeType)]
+struct Affine<P: Numeric, N: Size> {
+    gamma: Rows<P, N>,
+    beta: ComptimeOption<Rows<P, N>>,
+    epsilon: f32,
+    #[cube(comptime)]
+    centered: bool,
+}
+
+#[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(layout.cubes as u32))]
+fn norm_forward<S: Numeric, P: Numeric, N: Size>(
+    x: &Rows<S, N>,
+    affine: &Affine<P, N>,
+    y: &mut Rows<S, N>,
+    extent: &Extent,
+    #[comptime] layout: Layout,
+    #[define(S, P)] _storage: [ElemType; 2],
+) {
+    let (share, centered) = (comptime![layout.share()], comptime![affine.centered]);
+    let mut team = Team::new(extent, layout);
+    let mut values = Array::<f32>::new(share);
+    if layout.holds {
+        x.read_into(&mut values, &team, 0usize, 0.0f32);
+    }
+    let mean = mean_of(x, &mut values, &mut team, centered);
+
+    let mut squares = 0.0f32;
+    for round in 0..team.rounds() {
+        x.read_again(&mut values, &team, round, 0.0f32);
+        center(&mut values, mean, &team, round, centered);
+        #[unroll]
+        for i in 0..share {
+            squares = fma(values[i], values[i], squares);
+        }
+    }
+    let scale = (team.sum(squares) / f32::cast_from(extent.width) + affine.epsilon).inverse_sqrt();
+
+    for round in 0..team.rounds() {
+        x.read_again(&mut values, &team, round, 0.0f32);
+        center(&mut values, mean, &team, round, comptime![centered && !layout.holds]);
+        let gamma = affine.gamma.read_any(&team, round);
+        #[comptime]
+        match &affine.beta {
+            ComptimeOption::Some(beta) => {
+                let beta = beta.read_any(&team, round);
+                #[unroll]
+                for i in 0..share {
+                    values[i] = fma(values[i] * scale, gamma[i], beta[i]);
+                }
+            }
+            ComptimeOption::None =>
+            {
+                #[unroll]
+                for i in 0..share {
+                    values[i] = values[i] * scale * gamma[i];
+                }
+            }
+        }
+        y.write(&values, &team, round);
+    }
+}
+
+impl Norm {
+    /// `gamma` and `beta` have the width of `x`, and one type, which may differ from its.
+    pub fn forward(
+        self,
+        client: &Client,
+        x: &View,
+        gamma: &View,
+        beta: Option<&View>,
+    ) -> Result<View, Error> {
+        require_parameter("gamma", gamma, x)?;
+        beta.map_or(Ok(()), |beta| require_alike(gamma, &[("beta", beta)]))?;
+        let y = x.empty_like(client);
+        if x.len() == 0 {
+            return Ok(y);
+        }
+        let views: Vec<_> = [x, &y, gamma].into_iter().chain(beta).collect();
+        let layout = Layout::new(client, &views, Appetite { usual: 4, most: 8, cube: 128 });
+        // SAFETY: a team guards its columns, and writes only to a row that exists.
+        unsafe {
+            norm_forward::launch_unchecked(
+                client,
+                layout.cube_count(client, x.height()),
+                layout.cube_dim(),
+                grid::address_type(views),
+                layout.vector,
+                rows_argument(x, layout),
+                AffineLaunch::new(
+                    rows_argument(gamma, layout),
+                    optional_rows(beta, layout),
+                    self.epsilon,
+                    self.centered,
+                ),
+                rows_argument(&y, layout),
+                Layout::extent(x),
+                layout,
+                [x.dtype.storage(client), gamma.dtype.storage(client)],
+            );
+        }
+        Ok(y)
+    }
+}

@@ -1,0 +1,112 @@
+//! How units share a row.
+
+use cubecl::prelude::*;
+
+use super::team::ExtentLaunch;
+use crate::{View, grid};
+
+/// Neighbouring columns that go to one unit: 16 bytes of half elements.
+pub(crate) const CHUNK: usize = 8;
+const MOST_UNITS: usize = 512;
+const LARGEST_CLUSTER: usize = 8;
+
+/// How many chunks of a row a kernel's unit can hold.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Appetite {
+    /// Enough loads in flight to keep the memory busy.
+    pub(crate) usual: usize,
+    /// Without spilling. At 0, the kernel reads each element once and holds nothing.
+    pub(crate) most: usize,
+    /// Units of a cube, where rows are narrow enough to share one.
+    pub(crate) cube: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Layout {
+    /// A team's units in one cube: a power of two, or whole planes.
+    pub(crate) units: usize,
+    /// Teams in a cube.
+    pub(crate) teams: usize,
+    /// Cubes of the cluster that a team spans.
+    pub(crate) cubes: usize,
+    /// Chunks that a unit takes in one round.
+    pub(crate) chunks: usize,
+    /// Whether one round covers the row, so that it is read only once.
+    pub(crate) holds: bool,
+    /// Units that can shuffle with each other.
+    pub(super) lanes: usize,
+    /// Elements in one memory access.
+    pub(crate) vector: usize,
+}
+
+pub(crate) fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+impl Layout {
+    /// For the rows of `views`, which lie along their last dimension and have the first's width.
+    pub(crate) fn new(client: &Client, views: &[&View], appetite: Appetite) -> Self {
+        let appetite = Appetite {
+            usual: knob("ROW_USUAL", appetite.usual),
+            cube: knob("ROW_CUBE", appetite.cube),
+            ..appetite
+        };
+        let device = client.properties();
+        let plane = device.hardware.plane_size_min as usize;
+        let most_units = MOST_UNITS.min(device.hardware.max_units_per_cube as usize);
+        let total = views[0].width().div_ceil(CHUNK).max(1);
+        let wanted = total.div_ceil(appetite.usual);
+
+        let clusters = device.features.cube_cluster && appetite.most > 0 && wanted > most_units;
+        let spread = if clusters {
+            wanted
+                .div_ceil(knob("ROW_SPLIT", most_units / 2))
+                .next_power_of_two()
+                .min(LARGEST_CLUSTER)
+        } else {
+            1
+        };
+        let units = match wanted.div_ceil(spread) {
+            few if few <= plane => few.next_power_of_two(),
+            many => many.next_multiple_of(plane).min(most_units),
+        };
+        let share = total.div_ceil(units * spread);
+        let holds = share <= appetite.most.max(appetite.usual);
+        Self {
+            units,
+            teams: (appetite.cube.min(most_units) / units).max(1),
+            cubes: if holds { spread } else { 1 },
+            chunks: if holds { share } else { appetite.usual },
+            holds,
+            lanes: units.min(plane),
+            vector: views
+                .iter()
+                .map(|view| grid::vector_width(client, &[view], view.rank() - 1))
+                .min()
+                .unwrap_or(1),
+        }
+    }
+
+    /// Elements that a unit takes in one round.
+    pub(crate) fn share(self) -> usize {
+        self.chunks * CHUNK
+    }
+
+    /// Columns from one of a unit's chunks to its next.
+    pub(super) fn stride(self) -> usize {
+        self.units * self.cubes * CHUNK
+    }
+
+    pub(crate) fn cube_dim(self) -> CubeDim {
+        CubeDim::new_2d(self.units as u32, self.teams as u32)
+    }
+
+    /// Cubes enough for a team on each of `rows` rows.
+    pub(crate) fn cube_count(self, client: &Client, rows: usize) -> CubeCount {
+        grid::cubes(client, rows.div_ceil(self.teams) * self.cubes)
+    }
+
+    pub(crate) fn extent(view: &View) -> ExtentLaunch {
+        ExtentLaunch::new(view.height(), view.width())
+    }
+}

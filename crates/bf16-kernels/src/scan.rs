@@ -1,0 +1,90 @@
+//! Cumulative sums in f32.
+
+use cubecl::prelude::*;
+
+use crate::element::{narrow_one, widen_one};
+use crate::ptx::await_previous_kernel;
+use crate::softmax::as_rows;
+use crate::walk::{Walk, walk};
+use crate::{Error, View, grid};
+
+#[derive(CubeLaunch, CubeType)]
+struct Lines<S: Numeric> {
+    values: Box<[S]>,
+    starts: Walk,
+    step: usize,
+}
+
+/// A cube's units in y cut a line into runs. Each adds its run, then the runs before it.
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn scan<S: Numeric>(
+    x: &Lines<S>,
+    out: &mut Lines<S>,
+    lines: usize,
+    len: usize,
+    #[comptime] runs: usize,
+    #[comptime] reverse: bool,
+    #[define(S)] _storage: ElemType,
+) {
+    await_previous_kernel();
+    let across = comptime![grid::CUBE_UNITS / runs];
+    let line = CUBE_POS * across + UNIT_POS_X as usize;
+    let first = UNIT_POS_Y as usize * len.div_ceil(runs);
+    let end = select(line < lines, min(first + len.div_ceil(runs), len), 0usize);
+    let (source, target) = (x.starts.offset(line), out.starts.offset(line));
+    let mut sum = 0.0f32;
+    if comptime![runs > 1] {
+        let mut totals = Shared::<[f32]>::new_slice(grid::CUBE_UNITS);
+        for i in first..end {
+            sum += widen_one::<S>(x.values[source + position(i, len, reverse) * x.step]);
+        }
+        totals[UNIT_POS as usize] = sum;
+        sync_cube();
+        sum = 0.0f32;
+        for run in 0..UNIT_POS_Y as usize {
+            sum += totals[run * across + UNIT_POS_X as usize];
+        }
+    }
+    for i in first..end {
+        sum += widen_one::<S>(x.values[source + position(i, len, reverse) * x.step]);
+        out.values[target + position(i, len, reverse) * out.step] = narrow_one::<S>(sum);
+    }
+}
+
+#[cube]
+fn position(index: usize, len: usize, #[comptime] reverse: bool) -> usize {
+    if reverse { len - 1 - index } else { index }
+}
+
+/// The running sums along `dim`. From its end if `reverse`, which is their gradient.
+pub fn cumsum(client: &Client, x: &View, dim: usize, reverse: bool) -> Result<View, Error> {
+    let out = x.empty_like(client);
+    let [x, y] = as_rows([x, &out], dim)?;
+    if x.len() == 0 {
+        return Ok(out);
+    }
+    let runs = x.width().div_ceil(32).next_power_of_two().min(grid::CUBE_UNITS);
+    let across = grid::CUBE_UNITS / runs;
+    let last = x.rank() - 1;
+    let lines = |view: &View| {
+        let starts = (0..last).map(|dim| (view.shape[dim], view.strides[dim]));
+        LinesLaunch::new(view.buffer(), walk(starts), view.strides[last])
+    };
+    // SAFETY: a unit's run is empty unless its line exists, and ends with the line.
+    unsafe {
+        scan::launch_unchecked(
+            client,
+            grid::cubes(client, x.height().div_ceil(across)),
+            CubeDim::new_2d(across as u32, runs as u32),
+            grid::address_type([&x, &y]),
+            lines(&x),
+            lines(&y),
+            x.height(),
+            x.width(),
+            runs,
+            reverse,
+            x.dtype.storage(client),
+        );
+    }
+    Ok(out)
+}

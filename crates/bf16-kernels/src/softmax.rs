@@ -1,0 +1,190 @@
+//! Softmax and its logarithm, along any dimension.
+
+use cubecl::prelude::*;
+
+use crate::error::{require, require_alike};
+use crate::math::{exp, minus_infinity};
+use crate::rows::{Appetite, Extent, Layout, Rows, Team, rows_argument};
+use crate::{Error, View, grid};
+
+/// Which function of a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Softmax {
+    /// `exp(x) / sum(exp(x))`.
+    Plain,
+    /// Its logarithm.
+    Log,
+}
+
+/// A running maximum, and the sum of `exp(x - max)`.
+#[derive(CubeType)]
+pub(crate) struct Normalizer {
+    pub(crate) max: f32,
+    pub(crate) sum: f32,
+}
+
+#[cube]
+impl Normalizer {
+    /// The maximum starts finite, so that a share of nothing but -inf adds 0 instead of NaN.
+    pub(crate) fn new() -> Normalizer {
+        Normalizer { max: comptime![f32::MIN].runtime(), sum: 0.0f32 }
+    }
+
+    pub(crate) fn absorb(&mut self, values: &Array<f32>, #[comptime] len: usize) {
+        let before = self.max;
+        #[unroll]
+        for i in 0..len {
+            self.max = max(self.max, values[i]);
+        }
+        self.sum *= exp(before - self.max);
+        #[unroll]
+        for i in 0..len {
+            self.sum += exp(values[i] - self.max);
+        }
+    }
+
+    pub(crate) fn of_row(&self, team: &mut Team) -> Normalizer {
+        let max = team.max(self.max);
+        Normalizer { max, sum: team.sum(self.sum * exp(self.max - max)) }
+    }
+}
+
+#[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(layout.cubes as u32))]
+fn softmax_forward<S: Numeric, N: Size>(
+    x: &Rows<S, N>,
+    y: &mut Rows<S, N>,
+    extent: &Extent,
+    #[comptime] kind: Softmax,
+    #[comptime] layout: Layout,
+    #[define(S)] _storage: ElemType,
+) {
+    let share = comptime![layout.share()];
+    let mut team = Team::new(extent, layout);
+    let mut values = Array::<f32>::new(share);
+    let mut own = Normalizer::new();
+    for round in 0..team.rounds() {
+        x.read_into(&mut values, &team, round, minus_infinity());
+        own.absorb(&values, share);
+    }
+    let row = own.of_row(&mut team);
+    let (scale, log_sum) = (1.0f32 / row.sum, row.sum.ln());
+    for round in 0..team.rounds() {
+        x.read_again(&mut values, &team, round, minus_infinity());
+        #[unroll]
+        for i in 0..share {
+            let shifted = values[i] - row.max;
+            values[i] = if comptime![kind == Softmax::Log] {
+                shifted - log_sum
+            } else {
+                exp(shifted) * scale
+            };
+        }
+        y.write(&values, &team, round);
+    }
+}
+
+#[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(layout.cubes as u32))]
+fn softmax_backward<S: Numeric, N: Size>(
+    y: &Rows<S, N>,
+    dy: &Rows<S, N>,
+    dx: &mut Rows<S, N>,
+    extent: &Extent,
+    #[comptime] kind: Softmax,
+    #[comptime] layout: Layout,
+    #[define(S)] _storage: ElemType,
+) {
+    let share = comptime![layout.share()];
+    let mut team = Team::new(extent, layout);
+    let mut outputs = Array::<f32>::new(share);
+    let mut gradients = Array::<f32>::new(share);
+    let mut own = 0.0f32;
+    for round in 0..team.rounds() {
+        y.read_into(&mut outputs, &team, round, 0.0f32);
+        dy.read_into(&mut gradients, &team, round, 0.0f32);
+        #[unroll]
+        for i in 0..share {
+            own = if comptime![kind == Softmax::Log] {
+                own + gradients[i]
+            } else {
+                fma(gradients[i], outputs[i], own)
+            };
+        }
+    }
+    let total = team.sum(own);
+    for round in 0..team.rounds() {
+        y.read_again(&mut outputs, &team, round, 0.0f32);
+        dy.read_again(&mut gradients, &team, round, 0.0f32);
+        #[unroll]
+        for i in 0..share {
+            gradients[i] = if comptime![kind == Softmax::Log] {
+                fma(exp(outputs[i]), -total, gradients[i])
+            } else {
+                outputs[i] * (gradients[i] - total)
+            };
+        }
+        dx.write(&gradients, &team, round);
+    }
+}
+
+impl Softmax {
+    /// The function of each line of `x` along `dim`.
+    pub fn forward(self, client: &Client, x: &View, dim: usize) -> Result<View, Error> {
+        let out = x.empty_like(client);
+        let [x, y] = as_rows([x, &out], dim)?;
+        if x.len() > 0 {
+            let layout = Layout::new(client, &[&x, &y], Appetite { usual: 4, most: 8, cube: 128 });
+            // SAFETY: a team guards its columns, and writes only to a row that exists.
+            unsafe {
+                softmax_forward::launch_unchecked(
+                    client,
+                    layout.cube_count(client, x.height()),
+                    layout.cube_dim(),
+                    grid::address_type([&x, &y]),
+                    layout.vector,
+                    rows_argument(&x, layout),
+                    rows_argument(&y, layout),
+                    Layout::extent(&x),
+                    self,
+                    layout,
+                    x.dtype.storage(client),
+                );
+            }
+        }
+        Ok(out)
+    }
+
+    /// The input's gradient, from the output `y` and its gradient `dy`.
+    pub fn backward(self, client: &Client, y: &View, dy: &View, dim: usize) -> Result<View, Error> {
+        require_alike(y, &[("the gradient", dy)])?;
+        let out = y.empty_like(client);
+        let [y, dy, dx] = as_rows([y, dy, &out], dim)?;
+        if y.len() > 0 {
+            let layout =
+                Layout::new(client, &[&y, &dy, &dx], Appetite { usual: 3, most: 4, cube: 128 });
+            // SAFETY: as in the forward pass.
+            unsafe {
+                softmax_backward::launch_unchecked(
+                    client,
+                    layout.cube_count(client, y.height()),
+                    layout.cube_dim(),
+                    grid::address_type([&y, &dy, &dx]),
+                    layout.vector,
+                    rows_argument(&y, layout),
+                    rows_argument(&dy, layout),
+                    rows_argument(&dx, layout),
+                    Layout::extent(&y),
+                    self,
+                    layout,
+                    y.dtype.storage(client),
+                );
+            }
+        }
+        Ok(out)
+    }
+}
+
+/// The views with `dim` as their last dimension.
+pub(crate) fn as_rows<const N: usize>(views: [&View; N], dim: usize) -> Result<[View; N], Error> {
+    require!(dim < views[0].rank(), "shape {:?} has no dimension {dim}", views[0].shape());
+    Ok(views.map(|view| view.clone().swap_dims(dim, view.rank() - 1)))
+}
