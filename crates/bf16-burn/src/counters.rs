@@ -2,6 +2,8 @@
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use bf16_kernels::attention::Engine;
+
 use crate::installed::Installed;
 use crate::{Error, Report};
 
@@ -39,11 +41,20 @@ pub(crate) fn count_fallback(installed: &Installed, op: &'static str, reason: &'
 }
 
 pub(crate) fn count_gemm(kernel: String, repacks: usize) {
+    *counters().gemm_kernels.entry(kernel).or_default() += 1;
+    count_repacks(repacks);
+}
+
+pub(crate) fn count_attention(engine: Engine, repacks: usize) {
+    *counters().attention_kernels.entry(engine.name().into()).or_default() += 1;
+    count_repacks(repacks);
+}
+
+fn count_repacks(repacks: usize) {
     let mut counters = counters();
-    *counters.gemm_kernels.entry(kernel).or_default() += 1;
     if repacks > 0 && counters.repacks == 0 {
         log::warn!(
-            "repack: a matmul operand is copied, as its rows do not start at multiples of 16 bytes"
+            "repack: an operand is copied, as its rows are not contiguous and aligned to 16 bytes"
         );
     }
     counters.repacks += repacks as u64;

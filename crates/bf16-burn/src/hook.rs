@@ -13,8 +13,9 @@ use crate::Error;
 use crate::counters::counters;
 use crate::error::invalid;
 use crate::installed::Installed;
+use crate::ops::attention::Scoring;
 use crate::ops::{
-    accept, activation, attention, cross_entropy, lookup, matmul, norm, softmax, sum,
+    accept, activation, attention, cross_entropy, lookup, matmul, norm, rotary, softmax, sum,
 };
 
 /// Hooks Burn's operations and optimizers, once for the process.
@@ -51,6 +52,16 @@ impl OpOverrides for Hook {
                 norm::layer_norm(x, gamma, beta, epsilon)
             }
             Composite::RmsNorm { x, gamma, epsilon } => norm::rms_norm(x, gamma, epsilon),
+            Composite::Rotary { x, table, start } => rotary::call(x, table, start),
+            Composite::LayerAttention { inputs, masks, min_float, quiet_softmax, dropout } => {
+                let scoring = Scoring {
+                    masked_score: min_float as f32,
+                    quiet: quiet_softmax,
+                    dropout,
+                    ..Scoring::of(Default::default())
+                };
+                attention::fused(inputs, masks, None, scoring)
+            }
             Composite::CrossEntropy { logits, targets, weights, pad_tokens, smoothing } => {
                 cross_entropy::Call { logits, targets, weights, pad_tokens, smoothing }
                     .run(logits.dtype())

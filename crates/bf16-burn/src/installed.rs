@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use bf16_autotune::gemm::Field;
+use bf16_kernels::attention::Engine;
 use bf16_kernels::gemm::KTree;
 use bf16_kernels::index::Fault;
 use burn::backend::{Backend, Cube, DispatchDevice};
@@ -28,6 +29,7 @@ pub(crate) struct Installed {
     pub(crate) options: Options,
     pub(crate) field: Field,
     pub(crate) tree: KTree,
+    pub(crate) attention: Engine,
     faults: Arc<Mutex<BTreeMap<&'static str, Fault>>>,
 }
 
@@ -38,11 +40,12 @@ impl Installed {
         options: Options,
         field: Field,
         tree: KTree,
+        attention: Engine,
     ) {
         let mut devices = DEVICES.write().unwrap_or_else(PoisonError::into_inner);
         let earlier = devices.iter().position(|installed| installed.device == device);
         let faults = earlier.map(|index| devices.remove(index).faults.clone()).unwrap_or_default();
-        devices.push(Arc::new(Self { device, client, options, field, tree, faults }));
+        devices.push(Arc::new(Self { device, client, options, field, tree, attention, faults }));
         bf16_autotune::set_strict(devices.iter().any(|installed| installed.options.strict));
     }
 

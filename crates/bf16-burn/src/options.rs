@@ -2,6 +2,7 @@
 
 use bf16_autotune::gemm::Field;
 use bf16_autotune::{cublas, toolkit};
+use bf16_kernels::attention::Engine;
 use bf16_kernels::gemm::{Gemm, KTree, Nodes};
 use bf16_kernels::{Dtype, View};
 use burn::backend::DispatchDevice;
@@ -38,6 +39,7 @@ pub struct Options {
     bf16_tree_nodes: bool,
     cublas: bool,
     gemm_kernel: Option<String>,
+    attention_kernel: Option<String>,
 }
 
 impl Default for Options {
@@ -52,6 +54,7 @@ impl Default for Options {
             bf16_tree_nodes: false,
             cublas: false,
             gemm_kernel: None,
+            attention_kernel: None,
         }
     }
 }
@@ -109,6 +112,11 @@ impl Options {
         Self { gemm_kernel: Some(name.into()), ..self }
     }
 
+    /// Forces attention's kernels: `wgmma`, `mma` or `portable`.
+    pub fn attention_kernel(self, name: &str) -> Self {
+        Self { attention_kernel: Some(name.into()), ..self }
+    }
+
     /// Routes the operations on `device` to our kernels, and makes the half type its default.
     /// Call it before the device's first tensor is made. A later call may change any option that
     /// leaves the default type as it is.
@@ -124,7 +132,8 @@ impl Options {
             toolkit::headers()?;
         }
         let client = cube.client();
-        let (tree, field) = (self.tree()?, self.field(&client, half)?);
+        let (tree, field, attention) =
+            (self.tree()?, self.field(&client, half)?, self.attention(&client)?);
 
         let default = if self.autocast { FloatDType::F32 } else { self.dtype };
         if !device.supports_dtype(default) {
@@ -133,7 +142,7 @@ impl Options {
         if device.configure(default).is_err() && device.settings().float_dtype != default {
             return Err(Error::AlreadyInUse(device.settings().float_dtype));
         }
-        Installed::register(cube, client, self, field, tree);
+        Installed::register(cube, client, self, field, tree, attention);
         Ok(device)
     }
 
@@ -141,6 +150,15 @@ impl Options {
         let tree =
             self.max_tensor_parallel.map_or(Ok(KTree::fine()), KTree::coarse).map_err(invalid)?;
         Ok(tree.with_nodes(if self.bf16_tree_nodes { Nodes::Bf16 } else { Nodes::F32 }))
+    }
+
+    fn attention(&self, client: &Client) -> Result<Engine, Error> {
+        let Some(name) = &self.attention_kernel else { return Ok(Engine::best(client)) };
+        let engine = Engine::ALL.into_iter().find(|engine| engine.name() == name);
+        let engine = engine.ok_or_else(|| {
+            invalid(format!("no attention kernel is named {name:?}: choose wgmma, mma or portable"))
+        })?;
+        engine.applies(client).map(|()| engine).map_err(|why| cannot_force(name, &why))
     }
 
     fn field(&self, client: &Client, half: Dtype) -> Result<Field, Error> {
@@ -161,13 +179,12 @@ impl Options {
         let probe = Gemm::new(square.clone(), square).map_err(invalid)?;
         let refusals: Option<Vec<_>> =
             field.kernels().map(|kernel| kernel.applies(client, &probe).err()).collect();
-        refusals.map_or(Ok(field), |why| {
-            Err(invalid(format!(
-                "{name} cannot run on this device ({}): force another kernel, or none",
-                why[0]
-            )))
-        })
+        refusals.map_or(Ok(field), |why| Err(cannot_force(name, &why[0])))
     }
+}
+
+fn cannot_force(name: &str, why: &bf16_kernels::Error) -> Error {
+    invalid(format!("{name} cannot run on this device ({why}): force another kernel, or none"))
 }
 
 pub(crate) fn half_dtype(dtype: FloatDType) -> Result<Dtype, Error> {

@@ -28,6 +28,8 @@ pub struct Report {
     pub ops: BTreeMap<&'static str, OpCounts>,
     /// Matrix products, by the kernel that computed them.
     pub gemm_kernels: BTreeMap<String, u64>,
+    /// Forward passes of attention, by the kernel that computed them.
+    pub attention_kernels: BTreeMap<String, u64>,
     /// Operands that were copied because the copy engine could not read them in place.
     pub repacks: u64,
     /// Conversions of a tensor of more than one element to another float type.
@@ -82,11 +84,13 @@ impl fmt::Display for Report {
                 writeln!(f, "    {count} fell back: {reason}")?;
             }
         }
-        if !self.gemm_kernels.is_empty() {
-            writeln!(f, "GEMM kernels:")?;
-        }
-        for (kernel, count) in &self.gemm_kernels {
-            writeln!(f, "  {kernel:<26} {count}")?;
+        for (title, kernels) in
+            [("GEMM", &self.gemm_kernels), ("attention", &self.attention_kernels)]
+        {
+            if !kernels.is_empty() {
+                writeln!(f, "{title} kernels:")?;
+            }
+            kernels.iter().try_for_each(|(kernel, count)| writeln!(f, "  {kernel:<26} {count}"))?;
         }
         if self.skipped_steps > 0 {
             writeln!(f, "{} steps skipped for gradients that were not finite", self.skipped_steps)?;

@@ -49,3 +49,39 @@ pub(crate) fn copy_into(client: &Client, source: &View, target: &View) {
         );
     }
 }
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn fill_elements<O: Numeric, N: Size>(
+    target: &mut Elements<O, N>,
+    value: f32,
+    vectors: usize,
+    #[define(O)] _storage: ElemType,
+) {
+    await_previous_kernel();
+    if ABSOLUTE_POS < vectors {
+        target.write(ABSOLUTE_POS, Vector::new(value));
+    }
+}
+
+pub(crate) fn fill(client: &Client, target: &View, value: f32) {
+    if target.len() == 0 {
+        return;
+    }
+    let width = grid::vector_width(client, &[target], target.rank() - 1);
+    let (vectors, address) = (target.len() / width, grid::address_type([target]));
+    let (cubes, units) = grid::units(client, vectors);
+    // SAFETY: the kernel guards its index.
+    unsafe {
+        fill_elements::launch_unchecked(
+            client,
+            cubes,
+            units,
+            address,
+            width,
+            elements(target, width),
+            value,
+            vectors,
+            target.dtype.storage(client),
+        );
+    }
+}

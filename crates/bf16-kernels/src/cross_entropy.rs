@@ -6,7 +6,7 @@ use crate::element::{narrow_one, widen_one};
 use crate::elements::{Elements, elements};
 use crate::error::require;
 use crate::index::{Fault, FaultSlot, IndexView, Indices, indices_argument};
-use crate::math::{exp, minus_infinity, nan};
+use crate::math::{exp, minus_infinity, nan, zeros};
 use crate::ptx::await_previous_kernel;
 use crate::rows::{Appetite, Extent, Layout, Rows, Team, rows_argument};
 use crate::softmax::Normalizer;
@@ -97,7 +97,7 @@ fn row_losses<S: Numeric, I: Int, W: Numeric, N: Size>(
     let mut values = Array::<f32>::new(share);
     let mut own = Normalizer::new();
     // The weights of all classes, and the logits under those weights.
-    let mut spread = Vector::<f32, Const<2>>::new(0.0f32);
+    let mut spread = zeros(2usize);
     for round in 0..team.rounds() {
         logits.read_into(&mut values, &team, round, minus_infinity());
         own.absorb(&values, share);
@@ -106,16 +106,15 @@ fn row_losses<S: Numeric, I: Int, W: Numeric, N: Size>(
             for i in 0..share {
                 if team.has(round, i) {
                     let weight = targets.weight(team.column(round, i));
-                    spread.insert(0usize, spread.extract(0usize) + weight);
-                    spread.insert(1usize, fma(weight, values[i], spread.extract(1usize)));
+                    spread[0] += weight;
+                    spread[1] = fma(weight, values[i], spread[1]);
                 }
             }
         }
     }
     let row = own.of_row(&mut team);
     if targets.smoothed {
-        spread = team.sums::<Const<2>>(spread)
-            * Vector::new(targets.smoothing / f32::cast_from(extent.width));
+        team.sums(&mut spread, 2usize);
     }
     if !team.leads() {
         terminate!();
@@ -131,8 +130,9 @@ fn row_losses<S: Numeric, I: Int, W: Numeric, N: Size>(
             mass = weight * (1.0f32 - targets.smoothing);
             loss = mass * (log_sum - (logits.element(&team, usize::cast_from(target)) - row.max));
             if targets.smoothed {
-                loss += fma(spread.extract(0usize), row.max + log_sum, -spread.extract(1usize));
-                mass += spread.extract(0usize);
+                let share = targets.smoothing / f32::cast_from(extent.width);
+                loss += share * fma(spread[0], row.max + log_sum, -spread[1]);
+                mass += share * spread[0];
             }
         } else {
             loss = nan();

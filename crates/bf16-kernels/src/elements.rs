@@ -15,7 +15,12 @@ pub(crate) struct Elements<S: Numeric, N: Size> {
 #[cube]
 impl<S: Numeric, N: Size> Elements<S, N> {
     pub(crate) fn read(&self, index: usize) -> Vector<f32, N> {
-        widen(self.vectors[self.walk.offset(index)])
+        self.read_past(0usize, index)
+    }
+
+    /// Of the view that starts `skipped` vectors later, which Vulkan might not be able to bind.
+    pub(crate) fn read_past(&self, skipped: usize, index: usize) -> Vector<f32, N> {
+        widen(self.vectors[skipped + self.walk.offset(index)])
     }
 
     pub(crate) fn write(&mut self, index: usize, value: Vector<f32, N>) {

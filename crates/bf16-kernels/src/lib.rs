@@ -4,6 +4,7 @@
 //! with any strides, and outputs are new row-major views.
 
 mod activation;
+pub mod attention;
 mod copy;
 mod cross_entropy;
 mod element;
@@ -17,10 +18,14 @@ mod norm;
 pub mod optimizer;
 mod ptx;
 mod random;
+mod ring;
+mod rotary;
 mod rows;
 mod scan;
 mod softmax;
 mod sum;
+mod swizzle;
+mod tensor_map;
 mod view;
 mod walk;
 
@@ -31,6 +36,7 @@ pub use element::Dtype;
 pub use error::Error;
 pub use norm::Norm;
 pub use random::normal;
+pub use rotary::{check_rotary, rotary};
 pub use scan::cumsum;
 pub use softmax::Softmax;
 pub use sum::Sum;

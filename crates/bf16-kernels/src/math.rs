@@ -63,3 +63,13 @@ pub(crate) fn nan() -> f32 {
 pub(crate) fn minus_infinity() -> f32 {
     f32::reinterpret(0xff80_0000u32.runtime())
 }
+
+#[cube]
+pub(crate) fn zeros(#[comptime] len: usize) -> Array<f32> {
+    let mut values = Array::<f32>::new(len);
+    #[unroll]
+    for i in 0..len {
+        values[i] = 0.0f32;
+    }
+    values
+}

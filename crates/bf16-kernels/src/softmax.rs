@@ -31,12 +31,13 @@ impl Normalizer {
     }
 
     pub(crate) fn absorb(&mut self, values: &Array<f32>, #[comptime] len: usize) {
-        let before = self.max;
+        let mut largest = self.max;
         #[unroll]
         for i in 0..len {
-            self.max = max(self.max, values[i]);
+            largest = max(largest, values[i]);
         }
-        self.sum *= exp(before - self.max);
+        self.sum *= exp(self.max - largest);
+        self.max = largest;
         #[unroll]
         for i in 0..len {
             self.sum += exp(values[i] - self.max);

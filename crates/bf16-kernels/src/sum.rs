@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 
+use crate::copy::fill;
 use crate::element::{narrow, narrow_one, widen};
 use crate::error::require;
 use crate::ptx::await_previous_kernel;
@@ -151,8 +152,9 @@ impl Sum {
             (0..x.rank()).map(|dim| if summed(&dim) { 1 } else { x.shape[dim] }).collect();
         let (dtype, divisor) = (self.dtype.unwrap_or(x.dtype), self.divisor);
         if x.len() == 0 {
-            let value = View::from_values(client, &[0.0 / divisor], &[1], dtype);
-            return Ok(crate::copy(client, &value.broadcast(&shape), dtype));
+            let out = View::empty(client, &shape, dtype);
+            fill(client, &out, 0.0 / divisor);
+            return Ok(out);
         }
 
         let (mut x, mut squares) = (x.clone(), self.squares);

@@ -6,6 +6,8 @@ use crate::Dtype;
 
 /// The widest memory access, and the alignment that Hopper's copy engine needs.
 pub(crate) const VECTOR_BYTES: usize = 16;
+/// Half elements in such a vector.
+pub(crate) const ALIGNMENT: usize = VECTOR_BYTES / 2;
 
 /// A tensor in device memory, with any strides.
 #[derive(Clone, Debug)]

@@ -89,6 +89,46 @@ pub fn relative_l2(actual: &Array, expected: &Array) -> f64 {
     if error == 0.0 { 0.0 } else { (error / norm).sqrt() }
 }
 
+/// Says how `actual` has over twice the error of `peer`, a usual half-precision result, as a whole
+/// or in its worst element. Where the peer happens to be exact, one rounding is allowed.
+pub fn within_twice(
+    actual: &Array,
+    peer: &Array,
+    expected: &Array,
+    format: Format,
+) -> Result<(), String> {
+    if actual.shape != expected.shape || actual.values.iter().any(|value| !value.is_finite()) {
+        return Err(format!("shape {:?}, or a value that is not finite", actual.shape));
+    }
+    let errors = |x: &Array| {
+        let misses = (x - expected).values;
+        [
+            (misses.iter().map(|miss| miss * miss).sum::<f64>() / misses.len().max(1) as f64)
+                .sqrt(),
+            largest(&misses),
+        ]
+    };
+    let (ours, theirs, ulp) = (errors(actual), errors(peer), format.ulp(largest(&expected.values)));
+    let few = if expected.values.len() < 256 { ulp / 2.0 } else { 0.0 };
+    let close = ours[0] <= 2.0 * theirs[0] + few + 1e-5 && ours[1] <= 2.0 * theirs[1] + ulp + 1e-5;
+    close
+        .then_some(())
+        .ok_or_else(|| format!("RMS and worst errors are {ours:?}, and the peer's {theirs:?}"))
+}
+
+#[cfg(test)]
+pub(crate) fn assert_gradient(x: &Array, loss: impl Fn(&Array) -> f64, gradient: &Array) {
+    let slopes = Array::from_fn(&x.shape, |at| {
+        let nudged = |step| {
+            let mut nudged = x.clone();
+            nudged.values[x.index(at)] += step;
+            loss(&nudged)
+        };
+        (nudged(1e-6) - nudged(-1e-6)) / 2e-6
+    });
+    assert!(relative_l2(gradient, &slopes) < 1e-7);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,11 +2,12 @@
 
 pub mod activation;
 mod array;
+pub mod attention;
 mod compare;
 mod format;
 pub mod gemm;
 pub mod rows;
 
 pub use array::Array;
-pub use compare::{Tolerance, relative_l2};
+pub use compare::{Tolerance, relative_l2, within_twice};
 pub use format::Format;

@@ -90,19 +90,8 @@ pub fn cross_entropy(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Format, relative_l2};
-
-    fn assert_gradient(x: &Array, loss: impl Fn(&Array) -> f64, gradient: &Array) {
-        let slopes = Array::from_fn(&x.shape, |at| {
-            let nudged = |step| {
-                let mut nudged = x.clone();
-                nudged.values[x.index(at)] += step;
-                loss(&nudged)
-            };
-            (nudged(1e-6) - nudged(-1e-6)) / 2e-6
-        });
-        assert!(relative_l2(gradient, &slopes) < 1e-7);
-    }
+    use crate::Format;
+    use crate::compare::assert_gradient;
 
     #[test]
     fn gradients_are_the_slopes_of_their_functions() {

@@ -5,7 +5,7 @@ use cubecl::prelude::Client;
 
 /// The median seconds of each entrant. Graphs keep the host out of the figures, and the entrants
 /// take turns because a card slows as it warms.
-pub fn median_seconds(client: &Client, entrants: &[Box<dyn Fn() + '_>]) -> Vec<f64> {
+pub fn median_seconds(client: &Client, entrants: &[Entrant]) -> Vec<f64> {
     const LAUNCHES: usize = 10;
     const ROUNDS: usize = 7;
 
@@ -34,3 +34,5 @@ pub fn median_seconds(client: &Client, entrants: &[Box<dyn Fn() + '_>]) -> Vec<f
     times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
     times.iter().map(|times| times[ROUNDS / 2]).collect()
 }
+
+pub type Entrant<'a> = Box<dyn Fn() + 'a>;

@@ -39,7 +39,7 @@ pub fn race(client: &Client, arguments: &[String]) {
 }
 
 fn operands(client: &Client, shape: &str, layout: &str, dtype: Dtype) -> Gemm {
-    let sizes: Vec<usize> = shape.split('x').map(|size| size.parse().expect("MxKxN")).collect();
+    let sizes = crate::sizes(shape);
     let operand = |rows, cols, transposed, seed| match transposed {
         true => normal(client, &[cols, rows], dtype, seed).transposed(),
         false => normal(client, &[rows, cols], dtype, seed),

@@ -1,9 +1,15 @@
 //! Times kernels on a CUDA card without linking Burn, for work on the kernels themselves.
 //!
-//! `race gemm [--all] [--only NAME] [--tree LEAVES] [--f16] MxKxN[:nn|nt|tn]...`
+//! ```text
+//! race gemm [--all] [--only NAME] [--tree LEAVES] [--f16] MxKxN[:nn,nt,tn]...
+//! race rows ROWSxWIDTH...
+//! race attention [wgmma|mma|portable] BATCHxHEADSxLENGTHxDIMENSION...
+//! ```
 
+mod attention;
 mod clock;
 mod gemm;
+mod rows;
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -11,6 +17,12 @@ fn main() {
     println!("{}", client.properties().identity.name);
     match arguments.split_first() {
         Some((family, rest)) if family == "gemm" => gemm::race(&client, rest),
-        _ => panic!("the first argument must be gemm"),
+        Some((family, rest)) if family == "rows" => rows::race(&client, rest),
+        Some((family, rest)) if family == "attention" => attention::race(&client, rest),
+        _ => panic!("the first argument must be gemm, rows or attention"),
     }
+}
+
+fn sizes(shape: &str) -> Vec<usize> {
+    shape.split('x').map(|size| size.parse().expect("sizes joined by x")).collect()
 }

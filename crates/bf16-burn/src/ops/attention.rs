@@ -1,21 +1,228 @@
-use burn::backend::ops::AttentionModuleOptions;
+//! `module::attention`, and the attention of Burn's transformer layers.
+
+use bf16_kernels::attention::{Attention, Dropout, Engine, Forward, Sizes};
+use bf16_kernels::{Error, View};
 use burn::backend::ops::attention::attention_fallback;
-use burn::backend::{Dispatch, DispatchTensor};
+use burn::backend::ops::{AttentionModuleOptions, FloatTensorOps};
+use burn::backend::{Cube, Dispatch, DispatchTensor, TensorMetadata};
+use burn::tensor::{DType, Distribution, FloatDType};
 use burn_dispatch::overrides::{OpOverrides, Stock};
 
-use super::accept;
+use super::{accept, require_one_device};
+use crate::autodiff::{BackwardPass, Function, apply, raw};
+use crate::counters::{count_attention, count_fallback};
+use crate::error::or_panic;
+use crate::installed::Installed;
+use crate::launch::{Inputs, Raw, convert, launch_many, spec};
+
+const OP: &str = "attention";
 
 pub(crate) fn attention(
-    qkv: [DispatchTensor; 3],
+    inputs: [DispatchTensor; 3],
     mask: Option<DispatchTensor>,
     bias: Option<DispatchTensor>,
     options: AttentionModuleOptions,
 ) -> DispatchTensor {
-    let ours = accept("attention", &qkv.each_ref()).is_some();
-    let [query, key, value] = qkv;
-    if ours {
-        // Expanded above the hook, so that its products are ours.
-        return attention_fallback::<Dispatch>(query, key, value, mask, bias, options);
+    if let Some(output) =
+        fused(inputs.each_ref(), mask.as_ref().as_slice(), bias.as_ref(), Scoring::of(options))
+    {
+        return output;
+    }
+    let [query, key, value] = inputs;
+    if Installed::on(&query.device())
+        .is_some_and(|installed| installed.operand_dtype(query.dtype()).is_some())
+    {
+        // Expanded above the hook, so that its products are ours. Autodiff would expand it below.
+        let heads = query.shape()[1];
+        return attention_fallback::<Dispatch>(
+            query,
+            ungrouped(key, heads),
+            ungrouped(value, heads),
+            mask,
+            bias,
+            options,
+        );
     }
     Stock.attention(query, key, value, mask, bias, options)
+}
+
+/// Keys or values with a head for each of `heads` query heads.
+fn ungrouped(tensor: DispatchTensor, heads: usize) -> DispatchTensor {
+    let [batch, own, length, dimension] = tensor.shape().dims();
+    if own == 1 || own == heads {
+        return tensor;
+    }
+    let repeated = Dispatch::float_repeat_dim(
+        Dispatch::float_reshape(tensor, [batch, own, 1, length, dimension].into()),
+        2,
+        heads / own,
+    );
+    Dispatch::float_reshape(repeated, [batch, heads, length, dimension].into())
+}
+
+/// Everything about a call but its tensors.
+#[derive(Clone, Copy)]
+pub(crate) struct Scoring {
+    pub(crate) options: AttentionModuleOptions,
+    pub(crate) masked_score: f32,
+    pub(crate) quiet: bool,
+    pub(crate) dropout: f64,
+}
+
+impl Scoring {
+    pub(crate) fn of(options: AttentionModuleOptions) -> Self {
+        Self { options, masked_score: f32::NEG_INFINITY, quiet: false, dropout: 0.0 }
+    }
+}
+
+pub(crate) fn fused(
+    inputs: [&DispatchTensor; 3],
+    masks: &[&DispatchTensor],
+    bias: Option<&DispatchTensor>,
+    scoring: Scoring,
+) -> Option<DispatchTensor> {
+    let floats: Vec<_> = inputs.into_iter().chain(bias).collect();
+    let installed = accept(OP, &floats)?;
+    require_one_device(OP, &[&floats[..1], masks].concat());
+    assert!(scoring.options.softcap.is_none_or(|cap| cap > 0.0), "{OP}: softcap must be positive");
+    let dtype = inputs[0].dtype();
+    let Some(operand_dtype) = installed.operand_dtype(dtype) else {
+        count_fallback(&installed, OP, "its operands are f32, and autocast is off");
+        return None;
+    };
+
+    let inputs = broadcast(inputs);
+    let shapes: Vec<_> =
+        inputs.iter().chain(masks.iter().copied()).chain(bias).map(TensorMetadata::shape).collect();
+    let shapes: Vec<&[usize]> = shapes.iter().map(|shape| &shape[..]).collect();
+    let sizes = match Sizes::of([shapes[0], shapes[1], shapes[2]], &shapes[3..]) {
+        Err(Error::DoesNotApply(reason)) => {
+            count_fallback(&installed, OP, reason);
+            return None;
+        }
+        sizes => or_panic(OP, sizes),
+    };
+
+    // From Burn's generator, so that `device.seed` decides it.
+    let seed = (scoring.dropout > 0.0).then(|| {
+        Cube::float_random([1].into(), Distribution::Default, &installed.device, FloatDType::F32)
+    });
+    let function = Attend {
+        settings: Settings {
+            scoring,
+            engine: installed.attention,
+            masks: masks.len(),
+            bias: bias.is_some(),
+        },
+        constants: masks.iter().map(|&mask| raw(mask.clone())).chain(seed).collect(),
+        sizes,
+        dtypes: (dtype, operand_dtype),
+    };
+    Some(apply(function, inputs.into_iter().chain(bias.cloned()).collect()))
+}
+
+/// As in a matmul, a batch of 1 serves any other; so does a single query head.
+fn broadcast(inputs: [&DispatchTensor; 3]) -> [DispatchTensor; 3] {
+    let largest = |dim: usize, of: &[&DispatchTensor]| {
+        of.iter().map(|input| input.shape()[dim]).max().unwrap_or(1)
+    };
+    let (batch, key_heads) = (largest(0, &inputs), largest(1, &inputs[1..]));
+    inputs.map(|input| {
+        let mut shape = input.shape();
+        for (dim, size) in [batch, key_heads].into_iter().enumerate() {
+            if shape[dim] == 1 {
+                shape[dim] = size;
+            }
+        }
+        if shape == input.shape() {
+            input.clone()
+        } else {
+            Dispatch::float_expand(input.clone(), shape)
+        }
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Settings {
+    scoring: Scoring,
+    engine: Engine,
+    masks: usize,
+    bias: bool,
+}
+
+impl Settings {
+    /// Takes the three inputs, the bias, the masks and the seed.
+    fn problem(&self, inputs: &mut Inputs) -> Attention {
+        let Scoring { options, masked_score, quiet, dropout } = self.scoring;
+        let mut problem = Attention::new([(); 3].map(|()| inputs.float()));
+        problem.bias = self.bias.then(|| inputs.float());
+        problem.masks = (0..self.masks).map(|_| inputs.indices()).collect();
+        problem.dropout =
+            (dropout > 0.0).then(|| Dropout { probability: dropout, seed: inputs.float() });
+        problem.scale = options.scale.map_or(problem.scale, |scale| scale as f32);
+        problem.softcap = options.softcap.map(|cap| cap as f32);
+        (problem.causal, problem.masked_score, problem.quiet) =
+            (options.is_causal, masked_score, quiet);
+        problem
+    }
+}
+
+struct Attend {
+    settings: Settings,
+    /// The masks, and the seed of the dropout.
+    constants: Vec<Raw>,
+    sizes: Sizes,
+    /// Of the tensors, and of the operands. They differ under autocast.
+    dtypes: (DType, DType),
+}
+
+impl Attend {
+    fn operands(&self, floats: Vec<Raw>) -> Vec<Raw> {
+        floats
+            .into_iter()
+            .map(|float| convert(float, self.dtypes.1))
+            .chain(self.constants.iter().cloned())
+            .collect()
+    }
+}
+
+impl Function for Attend {
+    fn forward(&self, inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw {
+        let ([output, statistics], settings) = (self.sizes.forward_shapes(), self.settings);
+        let outputs = vec![(output.into(), self.dtypes.1), (statistics.into(), DType::F32)];
+        *kept = launch_many(OP, self.operands(inputs), outputs, move |client, inputs| {
+            let problem = settings.problem(inputs);
+            count_attention(settings.engine, problem.repacks(settings.engine));
+            let Forward { output, statistics } = problem.forward(client, settings.engine)?;
+            Ok(vec![output, statistics])
+        });
+        convert(kept[0].clone(), self.dtypes.0)
+    }
+
+    fn reads(&self, _: usize, _: &[bool]) -> bool {
+        true
+    }
+
+    fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
+        let (settings, of_bias) = (self.settings, pass.wanted.get(3) == Some(&true));
+        let mut inputs = self.operands(pass.inputs.all());
+        let outputs = inputs[..3 + usize::from(of_bias)].iter().map(spec).collect();
+        inputs.extend(pass.kept.into_iter().chain([convert(pass.gradient, self.dtypes.1)]));
+        let gradients =
+            launch_many("attention_backward", inputs, outputs, move |client, inputs| {
+                let problem = settings.problem(inputs);
+                let forward = Forward { output: inputs.float(), statistics: inputs.float() };
+                let gradients: [View; 3] = problem.empty_gradients(client);
+                let bias = problem.backward(
+                    client,
+                    settings.engine,
+                    &forward,
+                    &inputs.float(),
+                    &gradients,
+                    of_bias,
+                )?;
+                Ok(gradients.into_iter().chain(bias).collect())
+            });
+        gradients.into_iter().map(|gradient| Some(convert(gradient, self.dtypes.0))).collect()
+    }
 }

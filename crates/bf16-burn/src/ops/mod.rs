@@ -6,6 +6,7 @@ pub(crate) mod cross_entropy;
 pub(crate) mod lookup;
 pub(crate) mod matmul;
 pub(crate) mod norm;
+pub(crate) mod rotary;
 pub(crate) mod softmax;
 pub(crate) mod sum;
 

@@ -29,28 +29,28 @@ struct Tiling {
     down: u32,
 }
 
+/// The largest fragment of the device's matrix units that our portable kernels can use.
+pub(crate) fn fragment_size(client: &Client, dtype: Dtype) -> Option<Tile> {
+    let (device, dtype) = (client.properties(), dtype.native());
+    let usable = |mma: &&MmaConfig| {
+        (mma.a_type, mma.b_type, mma.cd_type) == (dtype, dtype, Dtype::F32.native())
+            && UNIT.is_multiple_of(mma.k)
+            && (mma.m * mma.n).is_multiple_of(device.hardware.plane_size_max)
+            && mma.m.max(mma.n) <= 16
+    };
+    let largest =
+        device.features.matmul.cmma.iter().filter(usable).max_by_key(|mma| mma.m * mma.n * mma.k);
+    largest.map(|mma| Tile { rows: mma.m, cols: mma.n, depth: mma.k })
+}
+
 impl Tiling {
     fn new(client: &Client, gemm: &Gemm) -> Result<Self, Error> {
-        let (device, dtype) = (client.properties(), gemm.dtype().native());
-        let plane_size = device.hardware.plane_size_max;
-        let usable = |mma: &&MmaConfig| {
-            (mma.a_type, mma.b_type, mma.cd_type) == (dtype, dtype, Dtype::F32.native())
-                && UNIT.is_multiple_of(mma.k)
-                && (mma.m * mma.n).is_multiple_of(plane_size)
-                && mma.m.max(mma.n) <= 16
-        };
-        let largest = device
-            .features
-            .matmul
-            .cmma
-            .iter()
-            .filter(usable)
-            .max_by_key(|mma| mma.m * mma.n * mma.k);
-        let mma = largest.ok_or(Error::DoesNotApply("no tile size for this dtype"))?;
-        let fragment = Tile { rows: mma.m, cols: mma.n, depth: mma.k };
+        let plane_size = client.properties().hardware.plane_size_max;
+        let fragment = fragment_size(client, gemm.dtype())
+            .ok_or(Error::DoesNotApply("no tile size for this dtype"))?;
         // A tree keeps two more copies of the sums, so its planes hold fewer.
-        let down = if gemm.tree.is_some() || mma.m < 16 { 2 } else { 4 };
-        Ok(Self { fragment, plane_size, planes: (2, if mma.n < 16 { 2 } else { 4 }), down })
+        let down = if gemm.tree.is_some() || fragment.rows < 16 { 2 } else { 4 };
+        Ok(Self { fragment, plane_size, planes: (2, if fragment.cols < 16 { 2 } else { 4 }), down })
     }
 
     fn tile(self) -> Tile {

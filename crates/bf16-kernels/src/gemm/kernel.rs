@@ -2,11 +2,11 @@
 
 use cubecl::prelude::*;
 
-use super::problem::ALIGNMENT;
 use super::schedule::{Capacity, Plan};
 use super::{Gemm, cmma, hopper, mma, plain, reduce};
 use crate::copy::copy_into;
 use crate::error::applies_if;
+use crate::view::ALIGNMENT;
 use crate::{Dtype, Error, View};
 
 /// One way to compute a [`Gemm`].

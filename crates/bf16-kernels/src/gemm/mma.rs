@@ -12,9 +12,10 @@ use super::schedule::{Capacity, Schedule, Tile, Work};
 use super::tree::UNIT;
 use super::{Gemm, Major};
 use crate::error::applies_if;
-use crate::ptx::matrix::{Fragments, load_matrices, multiply_add};
+use crate::ptx::matrix::{Fragments, multiply_add};
 use crate::ptx::transfer::{commit_copies, copy_async, global_address, wait_for_copies};
 use crate::ptx::{reserve_shared, uniform_plane};
+use crate::swizzle::{self, Swizzle, load_fragment, swizzled};
 use crate::walk::{Walk, walk};
 use crate::{Dtype, Error, grid};
 
@@ -74,7 +75,7 @@ impl Tiling {
 
     pub(super) fn capacity(self, client: &Client, gemm: &Gemm) -> Result<Capacity, Error> {
         let device = client.properties();
-        applies_if(device.features.copy_async && client.name() == "cuda", "no async copies")?;
+        swizzle::applies(client)?;
         applies_if(
             gemm.tree.is_none() || self.blocks().per_unit() <= 64,
             "the tile leaves no registers for a tree",
@@ -122,17 +123,13 @@ impl Staging {
         if self.major == Major::K { self.extent } else { DEPTH }
     }
 
+    fn swizzle(self) -> Swizzle {
+        Swizzle { chunks: self.chunks(), transposed: self.major == Major::Mn }
+    }
+
     fn chunks(self) -> u32 {
         self.extent * DEPTH / 8 / self.lines()
     }
-}
-
-/// The byte offset of a chunk, permuted so that the same chunk of eight lines hits every bank.
-#[cube]
-fn swizzled(line: u32, chunk: u32, #[comptime] staging: Staging) -> u32 {
-    let chunks = comptime![staging.chunks()];
-    let turn = if comptime![chunks >= 8] { line % 8 } else { line / 2 % 4 };
-    (line * chunks + (chunk ^ turn)) * 16
 }
 
 #[cube]
@@ -160,7 +157,7 @@ impl Lines {
         let element = first + chunk * 8;
         let bytes = min(line_len - min(element, line_len), 8) * 2;
         let start = self.matrices.offset(matrix as usize) + element as usize;
-        let source = global_address(&self.values) + u64::cast_from(start) * 2;
+        let source = global_address::<u16>(&self.values) + u64::cast_from(start) * 2;
 
         let spacing = comptime![units / staging.chunks()];
         #[unroll]
@@ -168,31 +165,13 @@ impl Lines {
             let line = line + round * spacing;
             let offset = u64::cast_from(first_line + line) * u64::cast_from(self.line_stride * 2);
             let bytes = select(first_line + line < lines, bytes, 0u32);
-            copy_async(target + swizzled(line, chunk, staging), source + offset, bytes);
+            copy_async(
+                target + swizzled(line, chunk, comptime![staging.swizzle()]),
+                source + offset,
+                bytes,
+            );
         }
     }
-}
-
-/// Loads a 16 x 16 fragment as four matrices, of which bit `mn_bit` of the index steps along M or N.
-#[cube]
-fn load_fragment(
-    stage: u32,
-    at: (u32, u32),
-    words: &mut Array<u32>,
-    #[comptime] first: usize,
-    #[comptime] mn_bit: u32,
-    #[comptime] staging: Staging,
-) {
-    let lane = UNIT_POS_X % 32;
-    let mn = at.0 + ((lane >> comptime![3 + mn_bit]) & 1) * 8;
-    let k = at.1 + ((lane >> comptime![4 - mn_bit]) & 1) * 8;
-    let transposed = comptime![staging.major == Major::Mn];
-    let offset = if transposed {
-        swizzled(k + lane % 8, mn / 8, staging)
-    } else {
-        swizzled(mn + lane % 8, k / 8, staging)
-    };
-    load_matrices(stage + offset, words, first, transposed);
 }
 
 /// The ring of stages, and this plane's place in the tile.
@@ -287,14 +266,14 @@ impl Pipeline {
         for i in 0..blocks.count {
             let first = comptime![((slice * blocks.count + i) * 4) as usize];
             let at = (self.row + i * 16, (slice * 16).runtime());
-            load_fragment(stage, at, &mut self.lhs, first, 0u32, comptime![lhs.staging]);
+            load_fragment(stage, at, &mut self.lhs, first, 0u32, comptime![lhs.staging.swizzle()]);
         }
         let stage = stage + comptime![self.tiling.lhs_bytes()];
         #[unroll]
         for j in 0..comptime![blocks.cols / 16] {
             let first = comptime![((slice * blocks.cols / 16 + j) * 4) as usize];
             let at = (self.col + j * 16, (slice * 16).runtime());
-            load_fragment(stage, at, &mut self.rhs, first, 1u32, comptime![rhs.staging]);
+            load_fragment(stage, at, &mut self.rhs, first, 1u32, comptime![rhs.staging.swizzle()]);
         }
     }
 

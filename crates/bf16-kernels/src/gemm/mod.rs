@@ -16,7 +16,9 @@ mod schedule;
 mod tree;
 mod trial;
 
+pub(crate) use cmma::fragment_size;
 pub use kernel::Kernel;
 pub use problem::{Gemm, Major};
 pub use reduce::sum_tree;
+pub(crate) use schedule::Tile;
 pub use tree::{KTree, Nodes};

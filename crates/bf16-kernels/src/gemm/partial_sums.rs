@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 
 use super::Nodes;
 use crate::element::round_to_bf16;
+use crate::math::zeros;
 use crate::{Dtype, View};
 
 /// The levels nearest the leaves change most often, and stay in registers.
@@ -25,12 +26,7 @@ pub(super) struct InRegisters {
 #[cube]
 impl InRegisters {
     pub(super) fn zeroed(#[comptime] len: usize) -> InRegisters {
-        let mut values = Array::<f32>::new(len);
-        #[unroll]
-        for i in 0..len {
-            values[i] = 0.0f32;
-        }
-        InRegisters { values }
+        InRegisters { values: zeros(len) }
     }
 }
 
@@ -91,7 +87,7 @@ impl PartialSums {
             latest: InRegisters::zeroed(footprint.per_unit),
             left_pair: InRegisters::zeroed(footprint.per_unit),
             shared: Shared::<[Quad]>::new_slice(quads),
-            unit: unit as usize,
+            unit: (unit % comptime![footprint.units as u32]) as usize,
             footprint,
             nodes,
         }
@@ -176,7 +172,10 @@ impl PartialSums {
 
     fn scratch_start(&self, level: u32) -> usize {
         let level = (level - comptime![u32::from(self.footprint.shared_level)]) as usize;
-        (level * CUBE_COUNT + CUBE_POS) * comptime![self.footprint.level_bytes() / 16] + self.unit
+        let start = (level * CUBE_COUNT + CUBE_POS) * comptime![self.footprint.level_bytes() / 16];
+        // Shown that it cannot wrap, the compiler folds each quad's offset into its instruction.
+        // Otherwise it keeps them all in registers.
+        (start + self.unit) & 0x3fff_ffff
     }
 
     fn add_left(&mut self, left: Quad, #[comptime] quad: usize) {

@@ -7,13 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::KTree;
 use crate::copy::copy_into;
 use crate::error::require;
-use crate::view::VECTOR_BYTES;
+use crate::view::ALIGNMENT;
 use crate::{Dtype, Error, View};
 
 /// Kernels hold sizes and tile counts in 32 bits.
 const MAX_EXTENT: usize = 1 << 30;
-/// Half elements in an aligned vector.
-pub(super) const ALIGNMENT: usize = VECTOR_BYTES / 2;
 
 /// The dimension along which an operand's elements are closest in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -13,11 +13,11 @@ const MAX_SPLITS: usize = 64;
 
 /// The part of the product that one cube, or one cluster, computes at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Tile {
-    pub(super) rows: u32,
-    pub(super) cols: u32,
+pub(crate) struct Tile {
+    pub(crate) rows: u32,
+    pub(crate) cols: u32,
     /// The extent of K in one step.
-    pub(super) depth: u32,
+    pub(crate) depth: u32,
 }
 
 /// A kernel's tile, and how many it works on at once across the device.

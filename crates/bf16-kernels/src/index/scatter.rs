@@ -5,6 +5,7 @@ use cubecl::prelude::*;
 use super::Keys;
 use super::gather::Sizes;
 use super::sort::{Sorted, lower_bound, sort, sorted_argument};
+use crate::copy::{copy_into, fill};
 use crate::elements::{Elements, elements};
 use crate::error::require;
 use crate::math::nan;
@@ -109,12 +110,11 @@ impl Keys {
             values.dtype,
             self.table
         );
-        if values.len() == 0 || self.table.contains(&0) {
-            let zeros =
-                || View::from_values(client, &[0.0], &[1], values.dtype).broadcast(&self.table);
-            return Ok(crate::copy(client, &base.cloned().unwrap_or_else(zeros), values.dtype));
-        }
         let table = View::empty(client, &self.table, values.dtype);
+        if values.len() == 0 || table.len() == 0 {
+            base.map_or_else(|| fill(client, &table, 0.0), |base| copy_into(client, base, &table));
+            return Ok(table);
+        }
         let views: Vec<_> = [values, &table].into_iter().chain(base).collect();
         let (width, address) = (self.vector_width(client, &views), grid::address_type(views));
         let [outer, _, inner] = self.extents();

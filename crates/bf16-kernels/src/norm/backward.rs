@@ -5,6 +5,7 @@ use cubecl::prelude::*;
 
 use super::{Norm, center, mean_of, require_parameter};
 use crate::error::require_alike;
+use crate::math::zeros;
 use crate::rows::{
     Appetite, CHUNK, Extent, Layout, Rows, Team, knob, optional_rows, rows_argument,
 };
@@ -31,16 +32,6 @@ struct ColumnSums {
 
 #[cube]
 impl ColumnSums {
-    fn zeroed(#[comptime] share: usize) -> ColumnSums {
-        let mut sums = ColumnSums { gamma: Array::new(share), beta: Array::new(share) };
-        #[unroll]
-        for i in 0..share {
-            sums.gamma[i] = 0.0f32;
-            sums.beta[i] = 0.0f32;
-        }
-        sums
-    }
-
     /// Each cluster has two rows of `partials`.
     fn store<N: Size>(&self, partials: &mut Rows<f32, N>, team: &Team, round: usize) {
         let cluster = CUBE_POS / comptime![team.layout.cubes];
@@ -94,7 +85,7 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
 ) {
     let (share, centered) = (comptime![layout.share()], comptime![inputs.centered]);
     let mut team = Team::new(extent, layout);
-    let mut sums = ColumnSums::zeroed(share);
+    let mut sums = ColumnSums { gamma: zeros(share), beta: zeros(share) };
     let mut x = Array::<f32>::new(share);
     let mut dy = Array::<f32>::new(share);
     let teams = CUBE_COUNT / layout.cubes * layout.teams;
@@ -108,7 +99,7 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
         }
         let mean = mean_of(&inputs.x, &mut x, &mut team, centered);
 
-        let mut moments = Vector::<f32, Const<3>>::new(0.0f32);
+        let mut moments = zeros(3usize);
         for round in 0..team.rounds() {
             inputs.x.read_again(&mut x, &team, round, 0.0f32);
             inputs.dy.read_again(&mut dy, &team, round, 0.0f32);
@@ -117,20 +108,20 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
             #[unroll]
             for i in 0..share {
                 let scaled = dy[i] * gamma[i];
-                moments.insert(0usize, fma(x[i], x[i], moments.extract(0usize)));
-                moments.insert(1usize, fma(x[i], scaled, moments.extract(1usize)));
-                moments.insert(2usize, fma(dy[i], gamma[i], moments.extract(2usize)));
+                moments[0] = fma(x[i], x[i], moments[0]);
+                moments[1] = fma(x[i], scaled, moments[1]);
+                moments[2] = fma(dy[i], gamma[i], moments[2]);
             }
         }
-        let moments = team.sums::<Const<3>>(moments) * Vector::new(per_column);
+        team.sums(&mut moments, comptime![2 + centered as usize]);
         // A team with no row has no variance, and must add 0 to the sums even if epsilon is 0.
         let scale = select(
             team.width > 0,
-            (moments.extract(0usize) + inputs.epsilon).inverse_sqrt(),
+            fma(moments[0], per_column, inputs.epsilon).inverse_sqrt(),
             0.0f32,
         );
-        let slope = -moments.extract(1usize) * scale;
-        let shift = if centered { -moments.extract(2usize) } else { 0.0f32.runtime() };
+        let slope = -moments[1] * per_column * scale;
+        let shift = if centered { -moments[2] * per_column } else { 0.0f32.runtime() };
 
         for round in 0..team.rounds() {
             inputs.x.read_again(&mut x, &team, round, 0.0f32);

@@ -5,14 +5,15 @@ use cubecl::prelude::*;
 use super::{f, r};
 use crate::Dtype;
 
-/// Rounds two values to `dtype` and packs them in a word.
+/// Rounds two values to `dtype` and packs them in a word. It is volatile, so that it stays
+/// ahead of the fence of a wgmma that reads the word.
 #[cube]
 pub(crate) fn pack(low: f32, high: f32, #[comptime] dtype: Dtype) -> u32 {
     let dtype = comptime![dtype.name()];
     let pair: u32;
     gpu_asm!(
         "cvt.rn.{dtype}x2.f32 {}, {}, {};",
-        out(_) pair, in(_) f(high), in(_) f(low), options(pure, nomem)
+        out(_) pair, in(_) f(high), in(_) f(low), options(nomem)
     );
     pair
 }

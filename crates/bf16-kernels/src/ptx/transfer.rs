@@ -52,6 +52,22 @@ pub(crate) fn load_box(target: u32, map: u64, at: Corner, full: Barrier, #[compt
     }
 }
 
+/// Loads `bytes`, a multiple of 16, from `source` to `target`.
+#[cube]
+pub(crate) fn load_bytes(target: u32, source: u64, full: Barrier, #[comptime] bytes: u32) {
+    gpu_asm!(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [{}], [{}], {bytes}, [{}];",
+        in(_) r(target), in(_) l(source), in(_) r(full.address)
+    );
+}
+
+#[cube]
+pub(crate) fn read_shared_quad(address: u32) -> Vector<f32, Const<4>> {
+    let quad: Vector<f32, Const<4>>;
+    gpu_asm!("ld.shared.v4.f32 {}, [{}];", out(_) quad, in(_) r(address));
+    quad
+}
+
 /// Stores one box through a map of rank 3, and commits it as a group of its own.
 #[cube]
 pub(crate) fn store_box(map: u64, matrix: u32, row: u32, col: u32, source: u32) {
@@ -69,7 +85,7 @@ pub(crate) fn wait_for_stores(#[comptime] pending: u32) {
 }
 
 #[cube]
-pub(crate) fn global_address(buffer: &[u16]) -> u64 {
+pub(crate) fn global_address<T: CubePrimitive>(buffer: &[T]) -> u64 {
     let address: u64;
     gpu_asm!("cvta.to.global.u64 {}, {};", out(_) address, mem_in(_) buffer.as_ptr(), options(explicit_mem));
     address

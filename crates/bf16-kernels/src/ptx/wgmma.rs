@@ -6,13 +6,21 @@
 
 use cubecl::prelude::*;
 
-use super::{l, r};
-use crate::Dtype;
+use super::{f, l, r};
+use crate::error::applies_if;
+use crate::{Dtype, Error};
 
+/// The most shared memory that Hopper gives a cube.
+pub(crate) const SHARED_BYTES: u32 = 227 * 1024;
 /// Bytes of a row of swizzled shared memory: 64 half elements.
 pub(crate) const ROW_BYTES: u32 = 128;
 /// Bytes of a block of 64 such rows.
 pub(crate) const BLOCK_BYTES: u32 = 64 * ROW_BYTES;
+
+pub(crate) fn applies(client: &Client) -> Result<(), Error> {
+    applies_if(!client.properties().features.tma.is_empty(), "no TMA")?;
+    applies_if(client.properties().identity.fingerprint == "ptx_sm90", "no wgmma")
+}
 
 /// What a wgmma multiplies: 64 x 16 by 16 x `cols`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,6 +56,34 @@ impl Accumulator {
         value
     }
 
+    /// Only valid once the multiplications have been waited for.
+    pub(crate) fn scale(&self, #[comptime] index: u32, factor: f32) {
+        let name = comptime![self.name];
+        gpu_asm!("mul.f32 {name}{index}, {name}{index}, {};", in(_) f(factor), options(nomem));
+    }
+
+    /// As [`Self::multiply`], with the left operand in four of `lhs` from `first` on.
+    pub(crate) fn multiply_registers(
+        &self,
+        lhs: &Array<u32>,
+        #[comptime] first: usize,
+        rhs: u64,
+        keep: u32,
+        #[comptime] instruction: Instruction,
+    ) {
+        let registers = comptime![register_list(self.name, 0, instruction.cols / 2)];
+        let cols = comptime![instruction.cols];
+        let dtype = comptime![instruction.dtype.name()];
+        gpu_asm!(
+            "{{ .reg .pred keep; setp.ne.u32 keep, {keep}, 0;",
+            "wgmma.mma_async.sync.aligned.m64n{cols}k16.f32.{dtype}.{dtype}",
+            "{{{registers}}}, {{{a0}, {a1}, {a2}, {a3}}}, {rhs}, keep, 1, 1, {tb}; }}",
+            a0 = in(_) r(lhs[first]), a1 = in(_) r(lhs[first + 1]),
+            a2 = in(_) r(lhs[first + 2]), a3 = in(_) r(lhs[first + 3]),
+            rhs = in(_) l(rhs), keep = in(_) r(keep), tb = const instruction.rhs_transposed as u8
+        );
+    }
+
     /// Sets the registers from `first` on to the product, plus their old value unless `keep` is 0.
     pub(crate) fn multiply(
         &self,
@@ -76,10 +112,10 @@ fn register_list(name: &str, first: u32, count: u32) -> String {
 }
 
 /// Describes an operand in swizzled shared memory: groups of 8 rows lie 1024 bytes apart and,
-/// when it is transposed, blocks of 64 columns lie [`BLOCK_BYTES`] apart.
+/// when it is transposed, blocks of 64 columns lie `block_bytes` apart.
 #[cube]
-pub(crate) fn descriptor(address: u32) -> u64 {
-    let fixed = comptime![(1u64 << 62) | ((1024 >> 4) << 32) | (u64::from(BLOCK_BYTES >> 4) << 16)];
+pub(crate) fn descriptor(address: u32, #[comptime] block_bytes: u32) -> u64 {
+    let fixed = comptime![(1u64 << 62) | ((1024 >> 4) << 32) | (u64::from(block_bytes >> 4) << 16)];
     u64::cast_from((address & 0x3ffff) >> 4) | fixed
 }
 

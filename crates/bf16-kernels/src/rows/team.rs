@@ -100,52 +100,67 @@ impl Team {
     }
 
     pub(crate) fn sum(&mut self, value: f32) -> f32 {
-        self.reduce::<Const<1>>(Vector::new(value), Operation::Sum).extract(0usize)
+        self.reduce_one(value, Operation::Sum)
     }
 
-    /// Up to three sums for the price of one.
-    pub(crate) fn sums<N: Size>(&mut self, values: Vector<f32, N>) -> Vector<f32, N> {
-        self.reduce::<N>(values, Operation::Sum)
+    /// Up to three sums for the price of one barrier.
+    pub(crate) fn sums(&mut self, values: &mut Array<f32>, #[comptime] count: usize) {
+        self.reduce(values, count, Operation::Sum);
     }
 
     pub(crate) fn max(&mut self, value: f32) -> f32 {
-        self.reduce::<Const<1>>(Vector::new(value), Operation::Max).extract(0usize)
+        self.reduce_one(value, Operation::Max)
     }
 
-    fn reduce<N: Size>(
+    fn reduce_one(&mut self, value: f32, #[comptime] operation: Operation) -> f32 {
+        let mut values = Array::<f32>::new(1usize);
+        values[0] = value;
+        self.reduce(&mut values, 1usize, operation);
+        values[0]
+    }
+
+    fn reduce(
         &mut self,
-        values: Vector<f32, N>,
+        values: &mut Array<f32>,
+        #[comptime] count: usize,
         #[comptime] operation: Operation,
-    ) -> Vector<f32, N> {
+    ) {
         let layout = comptime![self.layout];
         let planes = comptime![layout.units * layout.cubes / layout.lanes];
-        let mut values = self.across_lanes::<N>(values, operation);
+        across_lanes(values, count, layout.lanes, operation);
         if comptime![planes > 1] {
             let half = self.reductions % 2 * layout.teams + UNIT_POS_Y as usize;
             let first = half * comptime![MOST_VALUES * planes];
-            self.publish::<N>(values, first + self.unit / layout.lanes, planes);
-            let lane = self.unit % layout.lanes;
+            self.publish(&*values, count, first + self.unit / layout.lanes, planes);
+            // Each group of lanes adds up all the planes' values.
+            let group = comptime![planes.next_power_of_two().min(layout.lanes)];
+            let lane = self.unit % group;
             let neutral = comptime![if operation == Operation::Sum { 0.0 } else { f32::MIN }];
             #[unroll]
-            for i in 0..values.vector_size() {
+            for i in 0..count {
                 let mut value = neutral.runtime();
                 #[unroll]
-                for step in 0..comptime![planes.div_ceil(layout.lanes)] {
-                    let plane = lane + step * layout.lanes;
+                for step in 0..comptime![planes.div_ceil(group)] {
+                    let plane = lane + step * group;
                     if plane < planes {
                         value =
                             combine(value, self.partials[first + i * planes + plane], operation);
                     }
                 }
-                values.insert(i, value);
+                values[i] = value;
             }
-            values = self.across_lanes::<N>(values, operation);
+            across_lanes(values, count, group, operation);
         }
-        values
     }
 
     /// Hands this plane's values to every cube of the team, and waits for the other planes'.
-    fn publish<N: Size>(&mut self, values: Vector<f32, N>, slot: usize, #[comptime] planes: usize) {
+    fn publish(
+        &mut self,
+        values: &Array<f32>,
+        #[comptime] count: usize,
+        slot: usize,
+        #[comptime] planes: usize,
+    ) {
         let layout = comptime![self.layout];
         let lane = self.unit % layout.lanes;
         if comptime![layout.cubes > 1] {
@@ -155,41 +170,37 @@ impl Team {
             if lane < layout.cubes {
                 let address = generic_to_shared::<f32>(self.partials.as_ptr()) + slot as u32 * 4;
                 #[unroll]
-                for i in 0..values.vector_size() {
-                    store_in(
-                        lane as u32,
-                        address + comptime![(i * planes * 4) as u32],
-                        values.extract(i),
-                    );
+                for i in 0..count {
+                    store_in(lane as u32, address + comptime![(i * planes * 4) as u32], values[i]);
                 }
             }
             sync_cluster();
         } else {
             if lane == 0 {
                 #[unroll]
-                for i in 0..values.vector_size() {
-                    self.partials[slot + i * planes] = values.extract(i);
+                for i in 0..count {
+                    self.partials[slot + i * planes] = values[i];
                 }
             }
             sync_cube();
         }
         self.reductions += 1;
     }
+}
 
-    fn across_lanes<N: Size>(
-        &self,
-        values: Vector<f32, N>,
-        #[comptime] operation: Operation,
-    ) -> Vector<f32, N> {
-        let mut values = values;
+#[cube]
+fn across_lanes(
+    values: &mut Array<f32>,
+    #[comptime] count: usize,
+    #[comptime] lanes: usize,
+    #[comptime] operation: Operation,
+) {
+    #[unroll]
+    for step in 0..comptime![lanes.ilog2()] {
         #[unroll]
-        for step in 0..comptime![self.layout.lanes.ilog2()] {
-            #[unroll]
-            for i in 0..values.vector_size() {
-                let other = plane_shuffle_xor(values.extract(i), comptime![1u32 << step].runtime());
-                values.insert(i, combine(values.extract(i), other, operation));
-            }
+        for i in 0..count {
+            let other = plane_shuffle_xor(values[i], comptime![1u32 << step].runtime());
+            values[i] = combine(values[i], other, operation);
         }
-        values
     }
 }

@@ -1,6 +1,7 @@
 //! The kernels against f64 references: on CUDA where there is a card, and otherwise on Vulkan.
 
 mod activation;
+mod attention;
 mod cross_entropy;
 mod gemm;
 mod index;

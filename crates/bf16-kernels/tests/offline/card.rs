@@ -2,7 +2,6 @@
 //! launchers then choose the variants, exactly as they would on the card.
 
 use std::collections::HashSet;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use cubecl::bytes::Bytes;
@@ -34,10 +33,12 @@ type Resource = <<CudaServer as ServerStorage>::Storage as ComputeStorage>::Reso
 
 /// A kernel's description, and its C++ or the reason that it has none.
 pub type Source = (String, Result<String, String>);
+type Launched = Arc<Mutex<Vec<Box<dyn CubeKernel>>>>;
 
 pub struct Card {
     pub client: Client,
-    sources: Arc<Mutex<Vec<Source>>>,
+    arch: u32,
+    launched: Launched,
 }
 
 impl Card {
@@ -52,20 +53,42 @@ impl Card {
             Arc::default(),
             PitchedMemoryLayoutPolicy::new(512),
         );
-        let sources = Arc::default();
+        let launched = Launched::default();
         let recorder = Recorder {
             arch,
             utilities: Arc::new(utilities),
             seen: HashSet::new(),
-            sources: Arc::clone(&sources),
+            launched: launched.clone(),
         };
-        Self { client: Client::init(id, recorder), sources }
+        Self { client: Client::init(id, recorder), arch, launched }
     }
 
-    /// The kernels that were first launched since the last call.
-    pub fn take_sources(&self) -> Vec<Source> {
+    /// The kernels that were first launched since the last call, each transpiled when it is taken.
+    pub fn take_sources(&self) -> impl Iterator<Item = Source> {
         cubecl::future::block_on(self.client.sync()).unwrap();
-        std::mem::take(&mut self.sources.lock().unwrap())
+        let kernels = std::mem::take(&mut *self.launched.lock().unwrap());
+        kernels.into_iter().map(|kernel| {
+            (kernel.name().into(), self.transpile(&*kernel).map_err(|error| error.to_string()))
+        })
+    }
+
+    fn transpile(&self, kernel: &dyn CubeKernel) -> Result<String, cubecl::CompilationError> {
+        let supports_features = CppSupportedFeatures {
+            grid_constants: true,
+            clusters: self.arch >= 90,
+            fast_math: true,
+            fast_tanh: self.arch >= 75,
+            elect_sync: self.arch >= 90,
+            dp4a: true,
+        };
+        let options = CompilationOptions { supports_features, ..Default::default() };
+        let mut compiler = CppCompiler::<cubecl_cpp::target::Cuda>::default();
+        let compiled = compiler.compile(cubecl::define_kernel(kernel)?, &options)?;
+        let limit = self.client.properties().hardware.max_shared_memory_size;
+        Ok(match compiled.shared_memory_size {
+            bytes if bytes > limit => format!("#error needs {bytes} bytes of shared memory"),
+            _ => compiled.source,
+        })
     }
 }
 
@@ -119,28 +142,7 @@ struct Recorder {
     arch: u32,
     utilities: Arc<ServerUtilities>,
     seen: HashSet<KernelId>,
-    sources: Arc<Mutex<Vec<Source>>>,
-}
-
-impl Recorder {
-    fn transpile(&self, kernel: &dyn CubeKernel) -> Result<String, cubecl::CompilationError> {
-        let supports_features = CppSupportedFeatures {
-            grid_constants: true,
-            clusters: self.arch >= 90,
-            fast_math: true,
-            fast_tanh: self.arch >= 75,
-            elect_sync: self.arch >= 90,
-            dp4a: true,
-        };
-        let options = CompilationOptions { supports_features, ..Default::default() };
-        let mut compiler = CppCompiler::<cubecl_cpp::target::Cuda>::default();
-        let compiled = compiler.compile(cubecl::define_kernel(kernel)?, &options)?;
-        let limit = self.utilities.properties.hardware.max_shared_memory_size;
-        Ok(match compiled.shared_memory_size {
-            bytes if bytes > limit => format!("#error needs {bytes} bytes of shared memory"),
-            _ => compiled.source,
-        })
-    }
+    launched: Launched,
 }
 
 impl Server for Recorder {
@@ -153,12 +155,7 @@ impl Server for Recorder {
         _: LaunchMode,
     ) {
         if self.seen.insert(kernel.id()) {
-            // The device thread would swallow a panic of the transpiler.
-            let source = match catch_unwind(AssertUnwindSafe(|| self.transpile(&*kernel))) {
-                Ok(source) => source.map_err(|error| error.to_string()),
-                Err(_) => Err("the transpiler panicked".into()),
-            };
-            self.sources.lock().unwrap().push((kernel.name().into(), source));
+            self.launched.lock().unwrap().push(kernel);
         }
     }
 

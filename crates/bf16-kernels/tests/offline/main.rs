@@ -23,10 +23,11 @@ fn compiles_for(arch: u32) {
     let choice = std::env::var("BF16_OFFLINE").unwrap_or_default();
     let (mut compiled, mut failures) = (0, Vec::new());
     let mut check = |launch: String, instruction: &str| {
-        let sources = card.take_sources().into_iter().enumerate();
-        for (index, (kernel, source)) in
-            sources.filter(|_| choice == "all" || launch.contains(&choice))
-        {
+        let sources = card.take_sources().enumerate();
+        if choice != "all" && !launch.contains(&choice) {
+            return;
+        }
+        for (index, (kernel, source)) in sources {
             let stem = folder.join(format!("{launch}-{index}"));
             let instruction = if index == 0 { instruction } else { "" };
             match source.and_then(|source| toolkit::compile(&source, arch, instruction, &stem)) {
@@ -41,6 +42,9 @@ fn compiles_for(arch: u32) {
     if [70, 80, 90].contains(&arch) {
         variants::rows(&card.client, &mut check);
         variants::elementwise(&card.client, &mut check);
+    }
+    if [75, 86, 90].contains(&arch) {
+        variants::attention(&card.client, &mut check);
     }
     assert!(compiled > 0, "no launch is named like {choice:?}");
     assert!(failures.is_empty(), "{}", failures.join("\n"));

@@ -1,5 +1,6 @@
 //! Launches that between them reach every kernel's variants.
 
+use bf16_kernels::attention::{Attention, Dropout, Engine};
 use bf16_kernels::gemm::{Gemm, KTree, Kernel, Nodes};
 use bf16_kernels::index::{Fault, IndexView, Keys, Lookup};
 use bf16_kernels::optimizer::{Parameter, Rule, Step};
@@ -135,6 +136,43 @@ pub fn elementwise(client: &Client, launched: Launched) {
             .launch(client, parameter, &x)
             .unwrap();
         launched(format!("optimizer-{}", rule.moments()), "fma");
+    }
+}
+
+pub fn attention(client: &Client, launched: Launched) {
+    let engines = Engine::ALL.into_iter().filter(|engine| engine.applies(client).is_ok());
+    // Later cards have better engines than the portable one.
+    for engine in
+        engines.filter(|&engine| engine != Engine::Portable || Engine::best(client) == engine)
+    {
+        for (dimension, plain, dtype) in [
+            (64, true, Dtype::Bf16),
+            (128, true, Dtype::F16),
+            (32, false, Dtype::F16),
+            (128, false, Dtype::F16),
+        ] {
+            let x = View::empty(client, &[2, 2, 256, dimension], dtype);
+            let mut problem = Attention::new([x.clone(), x.clone(), x.clone()]);
+            if !plain {
+                let seed = View::empty(client, &[1], Dtype::F32);
+                problem.dropout = (dimension == 128).then_some(Dropout { probability: 0.1, seed });
+                problem.softcap = (dimension == 32).then_some(30.0);
+                problem.bias =
+                    (dimension == 32).then(|| View::empty(client, &[1, 2, 256, 256], dtype));
+                problem.masks = vec![indices(client, 256).with_rank(4); dimension / 64];
+            }
+            let forward = problem.forward(client, engine).unwrap();
+            problem
+                .backward(client, engine, &forward, &x, &problem.empty_gradients(client), true)
+                .unwrap();
+            let instruction = match engine {
+                Engine::Wgmma => "wgmma.mma_async",
+                Engine::Mma => "mma.sync",
+                _ if dtype == Dtype::F16 => "wmma.mma",
+                _ => "fma",
+            };
+            launched(format!("attention-{engine:?}-{dimension}-{plain}"), instruction);
+        }
     }
 }
 

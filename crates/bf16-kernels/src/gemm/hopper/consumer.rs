@@ -4,7 +4,6 @@ use cubecl::prelude::*;
 
 use super::epilogue::Epilogue;
 use super::producer::stages_of;
-use super::ring::Ring;
 use super::tiling::{Blueprint, DEPTH};
 use crate::gemm::fragments::{Origin, Pairs, PlaneBias};
 use crate::gemm::partial_sums::{InRegisters, PartialSums, Quad, Sums, SumsExpand};
@@ -15,6 +14,7 @@ use crate::ptx::barrier::{named_arrive, named_sync};
 use crate::ptx::wgmma::{
     self, Accumulator, AccumulatorExpand, BLOCK_BYTES, ROW_BYTES, descriptor, slice_bytes,
 };
+use crate::ring::Ring;
 
 #[cube]
 impl Sums for Accumulator {
@@ -57,7 +57,7 @@ impl Consumer {
                 let origin =
                     Origin { matrix: work.matrix, row: work.row + first_row, col: work.col };
                 let blocks = comptime![tiling.blocks()];
-                let mut ring = Ring::at(self.base, passed, blueprint);
+                let mut ring = Ring::at(self.base, passed, comptime![blueprint.ring()]);
                 let is_last = item + clusters >= schedule.items;
                 if blueprint.tree {
                     self.await_turn(turn);
@@ -174,8 +174,14 @@ impl Consumer {
         let instruction = comptime![self.blueprint.instruction];
         let lhs_step = comptime![slice_bytes(instruction.lhs_transposed)];
         let rhs_step = comptime![slice_bytes(instruction.rhs_transposed)];
-        let lhs = descriptor(ring.lhs() + self.first_row() * ROW_BYTES + first_slice * lhs_step);
-        let rhs = descriptor(ring.rhs() + first_slice * rhs_step);
+        let lhs = descriptor(
+            ring.address() + self.first_row() * ROW_BYTES + first_slice * lhs_step,
+            BLOCK_BYTES,
+        );
+        let rhs = descriptor(
+            ring.address() + comptime![self.blueprint.lhs_bytes()] + first_slice * rhs_step,
+            BLOCK_BYTES,
+        );
         wgmma::fence();
         #[unroll]
         for slice in 0..slices {

@@ -4,7 +4,6 @@
 mod consumer;
 mod epilogue;
 mod producer;
-mod ring;
 mod tiling;
 
 use cubecl::prelude::*;
@@ -12,8 +11,7 @@ use cubecl_cpp::cuda::ptx::tensor_map_address;
 
 use self::consumer::Consumer;
 use self::epilogue::Epilogue;
-use self::producer::{Batch, Part, operand_map, produce, tensor_map};
-use self::ring::Ring;
+use self::producer::{Part, produce};
 use self::tiling::{BOX_BYTES, BOXES, Blueprint, UNITS};
 pub(super) use self::tiling::{TILINGS, Tiling};
 use super::Major;
@@ -29,6 +27,8 @@ use crate::ptx::barrier::{
 use crate::ptx::transfer::prefetch_map;
 use crate::ptx::wgmma::{Accumulator, Instruction};
 use crate::ptx::{await_previous_kernel, reserve_shared, uniform_plane};
+use crate::ring::Ring;
+use crate::tensor_map::{Batch, operand_map, tensor_map};
 
 /// `out_map` and `out` are the same memory; the result's type decides which is written.
 #[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(blueprint.tiling.cluster))]
@@ -49,12 +49,12 @@ fn hopper_gemm<S: Numeric>(
     let base = reserve_shared(comptime![blueprint.shared_bytes()]);
     let maps = (tensor_map_address(lhs), tensor_map_address(rhs));
 
-    if UNIT_POS_X < comptime![blueprint.stages()] {
+    if UNIT_POS_X == 0 {
         prefetch_map(maps.0);
         prefetch_map(maps.1);
-        Ring::at(base, UNIT_POS_X, blueprint).init_barriers();
-        fence_async_proxy();
     }
+    Ring::init_barriers(base, comptime![blueprint.ring()]);
+    fence_async_proxy();
     sync_cube();
     if comptime![blueprint.tiling.cluster > 1] {
         publish_to_cluster();

@@ -7,7 +7,9 @@ use crate::gemm::Gemm;
 use crate::gemm::fragments::Blocks;
 use crate::gemm::partial_sums::Footprint;
 use crate::gemm::schedule::{Capacity, Tile};
-use crate::ptx::wgmma::{Instruction, ROW_BYTES};
+use crate::ptx::wgmma::{self, Instruction, ROW_BYTES, SHARED_BYTES};
+use crate::ring::RingLayout;
+use crate::tensor_map::MAX_BATCH_RANK;
 use crate::{Dtype, Error, grid};
 
 /// The depth of a stage: 64 half elements are one row of the swizzle.
@@ -18,9 +20,6 @@ pub(super) const BOX_BYTES: u32 = 16 * ROW_BYTES;
 pub(super) const BOXES: u32 = 2;
 /// One producer and two consumer warpgroups.
 pub(super) const UNITS: u32 = 384;
-/// A tensor map has five dimensions, and the matrix takes two.
-pub(super) const MAX_BATCH_RANK: usize = 3;
-const SHARED_BYTES: u32 = 227 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::gemm) struct Tiling {
@@ -60,9 +59,7 @@ impl Tiling {
     }
 
     pub(in crate::gemm) fn capacity(self, client: &Client, gemm: &Gemm) -> Result<Capacity, Error> {
-        let device = client.properties();
-        applies_if(!device.features.tma.is_empty(), "no TMA")?;
-        applies_if(device.identity.fingerprint == "ptx_sm90", "no wgmma")?;
+        wgmma::applies(client)?;
         applies_if(gemm.batch_rank() <= MAX_BATCH_RANK, "over three batch dimensions")?;
         applies_if(
             gemm.tree.is_none() || self.blocks().per_unit() <= 64,
@@ -143,11 +140,18 @@ impl Blueprint {
         self.stages() * self.stage_bytes()
     }
 
-    pub(super) fn barriers_offset(self) -> u32 {
-        self.boxes_offset() + self.boxes_bytes()
+    pub(super) fn ring(self) -> RingLayout {
+        RingLayout {
+            start: 0,
+            stages: self.stages(),
+            stage_bytes: self.stage_bytes(),
+            barriers: self.boxes_offset() + self.boxes_bytes(),
+            readers: if self.tiling.turns { 4 } else { 8 },
+            cluster: self.tiling.cluster,
+        }
     }
 
     pub(super) fn shared_bytes(self) -> u32 {
-        self.barriers_offset() + self.stages() * 16
+        self.ring().barriers + self.stages() * 16
     }
 }

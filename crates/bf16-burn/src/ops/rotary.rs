@@ -1,0 +1,53 @@
+use bf16_kernels::{check_rotary, rotary};
+use burn::backend::{DispatchTensor, TensorMetadata};
+
+use super::{accept, require_one_device};
+use crate::autodiff::{BackwardPass, Function, apply, raw};
+use crate::error::or_panic;
+use crate::launch::{Raw, launch, spec};
+
+const OP: &str = "rotary";
+
+pub(crate) fn call(
+    x: &DispatchTensor,
+    table: &DispatchTensor,
+    start: usize,
+) -> Option<DispatchTensor> {
+    accept(OP, &[x])?;
+    require_one_device(OP, &[x, table]);
+    accept(OP, &[table])?;
+    or_panic(OP, check_rotary(&x.shape(), &table.shape(), start));
+    Some(apply(Rotate { table: raw(table.clone()), start }, vec![x.clone()]))
+}
+
+struct Rotate {
+    table: Raw,
+    start: usize,
+}
+
+impl Rotate {
+    fn turn(&self, op: &'static str, x: Raw, backward: bool) -> Raw {
+        let (output, start) = (spec(&x), self.start);
+        launch(op, vec![x, self.table.clone()], output, move |client, inputs| {
+            rotary(client, &inputs.float(), &inputs.float(), start, backward)
+        })
+    }
+}
+
+impl Function for Rotate {
+    fn forward(&self, mut inputs: Vec<Raw>, _: &mut Vec<Raw>) -> Raw {
+        self.turn(OP, inputs.remove(0), false)
+    }
+
+    fn reads(&self, _: usize, _: &[bool]) -> bool {
+        false
+    }
+
+    fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
+        vec![Some(self.turn("rotary_backward", pass.gradient, true))]
+    }
+
+    fn is_cheap(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,261 @@
+//! The engine that runs anywhere. Every product is cut into blocks that pass through 14 KB of
+//! shared memory, so it needs to know nothing of a fragment's layout.
+
+use cubecl::cmma::{self, Matrix, MatrixIdent, MatrixLayout};
+use cubecl::prelude::*;
+
+use super::engine::{Blueprint, Job};
+use super::in_step::{InStep, Tiles, TilesExpand};
+use super::operand::{Operand, operands};
+use super::passes::{Outputs, Task, run};
+use super::schedule::{Place, Work};
+use super::scoring::offsets;
+use crate::element::{narrow_one, widen_one};
+use crate::gemm::{Tile, fragment_size};
+use crate::grid;
+
+pub(super) const ROWS: u32 = 64;
+/// The columns and the depth of a block.
+pub(super) const BLOCK: u32 = 32;
+const UNITS: u32 = 2 * ROWS;
+/// Sums of one block that each unit holds.
+const SHARE: usize = (ROWS * BLOCK / UNITS) as usize;
+
+#[derive(CubeType)]
+struct Blocks<S: Numeric> {
+    operands: Sequence<Operand<S>>,
+    /// The head and row of the resident tile, then of each side's; then the batch.
+    places: Array<u32>,
+    /// `[ROWS, BLOCK]` and `[BLOCK, BLOCK]`, both with the depth last.
+    lhs: Shared<[S]>,
+    rhs: Shared<[S]>,
+    products: Shared<[f32]>,
+    #[cube(comptime)]
+    fragment: Option<Tile>,
+    #[cube(comptime)]
+    blueprint: Blueprint,
+}
+
+/// Copies `rows` rows from `column` on, with zeros past the operand's edges.
+#[cube]
+fn stage<S: Numeric>(
+    block: &mut Shared<[S]>,
+    operand: &Operand<S>,
+    place: Place,
+    column: u32,
+    #[comptime] rows: u32,
+    #[comptime] transposed: bool,
+) {
+    let col = UNIT_POS_X % BLOCK;
+    for row in range_stepped(UNIT_POS_X / BLOCK, rows, UNITS / BLOCK) {
+        let mut value = S::from_int(0);
+        if place.row + row < operand.length && column + col < operand.dimension {
+            value = operand.values
+                [operand.start(place, row) + (column + col) as usize * operand.strides.3];
+        }
+        block[(if transposed { col * BLOCK + row } else { row * BLOCK + col }) as usize] = value;
+    }
+}
+
+/// Where element `index` of this unit's share lies in a block.
+#[cube]
+fn own(#[comptime] index: usize) -> (usize, usize) {
+    let row = UNIT_POS_X / 32 * 16 + UNIT_POS_X % 32 / 4 + comptime![offsets(index, false).0];
+    (row as usize, (UNIT_POS_X % 4 * 2 + comptime![offsets(index, false).1]) as usize)
+}
+
+#[cube]
+impl<S: Numeric> Blocks<S> {
+    fn place(&self, #[comptime] tile: usize) -> Place {
+        Place { batch: self.places[6], head: self.places[tile * 2], row: self.places[tile * 2 + 1] }
+    }
+
+    /// Adds the product of the staged blocks to `sums`, from `first` on.
+    fn multiply(&mut self, sums: &mut Array<f32>, #[comptime] first: usize) {
+        let pitch = comptime![BLOCK as usize];
+        sync_cube();
+        if comptime![self.fragment.is_some()] {
+            self.multiply_fragments(comptime![self.fragment.unwrap()]);
+        } else {
+            for at in range_stepped(
+                UNIT_POS_X as usize,
+                comptime![ROWS as usize * pitch],
+                comptime![UNITS as usize],
+            ) {
+                let mut sum = 0.0f32;
+                #[unroll]
+                for k in 0..pitch {
+                    sum = fma(
+                        widen_one::<S>(self.lhs[at / pitch * pitch + k]),
+                        widen_one::<S>(self.rhs[at % pitch * pitch + k]),
+                        sum,
+                    );
+                }
+                self.products[at] = sum;
+            }
+        }
+        sync_cube();
+        #[unroll]
+        for i in 0..SHARE {
+            let (row, col) = own(i);
+            sums[first + i] += self.products[row * pitch + col];
+        }
+    }
+
+    fn multiply_fragments(&mut self, #[comptime] size: Tile) {
+        let (m, n, k) = (
+            comptime![size.rows as usize],
+            comptime![size.cols as usize],
+            comptime![size.depth as usize],
+        );
+        let (pitch, across) = (comptime![BLOCK as usize], comptime![BLOCK / size.cols]);
+        for index in range_stepped(
+            UNIT_POS_X / PLANE_DIM,
+            comptime![ROWS / size.rows * across],
+            UNITS / PLANE_DIM,
+        ) {
+            let (row, col) = ((index / across) as usize * m, (index % across) as usize * n);
+            let sum = Matrix::<f32>::from_value(
+                MatrixIdent::Accumulator,
+                m,
+                n,
+                k,
+                MatrixLayout::Undefined,
+                0.0f32,
+            );
+            #[unroll]
+            for slice in 0..comptime![pitch / k] {
+                let lhs = Matrix::<S>::from_slice(
+                    MatrixIdent::A,
+                    m,
+                    n,
+                    k,
+                    MatrixLayout::RowMajor,
+                    &self.lhs[row * pitch + slice * k..],
+                    BLOCK,
+                );
+                let rhs = Matrix::<S>::from_slice(
+                    MatrixIdent::B,
+                    m,
+                    n,
+                    k,
+                    MatrixLayout::ColMajor,
+                    &self.rhs[col * pitch + slice * k..],
+                    BLOCK,
+                );
+                cmma::execute(&lhs, &rhs, &sum, &sum);
+            }
+            cmma::store(
+                &mut self.products[row * pitch + col..],
+                &sum,
+                BLOCK,
+                MatrixLayout::RowMajor,
+            );
+        }
+    }
+}
+
+#[cube]
+impl<S: Numeric> Tiles for Blocks<S> {
+    fn begin(&mut self, work: &Work) {
+        self.places[0] = work.resident.head;
+        self.places[1] = work.resident.row;
+        self.places[6] = work.resident.batch;
+    }
+
+    fn acquire(&mut self, #[comptime] side: usize, place: Place, _next: Place, _more: bool) {
+        self.places[side * 2 + 2] = place.head;
+        self.places[side * 2 + 3] = place.row;
+    }
+
+    fn add_scores(
+        &mut self,
+        #[comptime] side: usize,
+        scores: &mut Array<f32>,
+        #[comptime] first: usize,
+    ) {
+        let (resident, streamed) = (self.place(0usize), self.place(comptime![side + 1]));
+        for block in 0..comptime![self.blueprint.depth / BLOCK] {
+            stage::<S>(&mut self.lhs, &self.operands[side], resident, block * BLOCK, ROWS, false);
+            stage::<S>(
+                &mut self.rhs,
+                &self.operands[comptime![side + 2]],
+                streamed,
+                block * BLOCK,
+                BLOCK,
+                false,
+            );
+            self.multiply(scores, first);
+        }
+    }
+
+    fn add_sums(
+        &mut self,
+        #[comptime] side: usize,
+        weights: &Array<f32>,
+        sums: &mut Array<f32>,
+        #[comptime] result: usize,
+    ) {
+        let streamed = self.place(comptime![side + 1]);
+        #[unroll]
+        for i in 0..SHARE {
+            let (row, col) = own(i);
+            self.lhs[row * comptime![BLOCK as usize] + col] =
+                narrow_one::<S>(weights[result * SHARE + i]);
+        }
+        #[unroll]
+        for block in 0..comptime![self.blueprint.depth / BLOCK] {
+            stage::<S>(
+                &mut self.rhs,
+                &self.operands[comptime![side + 2]],
+                streamed,
+                comptime![block * BLOCK].runtime(),
+                BLOCK,
+                true,
+            );
+            self.multiply(sums, comptime![result * self.blueprint.sums() + block as usize * SHARE]);
+        }
+    }
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn portable_attention<S: Numeric, M: Numeric>(
+    operands: Sequence<Operand<S>>,
+    task: &Task<S, M>,
+    outputs: &mut Outputs<S>,
+    #[comptime] fragment: Option<Tile>,
+    #[define(S, M)] _types: [ElemType; 2],
+) {
+    let (blueprint, len) = (comptime![task.blueprint], comptime![(ROWS * BLOCK) as usize]);
+    let tiles = Blocks::<S> {
+        operands,
+        places: Array::new(7usize),
+        lhs: Shared::new_aligned_slice(len, 32usize),
+        rhs: Shared::new_aligned_slice(comptime![(BLOCK * BLOCK) as usize], 32usize),
+        products: Shared::new_aligned_slice(len, 32usize),
+        fragment,
+        blueprint,
+    };
+    let mut engine = InStep::<Blocks<S>>::new(tiles, blueprint);
+    run::<InStep<Blocks<S>>, S, M>(&mut engine, task, outputs);
+}
+
+pub(super) fn launch(job: Job) {
+    let Job { client, blueprint, source, .. } = job;
+    let (cubes, units) = (grid::cubes(client, source.items(blueprint)), CubeDim::new_1d(UNITS));
+    let ((task, outputs), fragment) = (job.task(), fragment_size(client, blueprint.dtype));
+    // SAFETY: reads and stores are guarded by each tensor's length and dimension.
+    unsafe {
+        portable_attention::launch_unchecked(
+            client,
+            cubes,
+            units,
+            source.address_type(),
+            operands(job.operands),
+            task,
+            outputs,
+            fragment,
+            source.types(),
+        );
+    }
+}

@@ -1,0 +1,64 @@
+//! Describes batches of matrices to Hopper's copy engine.
+
+use cubecl::prelude::*;
+
+use crate::View;
+use crate::ptx::transfer::BatchCoordinates;
+use crate::view::ALIGNMENT;
+
+/// A tensor map has five dimensions, and the matrix takes two.
+pub(crate) const MAX_BATCH_RANK: usize = 3;
+
+/// An operand's batch dimensions, innermost first.
+#[derive(CubeLaunch, CubeType)]
+pub(crate) struct Batch {
+    inner_size: u32,
+    middle_size: u32,
+    /// Bit `i` is set where the operand is not broadcast along dimension `i`.
+    moves: u32,
+}
+
+#[cube]
+impl Batch {
+    pub(crate) fn coordinates(&self, matrix: u32, #[comptime] present: bool) -> BatchCoordinates {
+        let rest = matrix / self.inner_size;
+        BatchCoordinates {
+            inner: matrix % self.inner_size * (self.moves & 1),
+            middle: rest % self.middle_size * ((self.moves >> 1) & 1),
+            outer: rest / self.middle_size * (self.moves >> 2),
+            present,
+        }
+    }
+}
+
+/// The map of `lines`, moved in boxes of `box_lines` x 64, and the way to its matrices.
+pub(crate) fn operand_map(lines: &View, box_lines: u32) -> (TensorMapArg<Tiled>, BatchLaunch) {
+    let batched = lines.rank() > 2;
+    let mut view = lines.clone().with_rank(if batched { 2 + MAX_BATCH_RANK } else { 2 });
+    let mut batch = (1, 1, 0);
+    if batched {
+        (batch.0, batch.1) = (view.shape[2] as u32, view.shape[1] as u32);
+        for dim in 0..MAX_BATCH_RANK {
+            match view.strides[dim] {
+                0 => view.shape[dim] = 1,
+                _ => batch.2 |= 4 >> dim,
+            }
+        }
+    }
+    (tensor_map(view, box_lines), BatchLaunch::new(batch.0, batch.1, batch.2))
+}
+
+pub(crate) fn tensor_map(mut view: View, box_lines: u32) -> TensorMapArg<Tiled> {
+    let rank = view.rank();
+    // The driver checks the stride of a dimension of size 1 too.
+    for dim in (0..rank - 1).filter(|&dim| view.shape[dim] == 1) {
+        view.strides[dim] = ALIGNMENT;
+    }
+    view.strides[rank - 1] = 1;
+    let tile_size = [&vec![1; rank - 2][..], &[box_lines as usize, 64]].concat().into();
+    // SAFETY: these are the elements of the view, which lie inside its handle.
+    let tensor = unsafe { TensorArg::from_raw_parts(view.handle, view.strides, view.shape) };
+    TensorMapArg::new(TiledArgs { tile_size }, tensor, u16::elem_type_native())
+        .with_swizzle(TensorMapSwizzle::B128)
+        .with_prefetch(TensorMapPrefetch::B256)
+}
