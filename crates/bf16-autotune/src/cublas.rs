@@ -9,12 +9,11 @@ use std::sync::OnceLock;
 use bf16_kernels::gemm::Gemm;
 use bf16_kernels::{Dtype, Error, View};
 use cubecl::prelude::Client;
-use cubecl_runtime::runtime::Runtime;
 use cudarc::cublas::result::{self, CublasError};
 use cudarc::cublas::sys::{self, cublasOperation_t as Operation, cudaDataType as DataType};
 use cudarc::driver::sys::CUstream;
 
-type CudaServer = <cubecl_cuda::CudaRuntime as Runtime>::Server;
+use crate::stream;
 
 /// How cuBLAS may add the parts of a split K.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,14 +139,11 @@ fn submit(
             )
         }
     };
-    let [lhs, rhs, out] = views.map(|view| view.into_parts().0.binding());
+    let [lhs, rhs, out] = views;
     let reads = [lhs, rhs].into_iter().chain(adds.then(|| out.clone())).collect();
-    let queued = client.submit_to::<CudaServer>(move |server, stream_id| {
-        server.with_raw_stream(stream_id, reads, vec![out], |stream, addresses| {
-            multiply(stream, addresses).map_err(|error| format!("cuBLAS: {error}"))
-        })
-    });
-    queued.map_err(|_| Error::DoesNotApply("not a CUDA device"))
+    stream::submit(client, reads, out, move |stream, at| {
+        multiply(stream, at).map_err(|error| format!("cuBLAS: {error}"))
+    })
 }
 
 /// One for each stream, as a handle's workspace cannot be shared between them.

@@ -8,6 +8,7 @@ pub mod gemm;
 mod ledger;
 mod outcome;
 mod stored;
+mod stream;
 mod summary;
 pub mod toolkit;
 
@@ -15,4 +16,5 @@ pub use card::{Card, Precision};
 pub use ledger::{install, set_strict, summary};
 pub use outcome::{Outcome, Trial, Tuning};
 pub use stored::stored;
+pub use stream::device_copy;
 pub use summary::Summary;

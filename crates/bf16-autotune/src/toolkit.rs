@@ -38,7 +38,9 @@ pub enum Missing {
     )]
     NewerDriver(Version),
     /// No card of that index.
-    #[error("there is no CUDA device {index}: this machine has {count}, numbered from 0")]
+    #[error(
+        "there is no CUDA device {index}: the driver sees {count}, numbered from 0. Check CUDA_VISIBLE_DEVICES, or choose another device"
+    )]
     Card {
         /// The one asked for.
         index: usize,
@@ -78,7 +80,10 @@ pub fn driver(index: usize) -> Result<Version, Missing> {
     if version.0 < BINDINGS.0 {
         return Err(Missing::NewerDriver(version));
     }
-    driver::init().map_err(broken)?;
+    if let Err(error) = driver::init() {
+        let no_card = error.0 == sys::CUresult::CUDA_ERROR_NO_DEVICE;
+        return Err(if no_card { Missing::Card { index, count: 0 } } else { broken(error) });
+    }
     let count = driver::device::get_count().map_err(broken)? as usize;
     if index < count { Ok(version) } else { Err(Missing::Card { index, count }) }
 }

@@ -1,1 +1,65 @@
-fn main() {}
+//! The `bf16` program.
+
+mod device;
+mod sample;
+mod train;
+mod tune;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Mutex;
+
+use anyhow::anyhow;
+use clap::Parser;
+
+/// Half-precision training in Burn, on tensor-core kernels.
+#[derive(Parser)]
+#[command(name = "bf16", version)]
+enum Command {
+    /// Trains a small GPT on a text file.
+    Train(train::Arguments),
+    /// Tunes matrix products, and shows what became of each candidate.
+    Tune(tune::Arguments),
+}
+
+fn main() -> ExitCode {
+    env_logger::Builder::from_env(
+        env_logger::Env::default().default_filter_or("warn,wgpu_hal=error"),
+    )
+    .format_timestamp(None)
+    .init();
+    let command = Command::parse();
+    let outcome = without_panics(|| match command {
+        Command::Train(arguments) => train::run(arguments),
+        Command::Tune(arguments) => tune::run(arguments),
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // Whoever closed the pipe has read all that they wanted.
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    writeln!(std::io::stderr(), "error: {error:#}").ok();
+    ExitCode::FAILURE
+}
+
+/// Burn's operations report errors by panicking. `RUST_BACKTRACE=full` lets them.
+fn without_panics(
+    run: impl FnOnce() -> anyhow::Result<()> + std::panic::UnwindSafe,
+) -> anyhow::Result<()> {
+    static LATEST: Mutex<String> = Mutex::new(String::new());
+    if std::env::var("RUST_BACKTRACE").is_ok_and(|value| value == "full") {
+        return run();
+    }
+    std::panic::set_hook(Box::new(|panic| {
+        log::debug!("{panic}");
+        if let Ok(mut latest) = LATEST.lock() {
+            *latest = panic.payload_as_str().unwrap_or("an internal error").into();
+        }
+    }));
+    std::panic::catch_unwind(run).unwrap_or_else(|_| {
+        Err(anyhow!("{}", LATEST.lock().map_or(String::new(), |latest| latest.clone())))
+    })
+}

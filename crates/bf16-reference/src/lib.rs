@@ -6,6 +6,7 @@ pub mod attention;
 mod compare;
 mod format;
 pub mod gemm;
+pub mod process;
 pub mod rows;
 
 pub use array::Array;

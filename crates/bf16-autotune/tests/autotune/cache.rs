@@ -19,7 +19,7 @@ fn a_cached_winner_that_cannot_launch_is_counted_and_replaced() {
             (if role == "healthy" { "a" } else { "b" }.into(), role == "after")
         );
     }
-    let machine = Machine::new();
+    let machine = Machine::cold();
     let logs = ["healthy", "broken", "after"].map(|role| machine.run(role));
     assert_eq!(logs.map(|log| log.contains("cannot run; tuning again")), [false, true, false]);
 }
@@ -31,7 +31,7 @@ fn a_changed_kernel_is_tuned_again_with_a_message() {
         Planted::new(&["fast", "slow"], revision).tune("problem");
         return assert_eq!(winner().1.to_string(), cached);
     }
-    let machine = Machine::new();
+    let machine = Machine::cold();
     let logs = ["old false", "new false", "new true"].map(|role| machine.run(role));
     assert_eq!(
         logs.map(|log| log.contains("changed since its answers were cached")),
@@ -48,7 +48,7 @@ fn a_damaged_cache_is_tuned_again_with_a_message_and_then_works() {
     let damages: [fn(&mut Vec<u8>); 2] =
         [|bytes| bytes.truncate(bytes.len().min(150)), |bytes| bytes.fill(b'x')];
     for damage in damages {
-        let machine = Machine::new();
+        let machine = Machine::cold();
         machine.run("cold");
         for entry in std::fs::read_dir(machine.folder()).unwrap() {
             let path = entry.unwrap().path();
@@ -90,7 +90,7 @@ fn two_processes_share_one_cache_and_a_third_reads_it() {
             [own, "both"].iter().for_each(|problem| planted.tune(problem));
         }
         None => {
-            let machine = Machine::new();
+            let machine = Machine::cold();
             for child in ["left", "right"].map(|role| machine.start(role)) {
                 log_of(child);
             }

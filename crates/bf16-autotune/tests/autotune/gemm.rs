@@ -33,7 +33,7 @@ fn multiply([m, k, n]: [usize; 3], field: Field) -> Result<Candidate, Error> {
 #[test]
 fn a_few_kernels_are_tried_once_for_a_range_of_sizes() {
     let Some(role) = role() else {
-        let machine = Machine::new();
+        let machine = Machine::cold();
         return drop(["cold", "warm"].map(|role| machine.run(role)));
     };
     let winners: Vec<_> =
@@ -50,7 +50,7 @@ fn a_few_kernels_are_tried_once_for_a_range_of_sizes() {
 #[test]
 fn a_winner_for_aligned_sizes_is_not_forced_on_their_neighbours() {
     if role().is_none() {
-        return drop(Machine::new().run("child"));
+        return drop(Machine::cold().run("child"));
     }
     for n in [8, 7] {
         let [lhs, rhs] = [[512, 128], [128, n]].map(|shape| upload(&Array::full(&shape, 1.0)));
@@ -62,7 +62,7 @@ fn a_winner_for_aligned_sizes_is_not_forced_on_their_neighbours() {
 #[test]
 fn a_kernel_can_be_forced_by_name() {
     if role().is_none() {
-        let log = Machine::new().run("child");
+        let log = Machine::cold().run("child");
         return assert!(log.contains("winner 'plain' uses no tensor cores"), "{log}");
     }
     let only = |name| Field::default().only(name);
@@ -76,7 +76,7 @@ fn a_kernel_can_be_forced_by_name() {
 #[test]
 fn cublas_competes_only_when_asked() {
     if role().is_none() {
-        return drop(Machine::new().run("child"));
+        return drop(Machine::cold().run("child"));
     }
     let plain = Field::default().only("plain").unwrap();
     let winners =

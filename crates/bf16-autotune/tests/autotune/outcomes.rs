@@ -40,7 +40,7 @@ fn each_outcome_is_named_and_counted_and_each_failure_warns_once() {
         );
         return;
     }
-    let machine = Machine::new();
+    let machine = Machine::cold();
     for log in [machine.run("cold"), machine.run("warm")] {
         for (name, outcome) in PLANTED {
             let warning =
@@ -71,7 +71,7 @@ fn a_half_precision_winner_without_tensor_cores_warns() {
         Planted::new(&["unit=fast", "cmma=declines"], "").tune("bf16");
         return assert_eq!(summary().without_tensor_cores, 1);
     }
-    let log = Machine::new().run("child");
+    let log = Machine::cold().run("child");
     assert_eq!(log.matches("uses no tensor cores").count(), 1, "{log}");
     assert!(
         log.contains("winner 'unit' uses no tensor cores (tuner planted-matmul, problem bf16)")
@@ -81,7 +81,7 @@ fn a_half_precision_winner_without_tensor_cores_warns() {
 #[test]
 fn strict_mode_refuses_a_failure_but_not_a_skip() {
     if role().is_none() {
-        return drop(Machine::new().run("child"));
+        return drop(Machine::cold().run("child"));
     }
     set_strict(true);
     Planted::new(&["declines", "fast"], "").tune("skip");
@@ -92,7 +92,7 @@ fn strict_mode_refuses_a_failure_but_not_a_skip() {
 #[test]
 fn no_candidate_runs_when_all_have_failed() {
     if role().is_none() {
-        return drop(Machine::new().run("child"));
+        return drop(Machine::cold().run("child"));
     }
     let planted = Planted::new(&["wrong", "declines"], "");
     for _ in 0..2 {
@@ -105,7 +105,7 @@ fn no_candidate_runs_when_all_have_failed() {
 #[ignore = "needs a CUDA card, as Vulkan forgives the fault"]
 fn a_poisoned_device_stops_tuning_and_names_the_candidate() {
     if role().is_none() {
-        return drop(Machine::new().run("child"));
+        return drop(Machine::cold().run("child"));
     }
     assert_eq!(client().name(), "cuda");
     let message = panic_of(|| Planted::new(&["fast", "faults", "slow"], "").tune("poison"));

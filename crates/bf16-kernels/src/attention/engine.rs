@@ -54,7 +54,8 @@ impl Engine {
     pub(super) fn tile(self, pass: Pass, width: u32, plain: bool) -> (u32, u32) {
         let crowded = pass == Pass::Keys && width > 64;
         match self {
-            Self::Wgmma => (128, 128 >> (u32::from(crowded) + u32::from(!plain))),
+            Self::Wgmma if plain => (128, if crowded { 64 } else { 128 }),
+            Self::Wgmma => (128, if pass == Pass::Keys { 32 } else { 64 }),
             Self::Mma if pass != Pass::Forward && (width > 64 || !plain) => (128, 32),
             Self::Mma => (128, 64),
             Self::Portable => (portable::ROWS, portable::BLOCK),

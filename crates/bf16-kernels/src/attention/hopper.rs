@@ -311,9 +311,13 @@ fn hopper_attention<S: Numeric, M: Numeric>(
     sync_cube();
     await_previous_kernel();
 
+    // Narrow tiles need no more than an equal share, and ptxas then refuses to move any.
+    let moves_registers = comptime![blueprint.cols.max(blueprint.width()) > 64];
     let plane = uniform_plane();
     if plane < 4 {
-        release_registers(24u32);
+        if moves_registers {
+            release_registers(40u32);
+        }
         if plane == 0 {
             if plane_elect() {
                 let mut addresses = Sequence::<u64>::new();
@@ -325,7 +329,9 @@ fn hopper_attention<S: Numeric, M: Numeric>(
             }
         }
     } else {
-        claim_registers(240u32);
+        if moves_registers {
+            claim_registers(232u32);
+        }
         let weights = Array::<u32>::new(comptime![blueprint.results() * blueprint.scores() / 2]);
         let mut engine = Warpgroups {
             scores,

@@ -126,14 +126,20 @@ fn forward<E: Products, S: Numeric, M: Numeric>(
     engine.release(0usize);
     let weights = task.weights::<E>(&*engine, &mut softmax, work, 0u32);
     engine.set_weights(0usize, &weights);
+    if work.steps > 1 {
+        task.acquire::<E>(engine, 0usize, work, 1u32);
+    }
     for step in 1..work.steps {
-        task.acquire::<E>(engine, 0usize, work, step);
         engine.issue_scores(0usize);
         task.acquire::<E>(engine, 1usize, work, step - 1);
         engine.issue_sums(0usize, 1usize, step - 1);
         engine.wait(1u32);
         engine.release(0usize);
         let weights = task.weights::<E>(&*engine, &mut softmax, work, step);
+        // Here, its loop keeps ptxas from moving the wait below ahead of the exponentials.
+        if step + 1 < work.steps {
+            task.acquire::<E>(engine, 0usize, work, step + 1);
+        }
         engine.wait(0u32);
         engine.release(1usize);
         #[unroll]

@@ -223,18 +223,10 @@ fn cmma_gemm<S: Numeric, O: Numeric, L: Size, R: Size>(
                 comptime![tiling.footprint()],
                 comptime![schedule.nodes.unwrap()],
             );
-            let mut after_empty = false;
             for index in 0..schedule.leaves() {
                 let leaf = schedule.leaf(&work, index);
                 let sums = space.multiply(lhs, rhs, leaf, &work, schedule);
-                partial.absorb::<InRegisters>(
-                    &sums,
-                    index,
-                    after_empty,
-                    schedule.leaf_levels,
-                    scratch,
-                );
-                after_empty = leaf.start == leaf.end;
+                partial.absorb::<InRegisters>(&sums, index, schedule.leaf_levels, scratch);
             }
             space.store(&partial.latest, out, &work, schedule);
         } else {

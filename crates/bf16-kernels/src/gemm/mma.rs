@@ -332,21 +332,13 @@ fn mma_gemm<S: Numeric, O: Numeric>(
                 comptime![tiling.footprint()],
                 comptime![schedule.nodes.unwrap()],
             );
-            let mut after_empty = false;
             for index in 0..schedule.leaves() {
                 let leaf = schedule.leaf(&work, index);
                 let mut sums = InRegisters::zeroed(per_unit);
                 for step in leaf.start..leaf.end {
                     pipeline.multiply(&mut sums, step, lhs, rhs, &work, schedule);
                 }
-                partial.absorb::<InRegisters>(
-                    &sums,
-                    index,
-                    after_empty,
-                    schedule.leaf_levels,
-                    scratch,
-                );
-                after_empty = leaf.start == leaf.end;
+                partial.absorb::<InRegisters>(&sums, index, schedule.leaf_levels, scratch);
             }
             let bias = PlaneBias::load(bias, origin.col, schedule.n, blocks);
             out.store::<InRegisters>(&partial.latest, &bias, origin, schedule, blocks);

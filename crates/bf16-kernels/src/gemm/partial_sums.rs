@@ -61,10 +61,10 @@ impl Footprint {
 
 #[derive(CubeType)]
 pub(super) struct PartialSums {
+    /// A left leaf that waits for its sibling. Otherwise it is -0, which changes no bit of a sum.
+    left: InRegisters,
     /// The latest subtree, and after the last leaf the root.
     pub(super) latest: InRegisters,
-    /// A left pair of leaves that waits for its sibling.
-    left_pair: InRegisters,
     shared: Shared<[Quad]>,
     unit: usize,
     #[cube(comptime)]
@@ -83,51 +83,57 @@ impl PartialSums {
     ) -> PartialSums {
         let quads =
             comptime![if footprint.shared_level { footprint.level_bytes() / 16 } else { 1 }];
-        PartialSums {
+        let mut partial = PartialSums {
+            left: InRegisters::zeroed(footprint.per_unit),
             latest: InRegisters::zeroed(footprint.per_unit),
-            left_pair: InRegisters::zeroed(footprint.per_unit),
             shared: Shared::<[Quad]>::new_slice(quads),
             unit: (unit % comptime![footprint.units as u32]) as usize,
             footprint,
             nodes,
-        }
+        };
+        partial.clear_left();
+        partial
     }
 
-    /// Takes in leaf `index` of a tree `levels` deep. Empty leaves, always left ones, are left
-    /// out, and `after_empty` says that this one's sibling was.
+    /// Takes in leaf `index` of a tree `levels` deep. An empty leaf, always a left one, may be left out.
     pub(super) fn absorb<L: Sums>(
         &mut self,
         leaf: &L,
         index: u32,
-        after_empty: bool,
         levels: u32,
         scratch: &mut [Quad],
     ) {
         let len = comptime![self.footprint.per_unit];
         let nodes = comptime![self.nodes];
-        if index & 1 == 0 || after_empty {
+        if index & 1 == 0 && levels > 0 {
             #[unroll]
             for i in 0..len {
-                self.latest.values[i] = node(leaf.get(i), nodes);
+                self.left.values[i] = node(leaf.get(i), nodes);
             }
         } else {
-            #[unroll]
-            for i in 0..len {
-                self.latest.values[i] = node(self.latest.get(i) + node(leaf.get(i), nodes), nodes);
+            if index & 2 == 0 {
+                #[unroll]
+                for i in 0..len {
+                    self.latest.values[i] =
+                        node(self.left.get(i) + node(leaf.get(i), nodes), nodes);
+                }
+            } else {
+                #[unroll]
+                for i in 0..len {
+                    let pair = node(self.left.get(i) + node(leaf.get(i), nodes), nodes);
+                    self.latest.values[i] = node(self.latest.get(i) + pair, nodes);
+                }
+                self.carry(index >> REGISTER_LEVELS, levels - REGISTER_LEVELS, scratch);
             }
+            // Last, so that the carry has its registers to load into.
+            self.clear_left();
         }
+    }
 
-        if index & 3 == 1 {
-            #[unroll]
-            for i in 0..len {
-                self.left_pair.values[i] = self.latest.get(i);
-            }
-        } else if index & 3 == 3 {
-            #[unroll]
-            for i in 0..len {
-                self.latest.values[i] = node(self.left_pair.get(i) + self.latest.get(i), nodes);
-            }
-            self.carry(index >> REGISTER_LEVELS, levels - REGISTER_LEVELS, scratch);
+    fn clear_left(&mut self) {
+        #[unroll]
+        for i in 0..comptime![self.footprint.per_unit] {
+            self.left.values[i] = f32::reinterpret(0x8000_0000u32.runtime());
         }
     }
 

@@ -75,12 +75,10 @@ fn plain_gemm<S: Numeric, O: Numeric>(
 
     for item in range_stepped(CUBE_POS_X, schedule.items, CUBE_COUNT_X) {
         let work = schedule.work(item);
-        let mut after_empty = false;
         for index in 0..schedule.leaves() {
             let leaf = schedule.leaf(&work, index);
             let sums = sum_leaf(lhs, rhs, work.row + row, work.col + col, leaf, &work, schedule);
-            partial.absorb::<InRegisters>(&sums, index, after_empty, schedule.leaf_levels, scratch);
-            after_empty = leaf.start == leaf.end;
+            partial.absorb::<InRegisters>(&sums, index, schedule.leaf_levels, scratch);
         }
         #[unroll]
         for i in 0..4u32 {

@@ -131,7 +131,6 @@ impl Consumer {
             footprint,
             comptime![schedule.nodes.unwrap()],
         );
-        let mut after_empty = false;
         for index in 0..schedule.leaves() {
             let leaf = schedule.leaf(work, index);
             if leaf.start < leaf.end {
@@ -155,15 +154,8 @@ impl Consumer {
                     }
                 }
                 wgmma::wait(0u32);
-                partial.absorb::<Accumulator>(
-                    &self.sums,
-                    index,
-                    after_empty,
-                    schedule.leaf_levels,
-                    scratch,
-                );
+                partial.absorb::<Accumulator>(&self.sums, index, schedule.leaf_levels, scratch);
             }
-            after_empty = leaf.start == leaf.end;
         }
         ring.release_previous();
         partial.latest
