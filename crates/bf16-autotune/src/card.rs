@@ -20,7 +20,6 @@ pub enum Precision {
 
 /// What the driver says of a card.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Card {
     /// Such as `NVIDIA H200`.
     pub name: String,

@@ -11,9 +11,13 @@ use bf16_kernels::{Dtype, Error, View};
 use cubecl::prelude::Client;
 use cudarc::cublas::result::{self, CublasError};
 use cudarc::cublas::sys::{self, cublasOperation_t as Operation, cudaDataType as DataType};
+use cudarc::driver::result::malloc_sync;
 use cudarc::driver::sys::CUstream;
 
 use crate::stream;
+
+/// What NVIDIA advises for Hopper. Without one, cuBLAS allocates, which a graph cannot record.
+const WORKSPACE_BYTES: usize = 32 << 20;
 
 /// How cuBLAS may add the parts of a split K.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,7 +165,14 @@ fn handle(stream: CUstream, reduction: Reduction) -> Result<sys::cublasHandle_t,
             Entry::Vacant(entry) => {
                 let handle = result::create_handle()?;
                 // SAFETY: the handle is new, and CubeCL's streams live as long as its server.
-                unsafe { result::set_stream(handle, stream.cast())? };
+                unsafe {
+                    result::set_stream(handle, stream.cast())?;
+                    let workspace = malloc_sync(WORKSPACE_BYTES).map_err(|_| {
+                        CublasError(sys::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED)
+                    })?;
+                    sys::cublasSetWorkspace_v2(handle, workspace as *mut c_void, WORKSPACE_BYTES)
+                        .result()?;
+                }
                 *entry.insert(handle)
             }
         };

@@ -28,6 +28,11 @@ pub enum Error {
         /// One of the bad indices.
         index: i64,
     },
+    /// In strict deterministic mode, a stock kernel ran whose order of summation is tuned.
+    #[error(
+        "stock kernel {0} may not repeat its bits: avoid the op that needs it, such as a convolution or the gradient of a broadcast product, or turn strict mode off"
+    )]
+    Unrepeatable(String),
     /// A launch or an allocation failed.
     #[error("the device failed: {0}")]
     Device(String),

@@ -30,7 +30,15 @@ pub(crate) struct Installed {
     pub(crate) field: Field,
     pub(crate) tree: KTree,
     pub(crate) attention: Engine,
-    faults: Arc<Mutex<BTreeMap<&'static str, Fault>>>,
+    faults: Arc<Mutex<Faults>>,
+}
+
+/// What may have gone wrong since the last [`check`].
+#[derive(Clone, Default)]
+struct Faults {
+    /// On the device, by operation.
+    flags: BTreeMap<&'static str, Fault>,
+    raised: Option<Error>,
 }
 
 impl Installed {
@@ -73,12 +81,16 @@ impl Installed {
 
     /// The flag that the kernels of `op` raise on a bad index.
     pub(crate) fn fault(&self, op: &'static str) -> Fault {
-        let known = self.flags().get(op).cloned();
+        let known = self.pending().flags.get(op).cloned();
         // Made outside the lock, which the device's own thread also takes.
         known.unwrap_or_else(|| {
             let fault = Fault::new(&self.client);
-            self.flags().entry(op).or_insert(fault).clone()
+            self.pending().flags.entry(op).or_insert(fault).clone()
         })
+    }
+
+    pub(crate) fn raise(&self, error: Error) {
+        self.pending().raised.get_or_insert(error);
     }
 
     /// Waits for the device, and returns what went wrong on it.
@@ -86,15 +98,15 @@ impl Installed {
         if let Err(error) = Cube::sync(&self.device) {
             return vec![Error::Device(error.to_string())];
         }
-        let flags = self.flags().clone();
-        let raised = flags.into_iter().filter_map(|(op, fault)| match fault.read(&self.client) {
+        let Faults { flags, raised } = self.pending().clone();
+        let flagged = flags.into_iter().filter_map(|(op, fault)| match fault.read(&self.client) {
             Ok(index) => index.map(|index| Error::IndexOutOfRange { op, index }),
             Err(error) => Some(Error::Device(error.to_string())),
         });
-        raised.collect()
+        flagged.chain(raised).collect()
     }
 
-    fn flags(&self) -> std::sync::MutexGuard<'_, BTreeMap<&'static str, Fault>> {
+    fn pending(&self) -> std::sync::MutexGuard<'_, Faults> {
         self.faults.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -105,7 +117,7 @@ pub fn check(device: &Device) -> Result<(), Error> {
     let Some(installed) = Installed::on(device.as_dispatch()) else { return Ok(()) };
     let faults = installed.faults();
     let Some(first) = faults.first().cloned() else { return Ok(()) };
-    installed.flags().clear();
+    *installed.pending() = Faults::default();
     crate::counters::keep_faults(faults);
     Err(first)
 }

@@ -23,6 +23,7 @@ mod optim;
 mod options;
 mod parallel;
 mod report;
+mod stock_sums;
 
 pub use error::Error;
 pub use installed::{autocast, check};

@@ -142,6 +142,9 @@ impl Options {
         if device.configure(default).is_err() && device.settings().float_dtype != default {
             return Err(Error::AlreadyInUse(device.settings().float_dtype));
         }
+        if self.deterministic {
+            crate::stock_sums::watch();
+        }
         Installed::register(cube, client, self, field, tree, attention);
         Ok(device)
     }

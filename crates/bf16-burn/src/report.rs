@@ -34,6 +34,8 @@ pub struct Report {
     pub repacks: u64,
     /// Conversions of a tensor of more than one element to another float type.
     pub casts: u64,
+    /// In deterministic mode, launches of stock kernels whose order of summation is tuned.
+    pub unrepeatable_kernels: BTreeMap<String, u64>,
     /// Steps that a [`LossScaler`](crate::LossScaler) skipped.
     pub skipped_steps: u64,
     /// What went wrong on a device, such as an index out of range.
@@ -91,6 +93,9 @@ impl fmt::Display for Report {
                 writeln!(f, "{title} kernels:")?;
             }
             kernels.iter().try_for_each(|(kernel, count)| writeln!(f, "  {kernel:<26} {count}"))?;
+        }
+        for (kernel, count) in &self.unrepeatable_kernels {
+            writeln!(f, "stock kernel {kernel} ran {count} times, and may not repeat its bits")?;
         }
         if self.skipped_steps > 0 {
             writeln!(f, "{} steps skipped for gradients that were not finite", self.skipped_steps)?;

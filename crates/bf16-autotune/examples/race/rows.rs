@@ -10,13 +10,18 @@ pub fn race(client: &Client, shapes: &[String]) {
         let [x, dy] = &[1, 2].map(|seed| normal(client, &sizes, Dtype::Bf16, seed));
         let gamma = &normal(client, &sizes[1..], Dtype::Bf16, 3);
         let norm = Norm { centered: true, epsilon: 1e-5 };
+        let [_, statistics] = &norm.forward(client, x, gamma, None).unwrap();
         // Each with the tensors that it reads or writes.
         let entrants: [(&str, f64, Entrant); 8] = [
             ("copy", 2.0, Box::new(|| drop(copy(client, x, Dtype::Bf16)))),
             ("softmax", 2.0, Box::new(|| drop(Softmax::Plain.forward(client, x, 1)))),
             ("back", 3.0, Box::new(|| drop(Softmax::Plain.backward(client, x, dy, 1)))),
             ("norm", 2.0, Box::new(|| drop(norm.forward(client, x, gamma, Some(gamma))))),
-            ("back", 3.0, Box::new(|| drop(norm.backward(client, x, gamma, dy, None)))),
+            (
+                "back",
+                3.0,
+                Box::new(|| drop(norm.backward(client, [x, gamma, statistics], dy, None))),
+            ),
             ("gelu", 2.0, Box::new(|| drop(Activation::Gelu.forward(client, x, None)))),
             ("back", 3.0, Box::new(|| drop(Activation::Gelu.backward(client, x, None, dy)))),
             ("column sums", 1.0, Box::new(|| drop(Sum::over(&[0]).launch(client, x)))),

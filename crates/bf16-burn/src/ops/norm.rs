@@ -1,9 +1,10 @@
 use bf16_kernels::Norm;
 use burn::backend::{DispatchTensor, TensorMetadata};
+use burn::tensor::DType;
 
 use super::{accept, owned, require_one_device};
 use crate::autodiff::{BackwardPass, Function, apply};
-use crate::launch::{Raw, launch, launch_many, spec};
+use crate::launch::{Raw, launch_many, spec};
 
 pub(crate) fn layer_norm(
     x: &DispatchTensor,
@@ -44,11 +45,15 @@ struct Normalize {
 }
 
 impl Function for Normalize {
-    fn forward(&self, inputs: Vec<Raw>, _: &mut Vec<Raw>) -> Raw {
-        let (output, norm) = (spec(&inputs[0]), self.norm);
-        launch(self.op, inputs, output, move |client, inputs| {
-            norm.forward(client, &inputs.float(), &inputs.float(), inputs.optional().as_ref())
-        })
+    fn forward(&self, inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw {
+        let (statistics, norm) = (Norm::statistics_shape(&inputs[0].shape()), self.norm);
+        let outputs = vec![spec(&inputs[0]), (statistics.into(), DType::F32)];
+        *kept = launch_many(self.op, inputs, outputs, move |client, inputs| {
+            Ok(norm
+                .forward(client, &inputs.float(), &inputs.float(), inputs.optional().as_ref())?
+                .into())
+        });
+        kept.remove(0)
     }
 
     fn reads(&self, index: usize, _: &[bool]) -> bool {
@@ -58,10 +63,10 @@ impl Function for Normalize {
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         let (mut inputs, norm, count) = (pass.inputs.all(), self.norm, pass.wanted.len());
         let outputs = (0..count).map(|index| spec(&inputs[index.min(1)])).collect();
-        inputs.push(pass.gradient);
+        inputs.extend(pass.kept.into_iter().chain([pass.gradient]));
         let gradients = launch_many("norm_backward", inputs, outputs, move |client, inputs| {
-            let gradients =
-                norm.backward(client, &inputs.float(), &inputs.float(), &inputs.float(), None)?;
+            let saved = [(); 3].map(|()| inputs.float());
+            let gradients = norm.backward(client, saved.each_ref(), &inputs.float(), None)?;
             Ok(gradients.into_iter().take(count).collect())
         });
         gradients.into_iter().map(Some).collect()

@@ -1,10 +1,9 @@
-//! The statistics are computed again, which costs no traffic. Each team walks many rows and keeps
-//! its sums for gamma and beta in registers.
+//! Each team walks many rows, and keeps its sums for gamma and beta in registers.
 
 use cubecl::prelude::*;
 
-use super::{Norm, center, mean_of, require_parameter};
-use crate::error::require_alike;
+use super::{Norm, require_parameter};
+use crate::error::{require, require_alike};
 use crate::math::zeros;
 use crate::rows::{
     Appetite, CHUNK, Extent, Layout, Rows, Team, knob, optional_rows, rows_argument,
@@ -18,9 +17,32 @@ struct Inputs<S: Numeric, P: Numeric, N: Size> {
     gamma: Rows<P, N>,
     /// The gradient that reaches `x` by other paths.
     addend: ComptimeOption<Rows<S, N>>,
-    epsilon: f32,
+    statistics: Box<[f32]>,
+    ahead: usize,
     #[cube(comptime)]
     centered: bool,
+}
+
+#[cube]
+impl<S: Numeric, P: Numeric, N: Size> Inputs<S, P, N> {
+    /// The normalized input, and the gradient. Past the end of the row, both are 0.
+    fn read(
+        &self,
+        x: &mut Array<f32>,
+        dy: &mut Array<f32>,
+        team: &Team,
+        round: usize,
+        mean: f32,
+        scale: f32,
+    ) {
+        let read = self.x.read_any(team, round);
+        self.dy.read_into(dy, team, round, 0.0f32);
+        #[unroll]
+        for i in 0..comptime![team.layout.share()] {
+            let centered = if comptime![self.centered] { read[i] - mean } else { read[i] };
+            x[i] = select(team.has(round, i), centered * scale, 0.0f32);
+        }
+    }
 }
 
 /// One unit's sums over rows, for gamma and for beta.
@@ -93,52 +115,50 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
 
     for turn in 0..extent.rows.div_ceil(teams) {
         team.move_to(turn * teams + Team::index(layout), extent);
+        let (mean, scale) = (inputs.statistics[team.row * 2], inputs.statistics[team.row * 2 + 1]);
         if layout.holds {
-            inputs.x.read_into(&mut x, &team, 0usize, 0.0f32);
-            inputs.dy.read_into(&mut dy, &team, 0usize, 0.0f32);
-        }
-        let mean = mean_of(&inputs.x, &mut x, &mut team, centered);
-
-        let mut moments = zeros(3usize);
-        for round in 0..team.rounds() {
-            inputs.x.read_again(&mut x, &team, round, 0.0f32);
-            inputs.dy.read_again(&mut dy, &team, round, 0.0f32);
-            center(&mut x, mean, &team, round, centered);
-            let gamma = inputs.gamma.read_any(&team, round);
-            #[unroll]
-            for i in 0..share {
-                let scaled = dy[i] * gamma[i];
-                moments[0] = fma(x[i], x[i], moments[0]);
-                moments[1] = fma(x[i], scaled, moments[1]);
-                moments[2] = fma(dy[i], gamma[i], moments[2]);
+            inputs.read(&mut x, &mut dy, &team, 0usize, mean, scale);
+            // The sums leave registers for too few rows in flight to keep the memory busy.
+            let next = min(team.row + teams * inputs.ahead, extent.rows - 1);
+            inputs.x.prefetch(next, &team);
+            inputs.dy.prefetch(next, &team);
+            #[comptime]
+            if let ComptimeOption::Some(addend) = &inputs.addend {
+                addend.prefetch(next, &team);
             }
         }
-        team.sums(&mut moments, comptime![2 + centered as usize]);
-        // A team with no row has no variance, and must add 0 to the sums even if epsilon is 0.
-        let scale = select(
-            team.width > 0,
-            fma(moments[0], per_column, inputs.epsilon).inverse_sqrt(),
-            0.0f32,
-        );
-        let slope = -moments[1] * per_column * scale;
-        let shift = if centered { -moments[2] * per_column } else { 0.0f32.runtime() };
 
+        let mut moments = zeros(2usize);
         for round in 0..team.rounds() {
-            inputs.x.read_again(&mut x, &team, round, 0.0f32);
-            inputs.dy.read_again(&mut dy, &team, round, 0.0f32);
-            center(&mut x, mean, &team, round, comptime![centered && !layout.holds]);
+            if comptime![!layout.holds] {
+                inputs.read(&mut x, &mut dy, &team, round, mean, scale);
+            }
             let gamma = inputs.gamma.read_any(&team, round);
             #[unroll]
             for i in 0..share {
-                let normalized = x[i] * scale;
+                moments[0] = fma(x[i], dy[i] * gamma[i], moments[0]);
+                moments[1] = fma(dy[i], gamma[i], moments[1]);
+            }
+        }
+        team.sums(&mut moments, comptime![1 + centered as usize]);
+        let slope = -moments[0] * per_column;
+        let shift = if centered { -moments[1] * per_column } else { 0.0f32.runtime() };
+
+        for round in 0..team.rounds() {
+            if comptime![!layout.holds] {
+                inputs.read(&mut x, &mut dy, &team, round, mean, scale);
+            }
+            let gamma = inputs.gamma.read_any(&team, round);
+            #[unroll]
+            for i in 0..share {
                 if layout.holds {
-                    sums.gamma[i] = fma(dy[i], normalized, sums.gamma[i]);
+                    sums.gamma[i] = fma(dy[i], x[i], sums.gamma[i]);
                     sums.beta[i] += dy[i];
                 } else {
-                    sums.gamma[i] = dy[i] * normalized;
+                    sums.gamma[i] = dy[i] * x[i];
                     sums.beta[i] = dy[i];
                 }
-                x[i] = fma(normalized, slope, fma(dy[i], gamma[i], shift)) * scale;
+                x[i] = fma(x[i], slope, fma(dy[i], gamma[i], shift)) * scale;
             }
             #[comptime]
             if let ComptimeOption::Some(addend) = &inputs.addend {
@@ -177,33 +197,48 @@ impl Norm {
     pub fn backward(
         self,
         client: &Client,
-        x: &View,
-        gamma: &View,
+        [x, gamma, statistics]: [&View; 3],
         dy: &View,
         addend: Option<&View>,
     ) -> Result<[View; 3], Error> {
         require_parameter("gamma", gamma, x)?;
         require_alike(x, &[("the gradient", dy), ("the addend", addend.unwrap_or(dy))])?;
+        require!(
+            statistics.shape() == Self::statistics_shape(x.shape())
+                && statistics.dtype == Dtype::F32
+                && statistics.span() == statistics.len(),
+            "the statistics are not those of an input of shape {:?}",
+            x.shape()
+        );
         let dx = x.empty_like(client);
         let mut views: Vec<_> = [x, dy, &dx, gamma].into_iter().chain(addend).collect();
-        let layout = Layout::new(client, &views, Appetite { usual: 2, most: 2, cube: 256 });
+        let layout = Layout::new(
+            client,
+            &views,
+            Appetite { usual: if x.width() <= 768 { 3 } else { 2 }, most: 2, cube: 256 },
+        );
 
         // About as many as the device holds at once: each one more costs two rows of partials.
         let resident = (knob("ROW_RESIDENT", 512) / (layout.units * layout.teams)).max(1)
             * grid::processors(client);
-        let clusters = x.height().div_ceil(layout.teams).min(resident.div_ceil(layout.cubes));
+        // More where rows are plenty, in case the device holds fewer and the last wait their turn.
+        let (groups, resident) =
+            (x.height().div_ceil(layout.teams), (resident / layout.cubes).max(1));
+        let clusters =
+            groups.min(resident * (groups / resident / knob("ROW_TURNS", 64)).clamp(1, 8));
         // Padded so that beta's gradient starts where a buffer can be bound.
         let pitch = x.width().next_multiple_of(client.properties().memory.alignment as usize / 2);
         let padded = View::empty(client, &[clusters, 2, pitch], Dtype::F32);
         let partials = padded.clone().narrow(2, 0, x.width());
-        views.push(&partials);
+        views.extend([&partials, statistics]);
         if x.len() > 0 {
             let inputs = InputsLaunch::new(
                 rows_argument(x, layout),
                 rows_argument(dy, layout),
                 rows_argument(gamma, layout),
                 optional_rows(addend, layout),
-                self.epsilon,
+                statistics.buffer(),
+                knob("ROW_AHEAD", 1),
                 self.centered,
             );
             // SAFETY: a team guards its columns, and each cluster has its two rows of partials.

@@ -1,9 +1,9 @@
 use cubecl::prelude::*;
 
-use super::{Norm, center, mean_of, require_parameter};
+use super::{Norm, require_parameter};
 use crate::error::require_alike;
 use crate::rows::{Appetite, Extent, Layout, Rows, Team, optional_rows, rows_argument};
-use crate::{Error, View, grid};
+use crate::{Dtype, Error, View, grid};
 
 #[derive(CubeLaunch, CubeType)]
 struct Affine<P: Numeric, N: Size> {
@@ -19,6 +19,7 @@ fn norm_forward<S: Numeric, P: Numeric, N: Size>(
     x: &Rows<S, N>,
     affine: &Affine<P, N>,
     y: &mut Rows<S, N>,
+    statistics: &mut [f32],
     extent: &Extent,
     #[comptime] layout: Layout,
     #[define(S, P)] _storage: [ElemType; 2],
@@ -41,6 +42,10 @@ fn norm_forward<S: Numeric, P: Numeric, N: Size>(
         }
     }
     let scale = (team.sum(squares) / f32::cast_from(extent.width) + affine.epsilon).inverse_sqrt();
+    if team.leads() {
+        statistics[team.row * 2] = mean;
+        statistics[team.row * 2 + 1] = scale;
+    }
 
     for round in 0..team.rounds() {
         x.read_again(&mut values, &team, round, 0.0f32);
@@ -67,20 +72,61 @@ fn norm_forward<S: Numeric, P: Numeric, N: Size>(
     }
 }
 
+/// The row's mean, or 0 if it is not `centered`.
+#[cube]
+fn mean_of<S: Numeric, N: Size>(
+    x: &Rows<S, N>,
+    values: &mut Array<f32>,
+    team: &mut Team,
+    #[comptime] centered: bool,
+) -> f32 {
+    let mut mean = 0.0f32;
+    if centered {
+        for round in 0..team.rounds() {
+            x.read_again(values, &*team, round, 0.0f32);
+            #[unroll]
+            for i in 0..comptime![team.layout.share()] {
+                mean += values[i];
+            }
+        }
+        mean = team.sum(mean) / f32::cast_from(max(team.width, 1usize));
+    }
+    mean
+}
+
+/// Subtracts `mean`, and leaves 0 past the end of the row.
+#[cube]
+fn center(
+    values: &mut Array<f32>,
+    mean: f32,
+    team: &Team,
+    round: usize,
+    #[comptime] centered: bool,
+) {
+    if centered {
+        #[unroll]
+        for i in 0..comptime![team.layout.share()] {
+            values[i] = select(team.has(round, i), values[i] - mean, 0.0f32);
+        }
+    }
+}
+
 impl Norm {
-    /// `gamma` and `beta` have the width of `x`, and one type, which may differ from its.
+    /// `gamma` and `beta` have the width of `x`, and one type, which may differ from its. Returns
+    /// the output, and the f32 statistics for the backward pass.
     pub fn forward(
         self,
         client: &Client,
         x: &View,
         gamma: &View,
         beta: Option<&View>,
-    ) -> Result<View, Error> {
+    ) -> Result<[View; 2], Error> {
         require_parameter("gamma", gamma, x)?;
         beta.map_or(Ok(()), |beta| require_alike(gamma, &[("beta", beta)]))?;
         let y = x.empty_like(client);
+        let statistics = View::empty(client, &Self::statistics_shape(x.shape()), Dtype::F32);
         if x.len() == 0 {
-            return Ok(y);
+            return Ok([y, statistics]);
         }
         let views: Vec<_> = [x, &y, gamma].into_iter().chain(beta).collect();
         let layout = Layout::new(client, &views, Appetite { usual: 4, most: 8, cube: 128 });
@@ -90,7 +136,7 @@ impl Norm {
                 client,
                 layout.cube_count(client, x.height()),
                 layout.cube_dim(),
-                grid::address_type(views),
+                grid::address_type(views.into_iter().chain([&statistics])),
                 layout.vector,
                 rows_argument(x, layout),
                 AffineLaunch::new(
@@ -100,11 +146,12 @@ impl Norm {
                     self.centered,
                 ),
                 rows_argument(&y, layout),
+                statistics.buffer(),
                 Layout::extent(x),
                 layout,
                 [x.dtype.storage(client), gamma.dtype.storage(client)],
             );
         }
-        Ok(y)
+        Ok([y, statistics])
     }
 }

@@ -46,16 +46,6 @@ impl Barrier {
     }
 }
 
-/// Makes freshly initialised barriers visible to every cube of the cluster.
-#[cube]
-pub(crate) fn publish_to_cluster() {
-    gpu_asm!(
-        "fence.mbarrier_init.release.cluster;",
-        "barrier.cluster.arrive.relaxed.aligned;",
-        "barrier.cluster.wait.aligned;"
-    );
-}
-
 /// Orders this unit's writes to shared memory before the copy engine's and tensor cores' reads.
 #[cube]
 pub(crate) fn fence_async_proxy() {

@@ -2,12 +2,13 @@
 
 use cubecl::prelude::*;
 
+use super::barrier::Barrier;
 use super::{f, r};
 
-/// Says that this cube has started. Pair it with [`await_cluster`].
+/// Says that this cube has started, and has initialised its barriers. Pair it with [`await_cluster`].
 #[cube]
 pub(crate) fn announce_to_cluster() {
-    gpu_asm!("barrier.cluster.arrive.relaxed.aligned;");
+    gpu_asm!("fence.mbarrier_init.release.cluster;", "barrier.cluster.arrive.relaxed.aligned;");
 }
 
 #[cube]
@@ -15,18 +16,14 @@ pub(crate) fn await_cluster() {
     gpu_asm!("barrier.cluster.wait.aligned;");
 }
 
-/// A barrier over the cluster, after which earlier [`store_in`]s are visible.
+/// Stores `value` at `address` of the shared memory of cube `rank`, and counts its four bytes on
+/// that cube's `arrival`. Unlike a cluster barrier, it does not wait for earlier global stores.
 #[cube]
-pub(crate) fn sync_cluster() {
-    gpu_asm!("barrier.cluster.arrive.aligned;", "barrier.cluster.wait.aligned;");
-}
-
-/// Stores `value` at `address` of the shared memory of cube `rank`.
-#[cube]
-pub(crate) fn store_in(rank: u32, address: u32, value: f32) {
+pub(crate) fn send_to(rank: u32, address: u32, value: f32, arrival: Barrier) {
     gpu_asm!(
-        "{{ .reg .b32 remote; mapa.shared::cluster.u32 remote, {}, {};",
-        "st.shared::cluster.f32 [remote], {}; }}",
-        in(_) r(address), in(_) r(rank), in(_) f(value)
+        "{{ .reg .b32 slot, arrival;",
+        "mapa.shared::cluster.u32 slot, {address}, {rank}; mapa.shared::cluster.u32 arrival, {arrival}, {rank};",
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [slot], {value}, [arrival]; }}",
+        address = in(_) r(address), rank = in(_) r(rank), arrival = in(_) r(arrival.address), value = in(_) f(value)
     );
 }

@@ -74,7 +74,7 @@ impl Layout {
         let holds = share <= appetite.most.max(appetite.usual);
         Self {
             units,
-            teams: (appetite.cube.min(most_units) / units).max(1),
+            teams: if spread > 1 { 1 } else { (appetite.cube.min(most_units) / units).max(1) },
             cubes: if holds { spread } else { 1 },
             chunks: if holds { share } else { appetite.usual },
             holds,

@@ -2,10 +2,12 @@
 
 use cubecl::prelude::*;
 
-use super::layout::Layout;
+use super::layout::{CHUNK, Layout};
 use super::team::Team;
 use crate::View;
 use crate::element::{narrow, widen};
+use crate::math::is_nvidia;
+use crate::ptx::transfer::{global_address, prefetch_to_l2};
 use crate::walk::{Walk, walk};
 
 #[derive(CubeLaunch, CubeType)]
@@ -54,6 +56,25 @@ impl<S: Numeric, N: Size> Rows<S, N> {
     pub(crate) fn read_again(&self, values: &mut Array<f32>, team: &Team, round: usize, fill: f32) {
         if comptime![!team.layout.holds] {
             self.read_into(values, team, round, fill);
+        }
+    }
+
+    /// Starts to bring this unit's share of `row`, which must exist, closer. It costs no register.
+    pub(crate) fn prefetch(&self, row: usize, team: &Team) {
+        let (device, width) = (comptime::device_properties(), comptime![team.layout.vector]);
+        if comptime![is_nvidia(&device) && width > 1] {
+            let bytes = Vector::<S, N>::size();
+            let first = self.starts.offset(row) + self.distance(team.column(0usize, 0usize), width);
+            let start = global_address::<Vector<S, N>>(&self.vectors)
+                + u64::cast_from(first) * comptime![bytes as u64];
+            #[unroll]
+            for chunk in 0..comptime![team.layout.chunks] {
+                if team.has(0usize, comptime![chunk * CHUNK]) {
+                    prefetch_to_l2(
+                        start + comptime![(chunk * team.layout.stride() / width * bytes) as u64],
+                    );
+                }
+            }
         }
     }
 

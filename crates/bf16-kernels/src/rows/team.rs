@@ -5,10 +5,11 @@ use cubecl_cpp::cuda::ptx::generic_to_shared;
 
 use super::layout::{CHUNK, Layout};
 use crate::ptx::await_previous_kernel;
-use crate::ptx::cluster::{announce_to_cluster, await_cluster, store_in, sync_cluster};
+use crate::ptx::barrier::Barrier;
+use crate::ptx::cluster::{announce_to_cluster, await_cluster, send_to};
 
 /// Values that one reduction can carry.
-const MOST_VALUES: usize = 3;
+const MOST_VALUES: usize = 2;
 
 #[derive(CubeLaunch, CubeType)]
 pub(crate) struct Extent {
@@ -26,6 +27,8 @@ pub(crate) struct Team {
     pub(crate) unit: usize,
     /// Two halves that take turns, so that a reduction needs only one barrier.
     partials: Shared<[f32]>,
+    /// In a cluster, the address of a barrier for each half.
+    arrivals: u32,
     reductions: usize,
     #[cube(comptime)]
     pub(crate) layout: Layout,
@@ -46,7 +49,12 @@ fn combine(a: f32, b: f32, #[comptime] operation: Operation) -> f32 {
 impl Team {
     /// Call first thing in the kernel.
     pub(crate) fn new(extent: &Extent, #[comptime] layout: Layout) -> Team {
+        let mut arrivals = 0u32;
         if comptime![layout.cubes > 1] {
+            arrivals = generic_to_shared::<u64>(Shared::<[u64]>::new_slice(2usize).as_ptr());
+            if UNIT_POS < 2 {
+                Barrier { address: arrivals + UNIT_POS * 8 }.init(1u32);
+            }
             announce_to_cluster();
         }
         await_previous_kernel();
@@ -58,6 +66,7 @@ impl Team {
             width: select(row < extent.rows, extent.width, 0usize),
             unit: CUBE_POS % layout.cubes * layout.units + UNIT_POS_X as usize,
             partials: Shared::<[f32]>::new_slice(slots),
+            arrivals,
             reductions: 0usize,
             layout,
         }
@@ -103,7 +112,7 @@ impl Team {
         self.reduce_one(value, Operation::Sum)
     }
 
-    /// Up to three sums for the price of one barrier.
+    /// Up to two sums for the price of one barrier.
     pub(crate) fn sums(&mut self, values: &mut Array<f32>, #[comptime] count: usize) {
         self.reduce(values, count, Operation::Sum);
     }
@@ -167,14 +176,23 @@ impl Team {
             if self.reductions == 0 {
                 await_cluster();
             }
+            let arrival = Barrier { address: self.arrivals + self.reductions as u32 % 2 * 8 };
+            if UNIT_POS == 0 {
+                arrival.expect(comptime![(count * planes * 4) as u32]);
+            }
             if lane < layout.cubes {
                 let address = generic_to_shared::<f32>(self.partials.as_ptr()) + slot as u32 * 4;
                 #[unroll]
                 for i in 0..count {
-                    store_in(lane as u32, address + comptime![(i * planes * 4) as u32], values[i]);
+                    send_to(
+                        lane as u32,
+                        address + comptime![(i * planes * 4) as u32],
+                        values[i],
+                        arrival,
+                    );
                 }
             }
-            sync_cluster();
+            arrival.wait(self.reductions as u32 / 2 % 2);
         } else {
             if lane == 0 {
                 #[unroll]

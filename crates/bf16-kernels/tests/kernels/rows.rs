@@ -44,10 +44,16 @@ fn check_norm(shape: &[usize], centered: bool, dtype: Dtype, layout: Layout, ext
     }
 
     spoil_free_memory(shape, dtype);
-    let y = norm.forward(&client(), &views[0], &views[3], extras.then_some(&views[4])).unwrap();
+    let [y, statistics] =
+        norm.forward(&client(), &views[0], &views[3], extras.then_some(&views[4])).unwrap();
     assert_rounded(&y, &expected.0, &what);
     let gradients = norm
-        .backward(&client(), &views[0], &views[3], &views[1], extras.then_some(&views[2]))
+        .backward(
+            &client(),
+            [&views[0], &views[3], &statistics],
+            &views[1],
+            extras.then_some(&views[2]),
+        )
         .unwrap();
     for (index, (actual, expected)) in gradients.iter().zip(&expected.1).enumerate() {
         assert_summed(actual, expected, &format!("gradient {index} of {what}"));
@@ -102,8 +108,8 @@ fn a_row_has_the_same_bits_alone_and_in_any_layout() {
         let gamma = upload(&Array::full(&[width], 1.0), Dtype::F32);
         let results = |x: View| {
             let norm = Norm { centered: true, epsilon: EPSILON };
-            let [dx, ..] = norm.backward(&client(), &x, &gamma, &x, None).unwrap();
-            let y = norm.forward(&client(), &x, &gamma, None).unwrap();
+            let [y, statistics] = norm.forward(&client(), &x, &gamma, None).unwrap();
+            let [dx, ..] = norm.backward(&client(), [&x, &gamma, &statistics], &x, None).unwrap();
             [Softmax::Plain.forward(&client(), &x, 1).unwrap(), y, dx].map(|view| download(&view))
         };
         let alone = results(upload(&x.narrow(0, 17, 1), Dtype::F32));
@@ -142,8 +148,8 @@ fn empty_tensors_give_empty_results_and_zero_gradients() {
     let (x, gamma) =
         (View::empty(&client(), &[0, 8], Dtype::F16), upload(&Array::full(&[8], 1.0), Dtype::F16));
     assert_eq!(Softmax::Log.forward(&client(), &x, 0).unwrap().shape(), [0, 8]);
-    let [dx, dgamma, _] = Norm { centered: true, epsilon: EPSILON }
-        .backward(&client(), &x, &gamma, &x, None)
-        .unwrap();
+    let norm = Norm { centered: true, epsilon: EPSILON };
+    let [_, statistics] = norm.forward(&client(), &x, &gamma, None).unwrap();
+    let [dx, dgamma, _] = norm.backward(&client(), [&x, &gamma, &statistics], &x, None).unwrap();
     assert_eq!((dx.shape(), download(&dgamma)), (&[0, 8][..], Array::full(&[8], 0.0)));
 }

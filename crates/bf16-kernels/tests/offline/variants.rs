@@ -82,8 +82,8 @@ pub fn rows(client: &Client, launched: Launched) {
         kind.backward(client, &kind.forward(client, &x, 1).unwrap(), &x, 1).unwrap();
         launched(format!("softmax-{width}"), "ex2");
         let norm = Norm { centered: full, epsilon: 1e-5 };
-        norm.forward(client, &x, &gamma, full.then_some(&gamma)).unwrap();
-        norm.backward(client, &x, &gamma, &x, full.then_some(&x)).unwrap();
+        let [_, statistics] = norm.forward(client, &x, &gamma, full.then_some(&gamma)).unwrap();
+        norm.backward(client, [&x, &gamma, &statistics], &x, full.then_some(&x)).unwrap();
         launched(format!("norm-{width}"), "rsqrt");
         if width < 60_000 {
             let (weights, smoothing) = if full { (None, 0.0) } else { (Some(gamma), 0.1) };

@@ -21,9 +21,8 @@ use super::partial_sums::Quad;
 use super::reduce::{Bias, bias_argument};
 use super::schedule::Schedule;
 use crate::grid;
-use crate::ptx::barrier::{
-    claim_registers, fence_async_proxy, publish_to_cluster, release_registers,
-};
+use crate::ptx::barrier::{claim_registers, fence_async_proxy, release_registers};
+use crate::ptx::cluster::{announce_to_cluster, await_cluster};
 use crate::ptx::transfer::prefetch_map;
 use crate::ptx::wgmma::{Accumulator, Instruction};
 use crate::ptx::{await_previous_kernel, reserve_shared, uniform_plane};
@@ -57,7 +56,8 @@ fn hopper_gemm<S: Numeric>(
     fence_async_proxy();
     sync_cube();
     if comptime![blueprint.tiling.cluster > 1] {
-        publish_to_cluster();
+        announce_to_cluster();
+        await_cluster();
     }
 
     await_previous_kernel();

@@ -1,0 +1,266 @@
+use backend_parity::gate::{Gate, Measurement, Work, repeated, time};
+use backend_parity::view;
+use bf16_autotune::Precision;
+use bf16_autotune::cublas::{self, Reduction};
+use bf16_kernels::gemm::Gemm;
+use bf16_reference::gemm::matmul;
+
+use super::{arm, joined, random, sampled};
+use crate::support::*;
+
+const HEADLINE: [[usize; 3]; 5] =
+    [[5120, 768, 2048], [5120, 2048, 8192], [4096; 3], [8192; 3], [16_384, 768, 50_304]];
+const GPT_LAYERS: [[usize; 3]; 4] =
+    [[16_384, 768, 768], [16_384, 768, 2304], [16_384, 768, 3072], [16_384, 3072, 768]];
+/// Layers of BERT-large, ViT-B/16, Llama-2-7B, Qwen2.5-0.5B, SmolLM2-135M and Gemma-2-2B.
+const OTHER_LAYERS: [[usize; 3]; 6] = [
+    [12_288, 1024, 4096],
+    [12_608, 768, 3072],
+    [4096, 4096, 11_008],
+    [8192, 896, 4864],
+    [16_384, 576, 1536],
+    [8192, 2304, 9216],
+];
+
+/// One of the three products of a Linear layer whose forward pass is `M x K x N`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Pass {
+    Forward,
+    InputGradient,
+    WeightGradient,
+}
+const PASSES: [Pass; 3] = [Pass::Forward, Pass::InputGradient, Pass::WeightGradient];
+
+struct Product {
+    name: String,
+    operands: [Tensor<2>; 2],
+}
+
+impl Product {
+    fn wanted(
+        arm: &str,
+        shape @ [m, k, n]: [usize; 3],
+        pass: Pass,
+        device: &Device,
+    ) -> Option<Self> {
+        let name = format!("{arm}/{}/{}", joined(&shape), ["forward", "dx", "dw"][pass as usize]);
+        let operands = Gate::wants(&name).then(|| match pass {
+            Pass::Forward => [random([m, k], device), random([k, n], device)],
+            Pass::InputGradient => [random([m, n], device), random([k, n], device).transpose()],
+            Pass::WeightGradient => [random([m, k], device).transpose(), random([m, n], device)],
+        })?;
+        Some(Self { name, operands })
+    }
+
+    fn run(&self) -> Tensor<2> {
+        self.operands[0].clone().matmul(self.operands[1].clone())
+    }
+
+    /// For stock kernels, which fusion may drop if nothing reads their result.
+    fn run_now(&self) -> Tensor<2> {
+        let product = self.run();
+        product.device().flush().unwrap();
+        product
+    }
+
+    fn cast(&self, dtype: DType) -> Self {
+        Self {
+            name: self.name.clone(),
+            operands: self.operands.clone().map(|operand| operand.cast(dtype)),
+        }
+    }
+
+    /// Against f64, on 48 rows and 48 columns.
+    fn check(&self, tolerance: Tolerance) -> Result<(), String> {
+        let [lhs, rhs] = [0, 1].map(|dim| download(sampled(self.operands[dim].clone(), dim, 48)));
+        tolerance.check(&download(sampled(sampled(self.run(), 0, 48), 1, 48)), &matmul(&lhs, &rhs))
+    }
+
+    fn against_cublas(&self, floor: f64, stock: bool) -> Measurement {
+        let (device, dtype) = (self.operands[0].device(), self.operands[0].dtype());
+        let (client, [lhs, rhs]) = (client(&device), self.operands.clone().map(view));
+        let (flops, before) = (
+            2.0 * (lhs.shape()[0] * lhs.shape()[1] * rhs.shape()[1]) as f64,
+            report().gemm_kernels,
+        );
+        let (precision, tolerance) = match dtype {
+            // tf32 has the significand of f16.
+            DType::F32 => (Precision::Tf32, Tolerance::roundings(Format::F16, 9)),
+            _ => (Precision::Half, Tolerance::long_sum(format(dtype))),
+        };
+        let check = self.check(tolerance);
+        let peer = || match dtype {
+            DType::F32 => cublas::launch_tf32(&client, lhs.clone(), rhs.clone()).unwrap(),
+            _ => cublas::launch(
+                &client,
+                &Gemm::new(lhs.clone(), rhs.clone()).unwrap(),
+                Reduction::Fastest,
+            )
+            .unwrap(),
+        };
+        let ours = || if stock { self.run_now() } else { self.run() };
+        let [time, peer] = time(&device, [repeated(&ours), repeated(&peer)]);
+        let winner = report()
+            .gemm_kernels
+            .into_iter()
+            .find(|(kernel, count)| before.get(kernel) != Some(count));
+        let kernel = winner.map_or_else(stock_winner, |(kernel, _)| kernel);
+        Measurement {
+            name: self.name.clone(),
+            check,
+            work: Work::Flops(flops, precision),
+            time,
+            kernel,
+            peer: "cuBLAS",
+            peer_ms: peer.best,
+            floor,
+        }
+    }
+}
+
+fn stock_winner() -> String {
+    let latest = bf16_autotune::summary()
+        .tunings
+        .into_iter()
+        .rfind(|tuning| tuning.tuner.contains("matmul"));
+    format!(
+        "stock {}",
+        latest.as_ref().and_then(|tuning| tuning.winner()).map_or("", |winner| &winner.candidate)
+    )
+}
+
+fn suite(
+    gate: &mut Gate,
+    name: &str,
+    shapes: &[[usize; 3]],
+    passes: &[Pass],
+    floor: f64,
+    device: &Device,
+) {
+    for (&shape, &pass) in
+        shapes.iter().flat_map(|shape| passes.iter().map(move |pass| (shape, pass)))
+    {
+        if let Some(product) = Product::wanted(name, shape, pass, device) {
+            gate.record(
+                product.against_cublas(floor, name.contains("f32") || name.contains("stock")),
+            );
+        }
+    }
+}
+
+fn half_arm(dtype: FloatDType, name: &str) {
+    arm(&[], |gate, _| {
+        let device = Options::default().dtype(dtype).install(gpu()).unwrap();
+        suite(gate, name, &[&HEADLINE[..], &GPT_LAYERS].concat(), &PASSES, 0.85, &device);
+        gate.require_mean("the first five forward products", 0.95, |name| {
+            HEADLINE.iter().any(|shape| name.ends_with(&format!("/{}/forward", joined(shape))))
+        });
+        gate.require_mean("the suite", 0.95, |_| true);
+        for shape in &HEADLINE[..2] {
+            let Some(product) =
+                Product::wanted(&format!("{name}_over_f32"), *shape, Pass::Forward, &device)
+            else {
+                continue;
+            };
+            let (ours, sibling) = (product.against_cublas(0.0, false), product.cast(DType::F32));
+            let [time, peer] =
+                time(&device, [repeated(&|| product.run()), repeated(&|| sibling.run_now())]);
+            gate.record(Measurement { time, peer: "f32", peer_ms: peer.best, floor: 2.0, ..ours });
+        }
+    });
+}
+
+#[test]
+#[ignore = "a gate"]
+fn gemm_bf16() {
+    half_arm(FloatDType::BF16, "gemm_bf16");
+}
+
+#[test]
+#[ignore = "a gate"]
+fn gemm_f16() {
+    half_arm(FloatDType::F16, "gemm_f16");
+}
+
+/// f32 products are stock Burn's, so only the ceiling holds them.
+#[test]
+#[ignore = "a gate"]
+fn gemm_f32() {
+    arm(&[], |gate, _| suite(gate, "gemm_f32", &HEADLINE[..2], &[Pass::Forward], 0.0, &gpu()));
+}
+
+#[test]
+#[ignore = "a gate, which runs only if BF16_GATE names it: stock Burn tunes for minutes"]
+fn gemm_stock() {
+    if std::env::var("BF16_GATE").is_ok_and(|parts| parts.contains("gemm_stock")) {
+        arm(&[], |gate, _| {
+            let mut device = gpu();
+            device.configure(FloatDType::BF16).unwrap();
+            suite(gate, "gemm_stock", &HEADLINE, &[Pass::Forward], 0.0, &device);
+        });
+    }
+}
+
+#[test]
+#[ignore = "a gate"]
+fn gemm_other_models() {
+    arm(&[], |gate, _| {
+        suite(gate, "gemm_other", &OTHER_LAYERS, &PASSES, 0.85, &bf16_burn::cuda(0).unwrap());
+        gate.require_mean("the layers", 0.95, |_| true);
+    });
+}
+
+#[test]
+#[ignore = "a gate"]
+fn gemm_edges() {
+    arm(&["gemm"], |gate, twin| {
+        let device = bf16_burn::cuda(0).unwrap();
+        for (shape, floor) in [([16, 4096, 4096], 0.8), ([4097, 4099, 4095], 2.0)] {
+            let Some(product) = Product::wanted("gemm_edge", shape, Pass::Forward, &device) else {
+                continue;
+            };
+            let peer_ms = twin[&format!("gemm {}", joined(&shape))]["ms"].as_f64().unwrap();
+            gate.record(Measurement {
+                peer: "torch.matmul",
+                peer_ms,
+                ..product.against_cublas(floor, false)
+            });
+        }
+    });
+}
+
+#[test]
+#[ignore = "a gate"]
+fn ktree() {
+    arm(&[], |gate, _| {
+        let coarse = Options::default().deterministic(true);
+        for (name, options, floor) in [
+            ("ktree_coarse", coarse.clone(), 0.75),
+            ("ktree_narrow", coarse.narrowest_tree_leaves(), 0.25),
+        ] {
+            suite(
+                gate,
+                name,
+                &HEADLINE[..4],
+                &[Pass::Forward],
+                floor,
+                &options.install(gpu()).unwrap(),
+            );
+        }
+    });
+}
+
+#[test]
+#[ignore = "a gate"]
+fn mma() {
+    arm(&[], |gate, _| {
+        suite(
+            gate,
+            "mma",
+            &HEADLINE[1..4],
+            &PASSES,
+            0.55,
+            &Options::default().gemm_kernel("mma").install(gpu()).unwrap(),
+        )
+    });
+}

@@ -1,0 +1,17 @@
+//! Burn's API on our kernels, against f64 references and Burn's CPU backend. The ignored tests are
+//! the gates, and what else needs a CUDA card.
+
+mod attention;
+mod determinism;
+mod errors;
+mod gates;
+mod large;
+mod lookups;
+mod math;
+mod matmul;
+mod optimizers;
+mod records;
+mod rows;
+mod set_up;
+mod support;
+mod training;

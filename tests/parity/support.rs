@@ -1,0 +1,140 @@
+use std::sync::OnceLock;
+
+pub use backend_parity::{backward_with, client, download, format, gpu, indices, upload};
+pub use bf16_burn::{Options, report};
+pub use bf16_reference::process::panic_of;
+use bf16_reference::process::{again, log_of, role};
+pub use bf16_reference::{Array, Format, Tolerance, relative_l2};
+use burn::module::{ModuleVisitor, Param};
+use burn::optim::GradientsParams;
+pub use burn::prelude::*;
+pub use burn::tensor::{DType, FloatDType};
+
+/// Stock Burn computes nothing in bf16 on lavapipe, so there only our own ops may meet it.
+pub const HALVES: [DType; 2] = [DType::BF16, DType::F16];
+
+pub fn on_cuda() -> bool {
+    client(&gpu()).name() == "cuda"
+}
+
+/// The half types in which stock ops work too.
+pub fn model_dtypes() -> impl Iterator<Item = DType> {
+    HALVES.into_iter().filter(|&dtype| gpu().supports_dtype(dtype))
+}
+
+/// `options` on the GPU, with autodiff, in bf16 where Burn has it.
+pub fn install(options: Options) -> Device {
+    options.dtype(model_dtypes().next().unwrap().into()).install(gpu()).unwrap().autodiff()
+}
+
+/// The device of the tests that share a process. It is strict, so nothing can fall back unseen.
+pub fn device() -> Device {
+    static DEVICE: OnceLock<Device> = OnceLock::new();
+    DEVICE.get_or_init(|| install(Options::default().strict(true))).clone()
+}
+
+pub fn half() -> DType {
+    model_dtypes().next().unwrap()
+}
+
+pub fn install_logger() {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn"))
+        .format_timestamp(None)
+        .init();
+}
+
+/// Runs `test` in a process of its own. The parent gets that process's log.
+pub fn isolated(test: impl FnOnce()) -> Option<String> {
+    if role().is_none() {
+        return Some(log_of(again("alone").spawn().unwrap()));
+    }
+    install_logger();
+    test();
+    None
+}
+
+/// Runs `call`, which must launch our kernels for each of `ops`.
+#[track_caller]
+pub fn on_ours<T>(ops: &[&str], call: impl FnOnce() -> T) -> T {
+    let (before, result, after) = (report(), call(), report());
+    ops.iter().for_each(|op| assert!(after.ran(op) > before.ran(op), "{op} did not run:\n{after}"));
+    result
+}
+
+pub fn normal(shape: &[usize], seed: u64, dtype: DType) -> Array {
+    Array::normal(shape, seed, format(dtype))
+}
+
+/// A leaf that wants a gradient.
+pub fn leaf<const D: usize>(array: &Array, dtype: DType) -> Tensor<D> {
+    upload(array, dtype, &device()).require_grad()
+}
+
+pub fn full<const D: usize>(shape: [usize; D], value: f64, dtype: DType) -> Tensor<D> {
+    leaf(&Array::full(&shape, value), dtype)
+}
+
+pub fn host<const D: usize>(x: &Tensor<D>, gradients: &burn::tensor::Gradients) -> Array {
+    download(x.grad(gradients).expect("a gradient"))
+}
+
+#[track_caller]
+pub fn assert_rounded(actual: &Array, expected: &Array, dtype: DType, what: &str) {
+    Tolerance::one_rounding(format(dtype)).assert(
+        actual,
+        expected,
+        &format!("{what} in {dtype:?}"),
+    );
+}
+
+#[track_caller]
+pub fn assert_summed(actual: &Array, expected: &Array, dtype: DType, what: &str) {
+    Tolerance::long_sum(format(dtype)).assert(actual, expected, &format!("{what} in {dtype:?}"));
+}
+
+/// A model on the CPU and its twin on `device`, with the same weights, which are exact in its type.
+pub fn twins<M: Module>(device: &Device, build: impl Fn(&Device) -> M) -> [M; 2] {
+    let cpu = Device::flex().autodiff();
+    cpu.seed(1);
+    let twin = build(device).load_record(build(&cpu).into_record());
+    [build(&cpu).load_record(twin.clone().into_record().cast_to_module_dtype()), twin]
+}
+
+/// All of a model's weights in one row, or else all their `gradients`.
+pub fn flattened<M: Module>(model: &M, gradients: Option<&GradientsParams>) -> Array {
+    struct Collect<'a>(Option<&'a GradientsParams>, Vec<f64>);
+    impl ModuleVisitor for Collect<'_> {
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            let tensor = self.0.map_or(Some(param.val()), |gradients| gradients.get::<D>(param.id));
+            self.1.extend(tensor.into_iter().flat_map(|tensor| download(tensor).values));
+        }
+    }
+    let mut all = Collect(gradients, Vec::new());
+    model.visit(&mut all);
+    Array::new(&[all.1.len()], all.1)
+}
+
+/// A model of one matrix.
+#[derive(Module, Debug)]
+pub struct Weights {
+    pub values: Param<Tensor<2>>,
+}
+
+impl Weights {
+    pub fn new(values: &Array, dtype: DType, device: &Device) -> Self {
+        Self { values: Param::initialized(7.into(), upload(values, dtype, device).require_grad()) }
+    }
+
+    pub fn gradients(&self, values: &Array) -> GradientsParams {
+        let (weights, mut gradients) = (self.values.val(), GradientsParams::new());
+        gradients.register(
+            self.values.id,
+            upload::<2>(values, weights.dtype(), &weights.device().inner()),
+        );
+        gradients
+    }
+
+    pub fn host(&self) -> Array {
+        download(self.values.val())
+    }
+}

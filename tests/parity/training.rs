@@ -1,0 +1,123 @@
+//! Whole models, unchanged, against the same in f32 on Burn's CPU backend.
+
+#[path = "../../crates/backend-parity/examples/q_network/model.rs"]
+mod q_network;
+
+use bf16_cli::corpus::Corpus;
+use bf16_cli::gpt::{GptConfig, LanguageModel};
+use bf16_cli::llama::LlamaConfig;
+use burn::nn::loss::CrossEntropyLossConfig;
+use burn::optim::{AdamWConfig, GradientsParams};
+
+use crate::support::*;
+
+/// Small enough for lavapipe.
+pub const SMALLEST: GptConfig = GptConfig { context: 16, layers: 1, ..GptConfig::TINY };
+
+fn loss_of(model: &impl LanguageModel, [batch, context]: [usize; 2], step: u64) -> Tensor<1> {
+    let device = &model.devices()[0];
+    let (tokens, targets) = Corpus::open(None, context).unwrap().batch(batch, 0, step, device);
+    bf16_burn::cross_entropy_f32(
+        &CrossEntropyLossConfig::new().init(device),
+        model.logits(tokens),
+        targets,
+    )
+}
+
+/// The trained model, and each step's loss.
+pub fn train<M: LanguageModel>(mut model: M, shape: [usize; 2], steps: u64) -> (M, Vec<f32>) {
+    let (mut optimizer, mut losses) = (AdamWConfig::new().init(), Vec::new());
+    for step in 0..steps {
+        let loss = loss_of(&model, shape, step);
+        let gradients = GradientsParams::from_grads(loss.backward(), &model);
+        model = optimizer.step(1e-3, model, gradients);
+        losses.push(loss.into_scalar());
+    }
+    (model, losses)
+}
+
+#[track_caller]
+fn assert_within_two_percent([expected, actual]: [Vec<f32>; 2]) {
+    let [expected_end, end] =
+        [&expected, &actual].map(|losses| losses[losses.len() - 20..].iter().sum::<f32>() / 20.0);
+    println!("from {}, to {end} against {expected_end} in f32", actual[0]);
+    assert!(
+        (end / expected_end - 1.0).abs() < 0.02 && end < 0.9 * actual[0],
+        "{actual:?} against {expected:?}"
+    );
+}
+
+fn assert_same_gradients<M: LanguageModel>(device: &Device, build: impl Fn(&Device) -> M) {
+    let [expected, actual] = twins(device, build).map(|model| {
+        let gradients = (loss_of(&model, [2, 16], 0) * 64.0).backward();
+        flattened(&model, Some(&GradientsParams::from_grads(gradients, &model)))
+    });
+    let error = relative_l2(&actual, &expected);
+    assert!(
+        error < 2.0 * format(half()).ulp(1.0) && actual.values.iter().all(|x| x.is_finite()),
+        "{error}"
+    );
+}
+
+#[test]
+fn gradients_match_with_and_without_checkpointing() {
+    let llama = LlamaConfig {
+        vocabulary: 256,
+        context: 16,
+        width: 64,
+        hidden: 64,
+        heads: 2,
+        key_heads: 1,
+        layers: 2,
+    };
+    for device in [device(), device().gradient_checkpointing()] {
+        assert_same_gradients(&device, |device| GptConfig { layers: 2, ..SMALLEST }.init(device));
+        assert_same_gradients(&device, |device| llama.init(device));
+    }
+}
+
+#[test]
+fn the_gpt_ends_at_its_f32_loss_with_every_op_ours_and_no_cast() {
+    isolated(|| {
+        let (config, batch, steps) =
+            if on_cuda() { (GptConfig::TINY, 16, 300) } else { (SMALLEST, 2, 40) };
+        let models = twins(&device(), |device| config.init(device));
+        let casts = report().casts;
+        assert_within_two_percent(
+            models.map(|model| train(model, [batch, config.context], steps).1),
+        );
+        let report = report();
+        assert_eq!((report.casts, report.fallbacks(), report.repacks), (casts, 0, 0), "{report}");
+        assert_eq!(
+            report.gemm_kernels.values().sum::<u64>(),
+            steps * 3 * (4 * config.layers as u64 + 1),
+            "{report}"
+        );
+        assert!(
+            report.autotune.tunings.iter().all(|tuning| tuning.tuner == "bf16-gemm"),
+            "{report}"
+        );
+        drop(full([2], 1.0, half()).cast(DType::F32));
+        assert_eq!(bf16_burn::report().casts, casts + 1);
+    });
+}
+
+#[test]
+fn the_q_network_ends_at_its_f32_loss() {
+    let steps = if on_cuda() { 400 } else { 120 };
+    assert_within_two_percent(
+        twins(&device(), q_network::QNetwork::new).map(|model| model.train(steps)),
+    );
+}
+
+#[test]
+fn an_f32_model_trains_under_autocast() {
+    isolated(|| {
+        let device =
+            Options::default().autocast(true).strict(true).install(gpu()).unwrap().autodiff();
+        assert_eq!(device.settings().float_dtype, FloatDType::F32);
+        assert_within_two_percent(
+            twins(&device, |device| SMALLEST.init(device)).map(|model| train(model, [2, 16], 30).1),
+        );
+    });
+}
