@@ -13,5 +13,7 @@ mod optimizers;
 mod records;
 mod rows;
 mod set_up;
+mod slices;
 mod support;
 mod training;
+mod zz;

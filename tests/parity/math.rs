@@ -1,4 +1,4 @@
-//! Burn's elementwise functions on every bf16 input.
+//! Burn's elementwise functions.
 
 use crate::support::*;
 
@@ -45,4 +45,33 @@ fn every_bf16_input_is_within_one_ulp() {
         })
     });
     assert_eq!(misses.collect::<Vec<_>>().join("\n"), "");
+}
+
+#[test]
+fn a_scalar_is_not_rounded_to_the_half_type() {
+    type Function = (fn(Tensor<1>) -> Tensor<1>, fn(f64) -> f64);
+    let functions: [Function; 6] = [
+        (|x| x - 0.9999, |x| x - f64::from(0.9999f32)),
+        (|x| x + -0.9999, |x| x - f64::from(0.9999f32)),
+        (|x| x * 1.0037, |x| x * 1.0037),
+        (|x| x * 512 / 1e5, |x| x * 512.0 / 1e5),
+        (|x| (x * 64) % 0.3, |x| (x * 64.0).rem_euclid(f64::from(0.3f32))),
+        (|x| (x * 64).powf_scalar(1.3), |x| (x * 64.0).powf(1.3)),
+    ];
+    let inputs = Array::new(&[4], [1.0, 0.5, 1.75, 1.25]);
+    for dtype in model_dtypes() {
+        for (index, (function, exact)) in functions.iter().enumerate() {
+            let actual = download(function(upload(&inputs, dtype, &device().inner())));
+            assert_rounded(&actual, &inputs.map(exact), dtype, &format!("function {index}"));
+        }
+    }
+}
+
+#[test]
+fn a_nan_wins_on_either_side_of_a_pair() {
+    let x = upload::<1>(&Array::new(&[2], [f64::NAN, 1.0]), half(), &device().inner());
+    for pair in [Tensor::min_pair, Tensor::max_pair] {
+        let result = download(pair(x.clone(), x.clone().flip([0])));
+        assert!(result.values.iter().all(|value| value.is_nan()), "{:?}", result.values);
+    }
 }

@@ -86,9 +86,7 @@ const FORMAT_1: &[u8] = include_bytes!("../records/adamw-format-1.bpk");
 fn the_stored_sample_of_format_1_opens_whole() {
     let mut fresh = AdamWConfig::new().init();
     let halfway = train(&mut fresh, start(DType::BF16, &device()), 0..15);
-    if let Ok(path) = std::env::var("WRITE_SAMPLE") {
-        std::fs::write(path, &*fresh.into_bytes().unwrap()).unwrap();
-    }
+
     let mut stored =
         AdamWConfig::new().init().from_bytes(Bytes::from_bytes_vec(FORMAT_1.into())).unwrap();
     for step in 15..40 {

@@ -1,7 +1,10 @@
 //! Work by NVIDIA's libraries on our buffers and our stream.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use bf16_kernels::{Error, View};
 use cubecl::prelude::Client;
+use cubecl_common::device_handle::DeviceHandle;
 use cubecl_runtime::runtime::Runtime;
 use cudarc::driver::result::memcpy_dtod_async;
 use cudarc::driver::sys::CUstream;
@@ -20,7 +23,19 @@ pub(crate) fn submit(
     let queued = client.submit_to::<CudaServer>(move |server, stream| {
         server.with_raw_stream(stream, reads, writes, work)
     });
+    start_if_idle(client);
     queued.map_err(|_| Error::DoesNotApply("not a CUDA device"))
+}
+
+/// Hands what is queued to an idle CUDA server, and does not wait. CubeCL hands tasks over 32 at a
+/// time, so the card would otherwise stand still until the host had queued that many.
+pub fn start_if_idle(client: &Client) {
+    static IN_TRANSIT: AtomicBool = AtomicBool::new(false);
+    if client.name() == "cuda" && !IN_TRANSIT.swap(true, Ordering::Relaxed) {
+        let server = DeviceHandle::<CudaServer>::new(client.service_id().device);
+        server.submit(|_| IN_TRANSIT.store(false, Ordering::Relaxed));
+        server.flush_queue();
+    }
 }
 
 /// The driver's copy of as many bytes as `source` has elements: the peer of the row kernels.

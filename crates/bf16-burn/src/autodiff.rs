@@ -11,6 +11,7 @@ use burn::backend::autodiff::checkpoint::strategy::{
 };
 use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
+use burn::backend::ops::FloatTensorOps;
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{
     Autodiff, AutodiffBackend, BackendTensor, Cube, DispatchAutodiffContext, DispatchTensor,
@@ -22,7 +23,7 @@ use crate::launch::Raw;
 /// The most inputs that a [`Function`] can have.
 pub(crate) const MOST_INPUTS: usize = 66;
 
-type Tracked = FloatTensor<Autodiff<Cube>>;
+pub(crate) type Tracked = FloatTensor<Autodiff<Cube>>;
 
 /// An operation with a backward pass of its own. Both passes work below autodiff.
 pub(crate) trait Function: Send + Sync + 'static {
@@ -121,8 +122,22 @@ fn apply_shared(
         GradientCheckpointingStrategy::Disabled => step.record_any::<NoCheckpointing>(inputs),
         GradientCheckpointingStrategy::Balanced => step.record_any::<BalancedCheckpointing>(inputs),
     };
-    let kind = DispatchTensorKind::Cube(BackendTensor::Autodiff(output));
+    from_tracked(output, autodiff)
+}
+
+pub(crate) fn from_tracked(tensor: Tracked, autodiff: DispatchAutodiffContext) -> DispatchTensor {
+    let kind = DispatchTensorKind::Cube(BackendTensor::Autodiff(tensor));
     DispatchTensor { kind: DispatchTensorKind::Autodiff(Box::new(kind)), autodiff }
+}
+
+/// The tensor, if it is a result that wants a gradient, on a CubeCL device without checkpointing.
+/// Only for those may a later operation take the place of the one that made it in the graph.
+pub(crate) fn intermediate(tensor: &DispatchTensor) -> Option<&Tracked> {
+    let DispatchTensorKind::Autodiff(inner) = &tensor.kind else { return None };
+    let DispatchTensorKind::Cube(BackendTensor::Autodiff(tracked)) = &**inner else { return None };
+    let plain = DispatchAutodiffContext::Enabled(GradientCheckpointingStrategy::Disabled);
+    let is_leaf = Autodiff::<Cube>::float_is_require_grad(tracked);
+    (tensor.autodiff == plain && tracked.is_tracked() && !is_leaf).then_some(tracked)
 }
 
 #[derive(Clone)]

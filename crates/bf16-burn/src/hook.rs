@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use bf16_kernels::index::Lookup;
 use bf16_kernels::{Activation, Softmax};
 use burn::backend::ops::{AttentionModuleOptions, FloatTensorOps};
-use burn::backend::{Dispatch, DispatchDevice, DispatchTensor as Tensor, TensorMetadata};
-use burn::tensor::{Device, FloatDType, IndexingUpdateOp as Update};
+use burn::backend::{Dispatch, DispatchDevice, DispatchTensor as Tensor, Scalar, TensorMetadata};
+use burn::tensor::{Device, FloatDType, IndexingUpdateOp as Update, Shape, Slice};
 use burn_dispatch::overrides::{Composite, OpOverrides, Stock};
 
 use crate::Error;
@@ -15,7 +15,8 @@ use crate::error::invalid;
 use crate::installed::Installed;
 use crate::ops::attention::Scoring;
 use crate::ops::{
-    accept, activation, attention, cross_entropy, lookup, matmul, norm, rotary, softmax, sum,
+    accept, activation, attention, cross_entropy, elementwise, lookup, matmul, norm, rotary, slice,
+    softmax, sum,
 };
 
 /// Hooks Burn's operations and optimizers, once for the process.
@@ -119,6 +120,22 @@ impl OpOverrides for Hook {
 
     fn float_add(&self, lhs: Tensor, rhs: Tensor) -> Tensor {
         sum::add(lhs, rhs)
+    }
+
+    fn with_scalar(&self, x: Tensor, scalar: Scalar, op: fn(Tensor, Scalar) -> Tensor) -> Tensor {
+        elementwise::with_scalar(x, scalar, op)
+    }
+
+    fn float_log1p(&self, x: Tensor) -> Tensor {
+        elementwise::in_f32(x, |x| Stock.float_log1p(x))
+    }
+
+    fn float_slice(&self, x: Tensor, slices: &[Slice]) -> Tensor {
+        slice::slice(&x, slices).unwrap_or_else(|| Stock.float_slice(x, slices))
+    }
+
+    fn float_reshape(&self, x: Tensor, shape: Shape) -> Tensor {
+        slice::reshape(&x, &shape).unwrap_or_else(|| Stock.float_reshape(x, shape))
     }
 
     fn float_cast(&self, x: Tensor, dtype: FloatDType) -> Tensor {

@@ -111,6 +111,7 @@ fn execute(
 ) -> Vec<CubeTensor> {
     let (client, device) = (inputs[0].client.clone(), inputs[0].device.clone());
     let views = or_panic(op, launcher(&client, &mut Inputs(inputs.into_iter())));
+    bf16_autotune::start_if_idle(&client);
     count_ran(op);
     assert_eq!(views.len(), outputs.len(), "{op} must return the outputs that it declared");
     let tensors = views.into_iter().zip(outputs).map(|(view, (shape, dtype))| {
@@ -149,6 +150,10 @@ fn queue(
         CustomOpIr, HandleContainer, OperationFn, OperationIr, StreamId, TensorIr,
     };
     use burn_cubecl::CubeBackend;
+    use std::sync::{Arc, LazyLock};
+
+    /// Each operation in fusion's queue holds a clone.
+    static WAITING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
     let client = inputs[0].client.clone();
     let sources: Vec<_> = inputs.into_iter().map(Raw::into_ir).collect();
@@ -157,7 +162,10 @@ fn queue(
     };
     let targets: Vec<_> = outputs.iter().map(declare).collect();
     let description = OperationIr::Custom(CustomOpIr::new(op, &sources, &targets));
+    let waiting = WAITING.clone();
+    let is_first = Arc::strong_count(&waiting) == 2;
     let operation = OperationFn(move |handles: &mut HandleContainer<_>| {
+        let _held_until_now = &waiting;
         let inputs =
             sources.iter().map(|source| handles.get_float_tensor::<CubeBackend>(source)).collect();
         for (target, tensor) in targets.iter().zip(execute(op, inputs, &outputs, &*launcher)) {
@@ -165,5 +173,10 @@ fn queue(
         }
         Ok(())
     });
-    client.register(StreamId::current(), description, operation)
+    let outputs = client.register(StreamId::current(), description, operation);
+    // Fusion's thread gets its tasks 32 at a time, and may be idle.
+    if is_first {
+        client.flush_queue();
+    }
+    outputs
 }

@@ -24,7 +24,11 @@ impl<S: Numeric, N: Size> Elements<S, N> {
     }
 
     pub(crate) fn write(&mut self, index: usize, value: Vector<f32, N>) {
-        let at = self.walk.offset(index);
+        self.write_past(0usize, index, value);
+    }
+
+    pub(crate) fn write_past(&mut self, skipped: usize, index: usize, value: Vector<f32, N>) {
+        let at = skipped + self.walk.offset(index);
         self.vectors[at] = narrow(value);
     }
 }

@@ -4,6 +4,7 @@
 //! with any strides, and outputs are new row-major views.
 
 mod activation;
+mod assemble;
 pub mod attention;
 mod copy;
 mod cross_entropy;
@@ -30,6 +31,7 @@ mod view;
 mod walk;
 
 pub use activation::Activation;
+pub use assemble::{Piece, assemble};
 pub use copy::copy;
 pub use cross_entropy::{CrossEntropy, Loss};
 pub use element::Dtype;

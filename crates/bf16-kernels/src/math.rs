@@ -60,6 +60,11 @@ pub(crate) fn nan() -> f32 {
 }
 
 #[cube]
+pub(crate) fn minus_zero() -> f32 {
+    f32::reinterpret(0x8000_0000u32.runtime())
+}
+
+#[cube]
 pub(crate) fn minus_infinity() -> f32 {
     f32::reinterpret(0xff80_0000u32.runtime())
 }

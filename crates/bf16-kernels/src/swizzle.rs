@@ -30,24 +30,42 @@ pub(crate) fn swizzled(line: u32, chunk: u32, #[comptime] swizzle: Swizzle) -> u
     (line * chunks + (chunk ^ turn)) * 16
 }
 
-/// Loads a 16 x 16 fragment as four matrices, of which bit `mn_bit` of the index steps along M or N.
+/// Where this lane starts to read the fragments that begin at `mn`, a multiple of their extent. A
+/// fragment is four matrices, of which bit `mn_bit` of the index steps along M or N.
 #[cube]
-pub(crate) fn load_fragment(
-    stage: u32,
-    at: (u32, u32),
-    words: &mut Array<u32>,
-    #[comptime] first: usize,
+pub(crate) fn fragment_origin(
+    mn: u32,
     #[comptime] mn_bit: u32,
     #[comptime] swizzle: Swizzle,
-) {
+) -> u32 {
     let lane = UNIT_POS_X % 32;
-    let mn = at.0 + ((lane >> comptime![3 + mn_bit]) & 1) * 8;
-    let k = at.1 + ((lane >> comptime![4 - mn_bit]) & 1) * 8;
-    let transposed = comptime![swizzle.transposed];
-    let offset = if transposed {
+    let mn = mn + ((lane >> comptime![3 + mn_bit]) & 1) * 8;
+    let k = ((lane >> comptime![4 - mn_bit]) & 1) * 8;
+    if swizzle.transposed {
         swizzled(k + lane % 8, mn / 8, swizzle)
     } else {
         swizzled(mn + lane % 8, k / 8, swizzle)
-    };
-    load_matrices(stage + offset, words, first, transposed);
+    }
+}
+
+/// Loads the 16 x 16 fragment that lies `at` fragments along M or N and along K from `origin`.
+#[cube]
+pub(crate) fn load_fragment(
+    tile: u32,
+    origin: u32,
+    #[comptime] at: (u32, u32),
+    words: &mut Array<u32>,
+    #[comptime] first: usize,
+    #[comptime] swizzle: Swizzle,
+) {
+    let line = comptime![16 * if swizzle.transposed { at.1 } else { at.0 }];
+    let chunk = comptime![2 * if swizzle.transposed { at.0 } else { at.1 }];
+    // Only the chunk's low bits meet the permutation, so the rest is the instruction's offset.
+    let address = tile + (origin ^ comptime![chunk % 8 * 16]);
+    load_matrices(
+        address + comptime![(line * swizzle.chunks + chunk / 8 * 8) * 16],
+        words,
+        first,
+        swizzle.transposed,
+    );
 }

@@ -178,6 +178,44 @@ impl View {
         Self { shape: shape.into(), strides: row_major(shape, 1).0, ..self }
     }
 
+    /// The same elements in `shape`, if strides can describe that.
+    pub(crate) fn viewed_as(self, shape: &[usize]) -> Option<Self> {
+        let mut strides = Strides::new(shape);
+        let mut old = self.dims().rev().filter(|&(size, _)| size != 1);
+        // A run of evenly spaced elements that no new dimension has taken yet.
+        let (mut left, mut step) = (1usize, 1);
+        for (dim, &size) in shape.iter().enumerate().rev() {
+            while !left.is_multiple_of(size) {
+                let (outer, stride) = old.next()?;
+                step = if left == 1 { stride } else { (stride == left * step).then_some(step)? };
+                left *= outer;
+            }
+            strides[dim] = step;
+            (left, step) = (left / size.max(1), step * size);
+        }
+        drop(old);
+        Some(Self { shape: shape.into(), strides, ..self })
+    }
+
+    /// The row-major tensor of `shape` that starts where this view does, if the buffer holds it.
+    pub(crate) fn densely_extended(mut self, shape: &[usize]) -> Option<Self> {
+        let (strides, elements) = row_major(shape, 1);
+        self.handle.offset_end = None;
+        let fits = (elements * self.dtype.size()) as u64 <= self.handle.size_in_used();
+        fits.then(|| Self { shape: shape.into(), strides, ..self })
+    }
+
+    /// How many elements after `other` this view starts, if they share a buffer.
+    pub(crate) fn distance_from(&self, other: &Self) -> Option<usize> {
+        let [own, other] = [self, other].map(|view| {
+            (view.handle.memory.descriptor().id, view.handle.offset_start.unwrap_or(0) as usize)
+        });
+        own.1
+            .checked_sub(other.1)
+            .filter(|_| own.0 == other.0)
+            .map(|bytes| bytes / self.dtype.size())
+    }
+
     /// An uninitialised row-major tensor of the same shape and type.
     pub(crate) fn empty_like(&self, client: &Client) -> Self {
         Self::empty(client, &self.shape, self.dtype)

@@ -5,7 +5,7 @@ mod class;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bf16_kernels::gemm::{Gemm, Kernel};
-use bf16_kernels::{Error, View};
+use bf16_kernels::{Dtype, Error, View, normal};
 use cubecl::prelude::Client;
 use cubecl::tune::{LocalTuner, Tunable, TunableSet, TuneGroup};
 
@@ -142,28 +142,46 @@ fn candidates() -> TunableSet<Class, Problem, (), Candidate> {
         |problem: &Problem| problem.class.clone(),
         |_: &Class, problem: &Problem| problem.afresh(),
     );
-    Candidate::all().fold(set.with_revision(bf16_kernels::REVISION), |set, candidate| {
-        let run = move |problem: Problem| {
-            candidate.launch(&problem.client, &problem.gemm).map(drop).map_err(|e| e.to_string())
-        };
-        let tunable = Tunable::identified(candidate, run)
-            .checked(move |problem: Problem| {
-                // New data, or a result left in reused memory would pass for this one's.
-                let Problem { client, gemm, .. } = problem.afresh();
-                let out = candidate.launch(&client, &gemm).map_err(|error| error.to_string())?;
-                gemm.spot_check(&client, &out)
-            })
-            .no_faster_than(|Problem { client, gemm, .. }| {
-                let flops = [2, gemm.batches(), gemm.m(), gemm.k(), gemm.n()]
-                    .iter()
-                    .map(|&n| n as f64)
-                    .product();
-                Card::of(&client)
-                    .map(|card| card.least_time(flops, Precision::Half))
-                    .unwrap_or_default()
-            });
-        set.with(tunable.group(&everyone, move |class| class.priority(candidate)))
-    })
+    Candidate::all().fold(
+        set.with_revision(bf16_kernels::REVISION).with_eviction(std::sync::Arc::new(occupy)),
+        |set, candidate| {
+            let run = move |problem: Problem| {
+                candidate.launch(&problem.client, &problem.gemm).map(drop).map_err(|e| {
+                    if problem.client.name() != "cuda" {
+                        bf16_kernels::normal(&problem.client, &[1], bf16_kernels::Dtype::F32, 0);
+                    }
+                    e.to_string()
+                })
+            };
+            let tunable = Tunable::identified(candidate, run)
+                .checked(move |problem: Problem| {
+                    // New data, or a result left in reused memory would pass for this one's.
+                    let Problem { client, gemm, .. } = problem.afresh();
+                    let out =
+                        candidate.launch(&client, &gemm).map_err(|error| error.to_string())?;
+                    gemm.spot_check(&client, &out)
+                })
+                .no_faster_than(|Problem { client, gemm, .. }| {
+                    let flops = [2, gemm.batches(), gemm.m(), gemm.k(), gemm.n()]
+                        .iter()
+                        .map(|&n| n as f64)
+                        .product();
+                    Card::of(&client)
+                        .map(|card| card.least_time(flops, Precision::Half))
+                        .unwrap_or_default()
+                });
+            set.with(tunable.group(&everyone, move |class| class.priority(candidate)))
+        },
+    )
+}
+
+/// Runs before each sample. It empties L2, and keeps the card busy while the host prepares the
+/// launch, whose cost would otherwise drown a short kernel's time.
+fn occupy(_: &Class, Problem { client, .. }: &Problem) -> Result<(), String> {
+    if client.name() == "cuda" {
+        (0..4).for_each(|seed| drop(normal(client, &[1 << 25], Dtype::Bf16, seed)));
+    }
+    Ok(())
 }
 
 impl Problem {

@@ -3,10 +3,12 @@
 pub(crate) mod activation;
 pub(crate) mod attention;
 pub(crate) mod cross_entropy;
+pub(crate) mod elementwise;
 pub(crate) mod lookup;
 pub(crate) mod matmul;
 pub(crate) mod norm;
 pub(crate) mod rotary;
+pub(crate) mod slice;
 pub(crate) mod softmax;
 pub(crate) mod sum;
 

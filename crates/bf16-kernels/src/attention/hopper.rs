@@ -316,7 +316,11 @@ fn hopper_attention<S: Numeric, M: Numeric>(
     let plane = uniform_plane();
     if plane < 4 {
         if moves_registers {
-            release_registers(40u32);
+            release_registers(comptime![if blueprint.pass == Pass::Queries {
+                24u32
+            } else {
+                40u32
+            }]);
         }
         if plane == 0 {
             if plane_elect() {
@@ -330,7 +334,11 @@ fn hopper_attention<S: Numeric, M: Numeric>(
         }
     } else {
         if moves_registers {
-            claim_registers(232u32);
+            claim_registers(comptime![if blueprint.pass == Pass::Queries {
+                240u32
+            } else {
+                232u32
+            }]);
         }
         let weights = Array::<u32>::new(comptime![blueprint.results() * blueprint.scores() / 2]);
         let mut engine = Warpgroups {

@@ -12,7 +12,7 @@ use crate::grid;
 use crate::ptx::matrix::{Fragments, multiply_add, pack};
 use crate::ptx::transfer::{commit_copies, copy_async, global_address, wait_for_copies};
 use crate::ptx::{reserve_shared, uniform_plane};
-use crate::swizzle::{Swizzle, load_fragment, swizzled};
+use crate::swizzle::{Swizzle, fragment_origin, load_fragment, swizzled};
 
 /// Shared memory holds the resident tiles, then two stages for each side.
 #[derive(CubeType)]
@@ -122,19 +122,14 @@ impl<S: Numeric> Tiles for Staged<S> {
     ) {
         let blueprint = comptime![self.blueprint];
         let swizzle = comptime![swizzle(blueprint, false)];
-        let (resident, row) =
-            (self.base + comptime![resident_start(blueprint, side)], uniform_plane() * 16);
+        let (resident, origin) = (
+            self.base + comptime![resident_start(blueprint, side)],
+            fragment_origin(uniform_plane() * 16, 0u32, swizzle),
+        );
         let mut lhs = Array::<u32>::new(4usize);
         #[unroll]
         for slice in 0..comptime![blueprint.depth / 16] {
-            load_fragment(
-                resident,
-                (row, comptime![slice * 16].runtime()),
-                &mut lhs,
-                0usize,
-                0u32,
-                swizzle,
-            );
+            load_fragment(resident, origin, comptime![(0, slice)], &mut lhs, 0usize, swizzle);
             add_slice(
                 &lhs,
                 self.streamed(side, self.stages[side]),
@@ -189,11 +184,18 @@ fn add_slice(
     #[comptime] slice: Slice,
     #[comptime] blueprint: Blueprint,
 ) {
+    let origin = fragment_origin(0u32, 1u32, slice.swizzle);
     let mut rhs = Array::<u32>::new(4usize);
     #[unroll]
     for group in 0..comptime![slice.cols / 16] {
-        let at = (comptime![group * 16].runtime(), comptime![slice.index * 16].runtime());
-        load_fragment(tile, at, &mut rhs, 0usize, 1u32, slice.swizzle);
+        load_fragment(
+            tile,
+            origin,
+            comptime![(group, slice.index)],
+            &mut rhs,
+            0usize,
+            slice.swizzle,
+        );
         #[unroll]
         for half in 0..2usize {
             let at = comptime![Fragments {

@@ -205,9 +205,34 @@ impl Attention {
         Ok(Forward { output, statistics })
     }
 
-    /// Uninitialised tensors for the gradients of the inputs, laid out like the output.
+    /// Uninitialised tensors for the gradients of the inputs, laid out like the output. If the
+    /// inputs are the columns of one projection, their gradients are those of one tensor too.
     pub fn empty_gradients(&self, client: &Client) -> [View; 3] {
-        self.inputs.each_ref().map(|input| heads_last(client, input.shape(), input.dtype))
+        let Some(starts) = self.columns_of_one_projection() else {
+            return self.inputs.each_ref().map(|x| heads_last(client, x.shape(), x.dtype));
+        };
+        let q = &self.inputs[0];
+        let whole = View::empty(client, &[q.shape[0] * q.shape[2] * q.strides[2]], q.dtype);
+        std::array::from_fn(|index| {
+            let input = &self.inputs[index];
+            View { handle: whole.clone().narrow(0, starts[index], 1).handle, ..input.clone() }
+        })
+    }
+
+    /// The first column of each input, if they fill the rows of a dense `[B, L, columns]` in order.
+    fn columns_of_one_projection(&self) -> Option<[usize; 3]> {
+        let q = &self.inputs[0];
+        let widths = self.inputs.each_ref().map(|x| x.shape.get(3).map_or(0, |d| x.shape[1] * d));
+        let (starts, row) = ([0, widths[0], widths[0] + widths[1]], widths.iter().sum::<usize>());
+        let fits = |(x, start): (&View, usize)| {
+            x.rank() == 4
+                && x.len() > 0
+                && x.shape[3].is_multiple_of(ALIGNMENT)
+                && (x.shape[0], x.shape[2]) == (q.shape[0], q.shape[2])
+                && x.strides() == [q.shape[2] * row, x.shape[3], row, 1]
+                && x.distance_from(q) == Some(start)
+        };
+        self.inputs.iter().zip(starts).all(fits).then_some(starts)
     }
 
     /// Writes the inputs' gradients `into`, given the output's. If `of_bias`, it returns the

@@ -23,7 +23,8 @@ fn backward_statistics<S: Numeric, N: Size>(
     backward: &mut [f32],
     extent: &Extent,
     queries: usize,
-    rate: ComptimeOption<f32>,
+    rate: f32,
+    #[comptime] plain: bool,
     #[comptime] layout: Layout,
     #[define(S)] _storage: ElemType,
 ) {
@@ -41,10 +42,10 @@ fn backward_statistics<S: Numeric, N: Size>(
     }
     let dot = team.sum(own);
     if team.unit == 0 && head * queries < extent.rows {
-        #[comptime]
-        let shift = match rate {
-            ComptimeOption::Some(rate) => fma(forward[index * 2], rate, forward[index * 2 + 1]),
-            ComptimeOption::None => forward[index * 2],
+        let shift = if plain {
+            fma(forward[index * 2], rate, forward[index * 2 + 1])
+        } else {
+            forward[index * 2]
         };
         backward[index * 2] = select(query < queries, shift, -minus_infinity());
         backward[index * 2 + 1] = select(query < queries, dot, 0.0f32);
@@ -75,7 +76,8 @@ pub(super) fn for_backward(
             backward.buffer(),
             Layout::extent(output),
             output.shape[2],
-            rate.into(),
+            rate.unwrap_or_default(),
+            rate.is_some(),
             layout,
             output.dtype.storage(client),
         );

@@ -73,7 +73,7 @@ impl Tiling {
 
     fn footprint(self) -> Footprint {
         let per_unit = (self.down * ACROSS * self.share()) as usize;
-        Footprint { per_unit, units: self.units() as usize, shared_level: false }
+        Footprint { per_unit, units: self.units() as usize }
     }
 }
 
@@ -223,10 +223,11 @@ fn cmma_gemm<S: Numeric, O: Numeric, L: Size, R: Size>(
                 comptime![tiling.footprint()],
                 comptime![schedule.nodes.unwrap()],
             );
-            for index in 0..schedule.leaves() {
+            let mut left = InRegisters::zeroed(comptime![tiling.footprint().per_unit]);
+            for index in 0..2 * schedule.pairs() {
                 let leaf = schedule.leaf(&work, index);
                 let sums = space.multiply(lhs, rhs, leaf, &work, schedule);
-                partial.absorb::<InRegisters>(&sums, index, schedule.leaf_levels, scratch);
+                partial.absorb_leaf(&mut left, &sums, leaf, index, schedule.leaf_levels, scratch);
             }
             space.store(&partial.latest, out, &work, schedule);
         } else {

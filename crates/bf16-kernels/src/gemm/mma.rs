@@ -15,28 +15,28 @@ use crate::error::applies_if;
 use crate::ptx::matrix::{Fragments, multiply_add};
 use crate::ptx::transfer::{commit_copies, copy_async, global_address, wait_for_copies};
 use crate::ptx::{reserve_shared, uniform_plane};
-use crate::swizzle::{self, Swizzle, load_fragment, swizzled};
+use crate::swizzle::{self, Swizzle, fragment_origin, load_fragment, swizzled};
 use crate::walk::{Walk, walk};
 use crate::{Dtype, Error, grid};
-
-/// The depth of a stage. It is the tree's unit, so a leaf is a whole number of stages.
-const DEPTH: u32 = UNIT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Tiling {
     rows: u32,
     cols: u32,
+    /// At 64, a copy takes whole cache lines. A tree needs its own unit.
+    depth: u32,
     /// Planes along M and along N.
     planes: (u32, u32),
     stages: u32,
 }
 
-/// Each fits the 99 KB of shared memory that the small cards give a cube.
-pub(super) const TILINGS: [Tiling; 4] = [
-    Tiling { rows: 128, cols: 256, planes: (2, 4), stages: 4 },
-    Tiling { rows: 128, cols: 128, planes: (2, 2), stages: 4 },
-    Tiling { rows: 128, cols: 64, planes: (4, 1), stages: 4 },
-    Tiling { rows: 32, cols: 64, planes: (2, 2), stages: 6 },
+/// All but the first fit the 99 KB of shared memory that the small cards give a cube.
+pub(super) const TILINGS: [Tiling; 5] = [
+    Tiling { rows: 128, cols: 256, depth: 64, planes: (2, 4), stages: 3 },
+    Tiling { rows: 128, cols: 256, depth: 32, planes: (2, 4), stages: 4 },
+    Tiling { rows: 128, cols: 128, depth: 64, planes: (2, 2), stages: 3 },
+    Tiling { rows: 128, cols: 64, depth: 32, planes: (4, 2), stages: 6 },
+    Tiling { rows: 32, cols: 64, depth: 32, planes: (2, 2), stages: 6 },
 ];
 
 impl Tiling {
@@ -53,22 +53,22 @@ impl Tiling {
     }
 
     fn lhs_bytes(self) -> u32 {
-        self.rows * DEPTH * 2
+        self.rows * self.depth * 2
     }
 
     fn stage_bytes(self) -> u32 {
-        (self.rows + self.cols) * DEPTH * 2
+        (self.rows + self.cols) * self.depth * 2
     }
 
     fn footprint(self) -> Footprint {
         let per_unit = self.blocks().per_unit() as usize;
-        Footprint { per_unit, units: self.units() as usize, shared_level: false }
+        Footprint { per_unit, units: self.units() as usize }
     }
 
     pub(super) fn efficiency(self) -> f64 {
         match self.blocks().per_unit() {
             128.. => 1.0,
-            64.. => 0.8,
+            32.. => 0.7,
             _ => 0.35,
         }
     }
@@ -77,7 +77,7 @@ impl Tiling {
         let device = client.properties();
         swizzle::applies(client)?;
         applies_if(
-            gemm.tree.is_none() || self.blocks().per_unit() <= 64,
+            gemm.tree.is_none() || (self.blocks().per_unit() <= 64 && self.depth == UNIT),
             "the tile leaves no registers for a tree",
         )?;
         let by_memory =
@@ -85,14 +85,14 @@ impl Tiling {
         applies_if(by_memory > 0, "too little shared memory")?;
         // A unit may use 255 of the multiprocessor's 65,536 registers.
         let resident = by_memory.min(256 / self.units()) as usize;
-        let tile = Tile { rows: self.rows, cols: self.cols, depth: DEPTH };
+        let tile = Tile { rows: self.rows, cols: self.cols, depth: self.depth };
         Ok(Capacity { tile, slots: resident * grid::processors(client) })
     }
 }
 
 impl std::fmt::Display for Tiling {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}x{}", self.rows, self.cols)
+        write!(f, "{}x{}x{}", self.rows, self.cols, self.depth)
     }
 }
 
@@ -115,12 +115,13 @@ struct Lines {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Staging {
     extent: u32,
+    depth: u32,
     major: Major,
 }
 
 impl Staging {
     fn lines(self) -> u32 {
-        if self.major == Major::K { self.extent } else { DEPTH }
+        if self.major == Major::K { self.extent } else { self.depth }
     }
 
     fn swizzle(self) -> Swizzle {
@@ -128,7 +129,7 @@ impl Staging {
     }
 
     fn chunks(self) -> u32 {
-        self.extent * DEPTH / 8 / self.lines()
+        self.extent * self.depth / 8 / self.lines()
     }
 }
 
@@ -148,28 +149,28 @@ impl Lines {
         let (matrix, step) =
             if comptime![self.folded] { schedule.locate(work, step) } else { (work.batch, step) };
         let (first_line, first, lines, line_len) = if comptime![staging.major == Major::K] {
-            (mn, step * DEPTH, self.extent, schedule.k)
+            (mn, step * staging.depth, self.extent, schedule.k)
         } else {
-            (step * DEPTH, mn, schedule.k, self.extent)
+            (step * staging.depth, mn, schedule.k, self.extent)
         };
         let (line, chunk) =
             (UNIT_POS_X / comptime![staging.chunks()], UNIT_POS_X % comptime![staging.chunks()]);
         let element = first + chunk * 8;
         let bytes = min(line_len - min(element, line_len), 8) * 2;
-        let start = self.matrices.offset(matrix as usize) + element as usize;
-        let source = global_address::<u16>(&self.values) + u64::cast_from(start) * 2;
+        let start = self.matrices.offset(matrix as usize)
+            + (first_line + line) as usize * self.line_stride
+            + element as usize;
+        let mut source = global_address::<u16>(&self.values) + u64::cast_from(start) * 2;
+        let target = target + swizzled(line, chunk, comptime![staging.swizzle()]);
+        let lines_left = lines as i32 - (first_line + line) as i32;
 
+        // Every round has the same permutation.
         let spacing = comptime![units / staging.chunks()];
         #[unroll]
         for round in 0..comptime![staging.lines() / spacing] {
-            let line = line + round * spacing;
-            let offset = u64::cast_from(first_line + line) * u64::cast_from(self.line_stride * 2);
-            let bytes = select(first_line + line < lines, bytes, 0u32);
-            copy_async(
-                target + swizzled(line, chunk, comptime![staging.swizzle()]),
-                source + offset,
-                bytes,
-            );
+            let bytes = select(comptime![(round * spacing) as i32] < lines_left, bytes, 0u32);
+            copy_async(target + round * units * 16, source, bytes);
+            source += u64::cast_from(self.line_stride) * comptime![u64::from(spacing) * 2];
         }
     }
 }
@@ -251,6 +252,11 @@ impl Pipeline {
         let drained = select(self.stage == 0, stages - 1, self.stage - 1);
         self.fetch(drained, step + stages - 1, lhs, rhs, work, schedule);
         self.multiply_slice(sums, 0usize);
+        #[unroll]
+        for slice in 2..comptime![self.tiling.depth / 16] {
+            self.load_slice(slice, lhs, rhs);
+            self.multiply_slice(sums, comptime![(slice as usize - 1) % 2]);
+        }
 
         self.stage = select(self.stage == stages - 1, 0u32, self.stage + 1);
         wait_for_copies(comptime![stages - 2]);
@@ -261,19 +267,20 @@ impl Pipeline {
 
     fn load_slice(&mut self, #[comptime] slice: u32, lhs: &Lines, rhs: &Lines) {
         let blocks = comptime![self.tiling.blocks()];
-        let stage = self.address(self.stage);
+        let (stage, swizzle) = (self.address(self.stage), comptime![lhs.staging.swizzle()]);
+        let origin = fragment_origin(self.row, 0u32, swizzle);
         #[unroll]
         for i in 0..blocks.count {
-            let first = comptime![((slice * blocks.count + i) * 4) as usize];
-            let at = (self.row + i * 16, (slice * 16).runtime());
-            load_fragment(stage, at, &mut self.lhs, first, 0u32, comptime![lhs.staging.swizzle()]);
+            let first = comptime![((slice % 2 * blocks.count + i) * 4) as usize];
+            load_fragment(stage, origin, comptime![(i, slice)], &mut self.lhs, first, swizzle);
         }
-        let stage = stage + comptime![self.tiling.lhs_bytes()];
+        let (stage, swizzle) =
+            (stage + comptime![self.tiling.lhs_bytes()], comptime![rhs.staging.swizzle()]);
+        let origin = fragment_origin(self.col, 1u32, swizzle);
         #[unroll]
         for j in 0..comptime![blocks.cols / 16] {
-            let first = comptime![((slice * blocks.cols / 16 + j) * 4) as usize];
-            let at = (self.col + j * 16, (slice * 16).runtime());
-            load_fragment(stage, at, &mut self.rhs, first, 1u32, comptime![rhs.staging.swizzle()]);
+            let first = comptime![((slice % 2 * blocks.cols / 16 + j) * 4) as usize];
+            load_fragment(stage, origin, comptime![(j, slice)], &mut self.rhs, first, swizzle);
         }
     }
 
@@ -332,13 +339,14 @@ fn mma_gemm<S: Numeric, O: Numeric>(
                 comptime![tiling.footprint()],
                 comptime![schedule.nodes.unwrap()],
             );
-            for index in 0..schedule.leaves() {
+            let mut left = InRegisters::zeroed(comptime![tiling.footprint().per_unit]);
+            for index in 0..2 * schedule.pairs() {
                 let leaf = schedule.leaf(&work, index);
                 let mut sums = InRegisters::zeroed(per_unit);
                 for step in leaf.start..leaf.end {
                     pipeline.multiply(&mut sums, step, lhs, rhs, &work, schedule);
                 }
-                partial.absorb::<InRegisters>(&sums, index, schedule.leaf_levels, scratch);
+                partial.absorb_leaf(&mut left, &sums, leaf, index, schedule.leaf_levels, scratch);
             }
             let bias = PlaneBias::load(bias, origin.col, schedule.n, blocks);
             out.store::<InRegisters>(&partial.latest, &bias, origin, schedule, blocks);
@@ -358,7 +366,7 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
     let (lhs, rhs) = (gemm.lhs.aligned(client), gemm.rhs.aligned(client));
     let lines = |(view, major): &(crate::View, Major), extent: usize, tile_extent| {
         let matrices = walk(Operand(view.clone()).batch_dims());
-        let staging = Staging { extent: tile_extent, major: *major };
+        let staging = Staging { extent: tile_extent, depth: tiling.depth, major: *major };
         let line_stride = view.strides[view.rank() - 2];
         LinesLaunch::new(
             view.buffer(),

@@ -1,13 +1,15 @@
-//! Adds a tree's leaves as they arrive, like a binary counter.
+//! Adds a tree's leaves a pair at a time as they arrive, like a binary counter.
 
 use cubecl::prelude::*;
 
 use super::Nodes;
+use super::tree::Span;
 use crate::element::round_to_bf16;
-use crate::math::zeros;
+use crate::math::{minus_zero, zeros};
 use crate::{Dtype, View};
 
-/// The levels nearest the leaves change most often, and stay in registers.
+/// The levels nearest the leaves change most often, and stay in registers. The others are in
+/// scratch memory, which L2 serves as fast as shared memory would.
 const REGISTER_LEVELS: u32 = 2;
 
 pub(super) type Quad = Vector<f32, Const<4>>;
@@ -28,6 +30,14 @@ impl InRegisters {
     pub(super) fn zeroed(#[comptime] len: usize) -> InRegisters {
         InRegisters { values: zeros(len) }
     }
+
+    /// Takes the sums of `leaf`. An empty one is -0, which changes no bit of a sum.
+    pub(super) fn set(&mut self, sums: &InRegisters, leaf: Span, #[comptime] len: usize) {
+        #[unroll]
+        for i in 0..len {
+            self.values[i] = select(leaf.start == leaf.end, minus_zero(), sums.values[i]);
+        }
+    }
 }
 
 #[cube]
@@ -44,28 +54,23 @@ pub(super) struct Footprint {
     pub(super) per_unit: usize,
     /// Units of a cube that hold sums.
     pub(super) units: usize,
-    /// Whether the first level past the registers is in shared memory. The rest are in scratch.
-    pub(super) shared_level: bool,
 }
 
 impl Footprint {
-    pub(super) fn level_bytes(self) -> usize {
+    fn level_bytes(self) -> usize {
         self.per_unit * self.units * 4
     }
 
     pub(super) fn scratch(self, client: &Client, cubes: usize, leaf_levels: u32) -> View {
-        let levels = leaf_levels.saturating_sub(REGISTER_LEVELS + u32::from(self.shared_level));
+        let levels = leaf_levels.saturating_sub(REGISTER_LEVELS);
         View::empty(client, &[levels as usize, cubes, self.units, self.per_unit], Dtype::F32)
     }
 }
 
 #[derive(CubeType)]
 pub(super) struct PartialSums {
-    /// A left leaf that waits for its sibling. Otherwise it is -0, which changes no bit of a sum.
-    left: InRegisters,
     /// The latest subtree, and after the last leaf the root.
     pub(super) latest: InRegisters,
-    shared: Shared<[Quad]>,
     unit: usize,
     #[cube(comptime)]
     footprint: Footprint,
@@ -81,59 +86,55 @@ impl PartialSums {
         #[comptime] footprint: Footprint,
         #[comptime] nodes: Nodes,
     ) -> PartialSums {
-        let quads =
-            comptime![if footprint.shared_level { footprint.level_bytes() / 16 } else { 1 }];
-        let mut partial = PartialSums {
-            left: InRegisters::zeroed(footprint.per_unit),
+        PartialSums {
             latest: InRegisters::zeroed(footprint.per_unit),
-            shared: Shared::<[Quad]>::new_slice(quads),
             unit: (unit % comptime![footprint.units as u32]) as usize,
             footprint,
             nodes,
-        };
-        partial.clear_left();
-        partial
+        }
     }
 
-    /// Takes in leaf `index` of a tree `levels` deep. An empty leaf, always a left one, may be left out.
+    /// Takes in leaf `turn` of the schedule, and keeps a left one in `left` for its sibling.
+    pub(super) fn absorb_leaf(
+        &mut self,
+        left: &mut InRegisters,
+        sums: &InRegisters,
+        leaf: Span,
+        turn: u32,
+        levels: u32,
+        scratch: &mut [Quad],
+    ) {
+        if turn & 1 == 0 {
+            left.set(sums, leaf, comptime![self.footprint.per_unit]);
+        } else {
+            self.absorb::<InRegisters>(&*left, sums, turn >> 1, levels, scratch);
+        }
+    }
+
+    /// Takes in pair `index` of the leaves of a tree `levels` deep.
     pub(super) fn absorb<L: Sums>(
         &mut self,
-        leaf: &L,
+        left: &L,
+        right: &L,
         index: u32,
         levels: u32,
         scratch: &mut [Quad],
     ) {
         let len = comptime![self.footprint.per_unit];
         let nodes = comptime![self.nodes];
-        if index & 1 == 0 && levels > 0 {
+        if index & 1 == 0 {
             #[unroll]
             for i in 0..len {
-                self.left.values[i] = node(leaf.get(i), nodes);
+                self.latest.values[i] =
+                    node(node(left.get(i), nodes) + node(right.get(i), nodes), nodes);
             }
         } else {
-            if index & 2 == 0 {
-                #[unroll]
-                for i in 0..len {
-                    self.latest.values[i] =
-                        node(self.left.get(i) + node(leaf.get(i), nodes), nodes);
-                }
-            } else {
-                #[unroll]
-                for i in 0..len {
-                    let pair = node(self.left.get(i) + node(leaf.get(i), nodes), nodes);
-                    self.latest.values[i] = node(self.latest.get(i) + pair, nodes);
-                }
-                self.carry(index >> REGISTER_LEVELS, levels - REGISTER_LEVELS, scratch);
+            #[unroll]
+            for i in 0..len {
+                let pair = node(node(left.get(i), nodes) + node(right.get(i), nodes), nodes);
+                self.latest.values[i] = node(self.latest.get(i) + pair, nodes);
             }
-            // Last, so that the carry has its registers to load into.
-            self.clear_left();
-        }
-    }
-
-    fn clear_left(&mut self) {
-        #[unroll]
-        for i in 0..comptime![self.footprint.per_unit] {
-            self.left.values[i] = f32::reinterpret(0x8000_0000u32.runtime());
+            self.carry(index >> 1, levels - REGISTER_LEVELS, scratch);
         }
     }
 
@@ -141,44 +142,27 @@ impl PartialSums {
     fn carry(&mut self, path: u32, levels: u32, scratch: &mut [Quad]) {
         let quads = comptime![self.footprint.per_unit / 4];
         let units = comptime![self.footprint.units];
-        let shared_level = comptime![self.footprint.shared_level];
         let mut level = 0u32;
         while (path >> level) & 1 == 1 {
-            if shared_level && level == 0 {
-                #[unroll]
-                for i in 0..quads {
-                    let left = self.shared[self.unit + i * units];
-                    self.add_left(left, i);
-                }
-            } else {
-                let start = self.scratch_start(level);
-                #[unroll]
-                for i in 0..quads {
-                    self.add_left(scratch[start + i * units], i);
-                }
+            let start = self.scratch_start(level);
+            #[unroll]
+            for i in 0..quads {
+                self.add_left(scratch[start + i * units], i);
             }
             level += 1;
         }
         if level < levels {
-            if shared_level && level == 0 {
-                #[unroll]
-                for i in 0..quads {
-                    let quad = self.quad(i);
-                    self.shared[self.unit + i * units] = quad;
-                }
-            } else {
-                let start = self.scratch_start(level);
-                #[unroll]
-                for i in 0..quads {
-                    scratch[start + i * units] = self.quad(i);
-                }
+            let start = self.scratch_start(level);
+            #[unroll]
+            for i in 0..quads {
+                scratch[start + i * units] = self.quad(i);
             }
         }
     }
 
     fn scratch_start(&self, level: u32) -> usize {
-        let level = (level - comptime![u32::from(self.footprint.shared_level)]) as usize;
-        let start = (level * CUBE_COUNT + CUBE_POS) * comptime![self.footprint.level_bytes() / 16];
+        let start =
+            (level as usize * CUBE_COUNT + CUBE_POS) * comptime![self.footprint.level_bytes() / 16];
         // Shown that it cannot wrap, the compiler folds each quad's offset into its instruction.
         // Otherwise it keeps them all in registers.
         (start + self.unit) & 0x3fff_ffff

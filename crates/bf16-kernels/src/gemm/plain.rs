@@ -14,7 +14,7 @@ use crate::walk::{Walk, walk};
 
 const TILE: Tile = Tile { rows: 16, cols: 32, depth: UNIT };
 /// Each unit sums four neighbours in a row.
-const FOOTPRINT: Footprint = Footprint { per_unit: 4, units: 128, shared_level: false };
+const FOOTPRINT: Footprint = Footprint { per_unit: 4, units: 128 };
 
 /// An operand, read one element at a time.
 #[derive(CubeLaunch, CubeType)]
@@ -75,10 +75,11 @@ fn plain_gemm<S: Numeric, O: Numeric>(
 
     for item in range_stepped(CUBE_POS_X, schedule.items, CUBE_COUNT_X) {
         let work = schedule.work(item);
-        for index in 0..schedule.leaves() {
+        let mut left = InRegisters::zeroed(comptime![FOOTPRINT.per_unit]);
+        for index in 0..2 * schedule.pairs() {
             let leaf = schedule.leaf(&work, index);
             let sums = sum_leaf(lhs, rhs, work.row + row, work.col + col, leaf, &work, schedule);
-            partial.absorb::<InRegisters>(&sums, index, schedule.leaf_levels, scratch);
+            partial.absorb_leaf(&mut left, &sums, leaf, index, schedule.leaf_levels, scratch);
         }
         #[unroll]
         for i in 0..4u32 {

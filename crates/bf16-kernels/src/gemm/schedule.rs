@@ -5,8 +5,10 @@ use cubecl::prelude::*;
 use super::tree::{Span, UNIT};
 use super::{Gemm, Nodes};
 
-/// Tile rows walked together, so that their operands stay in L2.
-const GROUP: u32 = 8;
+/// Tile rows are walked together, so that their left operands stay in L2: this many bytes of
+/// them, and never so few rows that one wave of tiles is far from square.
+const GROUP_BYTES: usize = 12 << 20;
+const SMALLEST_GROUP: usize = 8;
 /// Bounds the f32 partial results of a split product.
 const MAX_SCRATCH_BYTES: usize = 128 << 20;
 const MAX_SPLITS: usize = 64;
@@ -86,6 +88,9 @@ impl Plan {
             gemm.m() as u32,
             gemm.n() as u32,
             gemm.depth() as u32,
+            (GROUP_BYTES / (2 * tile.rows as usize * gemm.k().max(1)))
+                .max(SMALLEST_GROUP)
+                .min(gemm.m().div_ceil(tile.rows as usize)) as u32,
             gemm.batches() as u32,
             gemm.folds() as u32,
             steps_per_fold.max(1) as u32,
@@ -113,6 +118,8 @@ pub(super) struct Schedule {
     pub(super) n: u32,
     /// Of a single matrix.
     pub(super) k: u32,
+    /// Tile rows that are walked together.
+    group: u32,
     batches: u32,
     /// Matrices summed into each one of the result.
     folds: u32,
@@ -149,8 +156,8 @@ impl Schedule {
         let matrix = item / (rows * cols);
         let index = item - matrix * rows * cols;
 
-        let first_row = index / (GROUP * cols) * GROUP;
-        let height = min(GROUP, rows - first_row);
+        let first_row = index / (self.group * cols) * self.group;
+        let height = min(self.group, rows - first_row);
         let within = index - first_row * cols;
 
         let split = matrix / self.batches;
@@ -179,12 +186,36 @@ impl Schedule {
         (work.batch * self.folds + fold, step - fold * self.steps_per_fold)
     }
 
-    /// Without a tree, the whole item is its only leaf.
-    pub(super) fn leaves(&self) -> u32 {
-        1u32 << self.leaf_levels
+    /// Pairs of leaves. A lone leaf, as without a tree, is the right one of a pair.
+    pub(super) fn pairs(&self) -> u32 {
+        max((1u32 << self.leaf_levels) / 2, 1u32)
     }
 
-    pub(super) fn leaf(&self, work: &Work, index: u32) -> Span {
-        work.steps.descendant(self.leaf_levels, index)
+    /// The leaves of pair `index`. Only the left one can be empty.
+    pub(super) fn pair(&self, work: &Work, index: u32) -> (Span, Span) {
+        let levels = max(self.leaf_levels, 1u32) - 1;
+        let mut both = Span { start: 0u32, end: 0u32 };
+        let steps = work.steps.end - work.steps.start;
+        // The usual K gives equal pairs, which need no walk down the tree.
+        if steps & (self.pairs() - 1) == 0 {
+            both.start = work.steps.start + index * (steps >> levels);
+            both.end = both.start + (steps >> levels);
+        } else {
+            let found = work.steps.descendant(levels, index);
+            both.start = found.start;
+            both.end = found.end;
+        }
+        let middle = both.start + select(self.leaf_levels > 0, (both.end - both.start) / 2, 0u32);
+        (Span { start: both.start, end: middle }, Span { start: middle, end: both.end })
+    }
+
+    /// The leaves of all pairs, one at a time.
+    pub(super) fn leaf(&self, work: &Work, turn: u32) -> Span {
+        let (left, right) = self.pair(work, turn >> 1);
+        let is_left = turn & 1 == 0;
+        Span {
+            start: select(is_left, left.start, right.start),
+            end: select(is_left, left.end, right.end),
+        }
     }
 }

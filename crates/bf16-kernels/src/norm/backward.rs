@@ -5,8 +5,9 @@ use cubecl::prelude::*;
 use super::{Norm, require_parameter};
 use crate::error::{require, require_alike};
 use crate::math::zeros;
+use crate::ptx::transfer::{commit_copies, wait_for_copies};
 use crate::rows::{
-    Appetite, CHUNK, Extent, Layout, Rows, Team, knob, optional_rows, rows_argument,
+    Appetite, CHUNK, Extent, Layout, Rows, STAGES, Staged, Team, knob, optional_rows, rows_argument,
 };
 use crate::{Dtype, Error, Sum, View, grid};
 
@@ -18,31 +19,61 @@ struct Inputs<S: Numeric, P: Numeric, N: Size> {
     /// The gradient that reaches `x` by other paths.
     addend: ComptimeOption<Rows<S, N>>,
     statistics: Box<[f32]>,
-    ahead: usize,
+    #[cube(comptime)]
+    staged: bool,
     #[cube(comptime)]
     centered: bool,
 }
 
 #[cube]
 impl<S: Numeric, P: Numeric, N: Size> Inputs<S, P, N> {
-    /// The normalized input, and the gradient. Past the end of the row, both are 0.
+    /// The normalized input, and the gradient. Past the end of the row, the gradient is 0.
     fn read(
         &self,
         x: &mut Array<f32>,
         dy: &mut Array<f32>,
         team: &Team,
         round: usize,
-        mean: f32,
-        scale: f32,
+        statistics: (f32, f32),
     ) {
-        let read = self.x.read_any(team, round);
+        self.x.read_into(x, team, round, 0.0f32);
         self.dy.read_into(dy, team, round, 0.0f32);
+        self.normalize(x, team, statistics);
+    }
+
+    fn normalize(&self, x: &mut Array<f32>, team: &Team, statistics: (f32, f32)) {
         #[unroll]
         for i in 0..comptime![team.layout.share()] {
-            let centered = if comptime![self.centered] { read[i] - mean } else { read[i] };
-            x[i] = select(team.has(round, i), centered * scale, 0.0f32);
+            x[i] =
+                (if comptime![self.centered] { x[i] - statistics.0 } else { x[i] }) * statistics.1;
         }
     }
+
+    /// Starts to copy the row of `turn`, as one group.
+    fn fetch(
+        &self,
+        stages: &(Staged<S, N>, Staged<S, N>),
+        turn: usize,
+        team: &Team,
+        extent: &Extent,
+    ) {
+        let row = row_of(turn, comptime![team.layout]);
+        let (row, width) =
+            (min(row, extent.rows - 1), select(row < extent.rows, extent.width, 0usize));
+        stages.0.fetch(&self.x, row, width, turn, team);
+        stages.1.fetch(&self.dy, row, width, turn, team);
+        commit_copies();
+    }
+
+    fn statistics(&self, turn: usize, extent: &Extent, #[comptime] layout: Layout) -> (f32, f32) {
+        let row = min(row_of(turn, layout), extent.rows - 1);
+        (self.statistics[row * 2], self.statistics[row * 2 + 1])
+    }
+}
+
+#[cube]
+fn row_of(turn: usize, #[comptime] layout: Layout) -> usize {
+    turn * (CUBE_COUNT / layout.cubes * layout.teams) + Team::index(layout)
 }
 
 /// One unit's sums over rows, for gamma and for beta.
@@ -113,25 +144,33 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
     let teams = CUBE_COUNT / layout.cubes * layout.teams;
     let per_column = 1.0f32 / f32::cast_from(extent.width);
 
+    let stages =
+        (Staged::<S, N>::new(layout, inputs.staged), Staged::<S, N>::new(layout, inputs.staged));
+    if inputs.staged {
+        for turn in 0..STAGES {
+            inputs.fetch(&stages, turn, &team, extent);
+        }
+    }
+    let first = inputs.statistics(0usize, extent, layout);
+    let mut mean = first.0;
+    let mut scale = first.1;
+
     for turn in 0..extent.rows.div_ceil(teams) {
-        team.move_to(turn * teams + Team::index(layout), extent);
-        let (mean, scale) = (inputs.statistics[team.row * 2], inputs.statistics[team.row * 2 + 1]);
-        if layout.holds {
-            inputs.read(&mut x, &mut dy, &team, 0usize, mean, scale);
-            // The sums leave registers for too few rows in flight to keep the memory busy.
-            let next = min(team.row + teams * inputs.ahead, extent.rows - 1);
-            inputs.x.prefetch(next, &team);
-            inputs.dy.prefetch(next, &team);
-            #[comptime]
-            if let ComptimeOption::Some(addend) = &inputs.addend {
-                addend.prefetch(next, &team);
-            }
+        team.move_to(row_of(turn, layout), extent);
+        let next = inputs.statistics(turn + 1, extent, layout);
+        if inputs.staged {
+            wait_for_copies(comptime![STAGES as u32 - 1]);
+            stages.0.read(&mut x, turn);
+            stages.1.read(&mut dy, turn);
+            inputs.normalize(&mut x, &team, (mean, scale));
+        } else if layout.holds {
+            inputs.read(&mut x, &mut dy, &team, 0usize, (mean, scale));
         }
 
         let mut moments = zeros(2usize);
         for round in 0..team.rounds() {
             if comptime![!layout.holds] {
-                inputs.read(&mut x, &mut dy, &team, round, mean, scale);
+                inputs.read(&mut x, &mut dy, &team, round, (mean, scale));
             }
             let gamma = inputs.gamma.read_any(&team, round);
             #[unroll]
@@ -140,13 +179,16 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
                 moments[1] = fma(dy[i], gamma[i], moments[1]);
             }
         }
+        if inputs.staged {
+            inputs.fetch(&stages, turn + STAGES, &team, extent);
+        }
         team.sums(&mut moments, comptime![1 + centered as usize]);
         let slope = -moments[0] * per_column;
         let shift = if centered { -moments[1] * per_column } else { 0.0f32.runtime() };
 
         for round in 0..team.rounds() {
             if comptime![!layout.holds] {
-                inputs.read(&mut x, &mut dy, &team, round, mean, scale);
+                inputs.read(&mut x, &mut dy, &team, round, (mean, scale));
             }
             let gamma = inputs.gamma.read_any(&team, round);
             #[unroll]
@@ -177,8 +219,13 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
                 sums.store(partials, &team, round);
             }
         }
+        mean = next.0;
+        scale = next.1;
     }
 
+    if inputs.staged {
+        wait_for_copies(0u32);
+    }
     if layout.holds {
         if comptime![layout.teams > 1] {
             let mut exchange =
@@ -219,7 +266,9 @@ impl Norm {
         );
 
         // About as many as the device holds at once: each one more costs two rows of partials.
-        let resident = (knob("ROW_RESIDENT", 512) / (layout.units * layout.teams)).max(1)
+        let resident = (knob("ROW_RESIDENT", if layout.chunks > 2 { 256 } else { 512 })
+            / (layout.units * layout.teams))
+            .max(1)
             * grid::processors(client);
         // More where rows are plenty, in case the device holds fewer and the last wait their turn.
         let (groups, resident) =
@@ -238,7 +287,7 @@ impl Norm {
                 rows_argument(gamma, layout),
                 optional_rows(addend, layout),
                 statistics.buffer(),
-                knob("ROW_AHEAD", 1),
+                layout.can_stage(client),
                 self.centered,
             );
             // SAFETY: a team guards its columns, and each cluster has its two rows of partials.

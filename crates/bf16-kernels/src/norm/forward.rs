@@ -2,7 +2,7 @@ use cubecl::prelude::*;
 
 use super::{Norm, require_parameter};
 use crate::error::require_alike;
-use crate::rows::{Appetite, Extent, Layout, Rows, Team, optional_rows, rows_argument};
+use crate::rows::{Appetite, Extent, Layout, Rows, Staged, Team, optional_rows, rows_argument};
 use crate::{Dtype, Error, View, grid};
 
 #[derive(CubeLaunch, CubeType)]
@@ -21,40 +21,63 @@ fn norm_forward<S: Numeric, P: Numeric, N: Size>(
     y: &mut Rows<S, N>,
     statistics: &mut [f32],
     extent: &Extent,
+    turns: usize,
+    #[comptime] staged: bool,
     #[comptime] layout: Layout,
     #[define(S, P)] _storage: [ElemType; 2],
 ) {
-    let (share, centered) = (comptime![layout.share()], comptime![affine.centered]);
     let mut team = Team::new(extent, layout);
-    let mut values = Array::<f32>::new(share);
-    if layout.holds {
-        x.read_into(&mut values, &team, 0usize, 0.0f32);
+    let mut values = Array::<f32>::new(comptime![layout.share()]);
+    if staged {
+        let stages = Staged::<S, N>::new(layout, true);
+        for turn in 0..turns {
+            stages.take(x, &mut values, (turn, turns), &mut team, extent, 0.0f32);
+            normalize_row(x, &mut values, affine, y, statistics, &mut team);
+        }
+    } else {
+        if layout.holds {
+            x.read_into(&mut values, &team, 0usize, 0.0f32);
+        }
+        normalize_row(x, &mut values, affine, y, statistics, &mut team);
     }
-    let mean = mean_of(x, &mut values, &mut team, centered);
+}
+
+#[cube]
+fn normalize_row<S: Numeric, P: Numeric, N: Size>(
+    x: &Rows<S, N>,
+    values: &mut Array<f32>,
+    affine: &Affine<P, N>,
+    y: &mut Rows<S, N>,
+    statistics: &mut [f32],
+    team: &mut Team,
+) {
+    let layout = comptime![team.layout];
+    let (share, centered) = (comptime![layout.share()], comptime![affine.centered]);
+    let mean = mean_of(x, values, team, centered);
 
     let mut squares = 0.0f32;
     for round in 0..team.rounds() {
-        x.read_again(&mut values, &team, round, 0.0f32);
-        center(&mut values, mean, &team, round, centered);
+        x.read_again(values, &*team, round, 0.0f32);
+        center(values, mean, &*team, round, centered);
         #[unroll]
         for i in 0..share {
             squares = fma(values[i], values[i], squares);
         }
     }
-    let scale = (team.sum(squares) / f32::cast_from(extent.width) + affine.epsilon).inverse_sqrt();
+    let scale = (team.sum(squares) / f32::cast_from(team.width) + affine.epsilon).inverse_sqrt();
     if team.leads() {
         statistics[team.row * 2] = mean;
         statistics[team.row * 2 + 1] = scale;
     }
 
     for round in 0..team.rounds() {
-        x.read_again(&mut values, &team, round, 0.0f32);
-        center(&mut values, mean, &team, round, comptime![centered && !layout.holds]);
-        let gamma = affine.gamma.read_any(&team, round);
+        x.read_again(values, &*team, round, 0.0f32);
+        center(values, mean, &*team, round, comptime![centered && !layout.holds]);
+        let gamma = affine.gamma.read_any(&*team, round);
         #[comptime]
         match &affine.beta {
             ComptimeOption::Some(beta) => {
-                let beta = beta.read_any(&team, round);
+                let beta = beta.read_any(&*team, round);
                 #[unroll]
                 for i in 0..share {
                     values[i] = fma(values[i] * scale, gamma[i], beta[i]);
@@ -68,7 +91,7 @@ fn norm_forward<S: Numeric, P: Numeric, N: Size>(
                 }
             }
         }
-        y.write(&values, &team, round);
+        y.write(&*values, &*team, round);
     }
 }
 
@@ -130,11 +153,12 @@ impl Norm {
         }
         let views: Vec<_> = [x, &y, gamma].into_iter().chain(beta).collect();
         let layout = Layout::new(client, &views, Appetite { usual: 4, most: 8, cube: 128 });
+        let turns = layout.turns(client, x.height());
         // SAFETY: a team guards its columns, and writes only to a row that exists.
         unsafe {
             norm_forward::launch_unchecked(
                 client,
-                layout.cube_count(client, x.height()),
+                layout.cube_count(client, x.height().div_ceil(turns.unwrap_or(1))),
                 layout.cube_dim(),
                 grid::address_type(views.into_iter().chain([&statistics])),
                 layout.vector,
@@ -148,6 +172,8 @@ impl Norm {
                 rows_argument(&y, layout),
                 statistics.buffer(),
                 Layout::extent(x),
+                turns.unwrap_or(1),
+                turns.is_some(),
                 layout,
                 [x.dtype.storage(client), gamma.dtype.storage(client)],
             );

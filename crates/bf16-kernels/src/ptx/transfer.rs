@@ -91,11 +91,6 @@ pub(crate) fn global_address<T: CubePrimitive>(buffer: &[T]) -> u64 {
     address
 }
 
-#[cube]
-pub(crate) fn prefetch_to_l2(address: u64) {
-    gpu_asm!("prefetch.global.L2 [{}];", in(_) l(address), options(nomem));
-}
-
 /// Fills 16 bytes at `target` with the first `bytes` at `source`, then zeros.
 #[cube]
 pub(crate) fn copy_async(target: u32, source: u64, bytes: u32) {

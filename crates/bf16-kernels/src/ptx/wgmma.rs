@@ -62,6 +62,11 @@ impl Accumulator {
         gpu_asm!("mul.f32 {name}{index}, {name}{index}, {};", in(_) f(factor), options(nomem));
     }
 
+    pub(crate) fn write(&self, #[comptime] index: u32, value: f32) {
+        let name = comptime![self.name];
+        gpu_asm!("mov.f32 {name}{index}, {};", in(_) f(value), options(nomem));
+    }
+
     /// As [`Self::multiply`], with the left operand in four of `lhs` from `first` on.
     pub(crate) fn multiply_registers(
         &self,

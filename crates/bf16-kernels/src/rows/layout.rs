@@ -59,10 +59,7 @@ impl Layout {
 
         let clusters = device.features.cube_cluster && appetite.most > 0 && wanted > most_units;
         let spread = if clusters {
-            wanted
-                .div_ceil(knob("ROW_SPLIT", most_units / 2))
-                .next_power_of_two()
-                .min(LARGEST_CLUSTER)
+            wanted.div_ceil(knob("ROW_SPLIT", most_units)).next_power_of_two().min(LARGEST_CLUSTER)
         } else {
             1
         };

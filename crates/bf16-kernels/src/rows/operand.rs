@@ -2,12 +2,11 @@
 
 use cubecl::prelude::*;
 
-use super::layout::{CHUNK, Layout};
+use super::layout::Layout;
 use super::team::Team;
 use crate::View;
 use crate::element::{narrow, widen};
-use crate::math::is_nvidia;
-use crate::ptx::transfer::{global_address, prefetch_to_l2};
+use crate::ptx::transfer::global_address;
 use crate::walk::{Walk, walk};
 
 #[derive(CubeLaunch, CubeType)]
@@ -59,23 +58,11 @@ impl<S: Numeric, N: Size> Rows<S, N> {
         }
     }
 
-    /// Starts to bring this unit's share of `row`, which must exist, closer. It costs no register.
-    pub(crate) fn prefetch(&self, row: usize, team: &Team) {
-        let (device, width) = (comptime::device_properties(), comptime![team.layout.vector]);
-        if comptime![is_nvidia(&device) && width > 1] {
-            let bytes = Vector::<S, N>::size();
-            let first = self.starts.offset(row) + self.distance(team.column(0usize, 0usize), width);
-            let start = global_address::<Vector<S, N>>(&self.vectors)
-                + u64::cast_from(first) * comptime![bytes as u64];
-            #[unroll]
-            for chunk in 0..comptime![team.layout.chunks] {
-                if team.has(0usize, comptime![chunk * CHUNK]) {
-                    prefetch_to_l2(
-                        start + comptime![(chunk * team.layout.stride() / width * bytes) as u64],
-                    );
-                }
-            }
-        }
+    pub(super) fn address(&self, row: usize, column: usize, team: &Team) -> u64 {
+        let bytes = Vector::<S, N>::size();
+        let vector = self.starts.offset(row) + self.distance(column, comptime![team.layout.vector]);
+        global_address::<Vector<S, N>>(&self.vectors)
+            + u64::cast_from(vector) * comptime![bytes as u64]
     }
 
     /// One element of the team's row, which must exist.

@@ -96,9 +96,15 @@ fn rows_from_one_column_to_more_than_fit_on_chip() {
 #[test]
 fn parameter_gradients_sum_more_rows_than_there_are_teams() {
     let wide = if on_cuda() { [300, 140_000] } else { [70, 9000] };
-    for shape in [[40_000, 24], [3000, 768], [100, 20_000], wide] {
+    for shape in [[40_000, 24], [3000, 768], [201, 20_000], wide] {
         check_norm(&shape, true, Dtype::Bf16, Layout::Pitched, false);
     }
+}
+
+#[test]
+fn a_cluster_takes_several_wide_rows() {
+    let height = if on_cuda() { 301 } else { 2 };
+    check_softmax(&[height, 20_000], 1, Dtype::F16, Layout::Pitched);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use bf16_kernels::attention::{Attention, Dropout, Engine};
 use bf16_kernels::gemm::{Gemm, KTree, Kernel, Nodes};
 use bf16_kernels::index::{Fault, IndexView, Keys, Lookup};
 use bf16_kernels::optimizer::{Parameter, Rule, Step};
-use bf16_kernels::{Activation, CrossEntropy, Dtype, Norm, Softmax, View, cumsum};
+use bf16_kernels::{Activation, CrossEntropy, Dtype, Norm, Piece, Softmax, View, assemble, cumsum};
 use cubecl::prelude::*;
 
 /// Called after each launch with its name, and an instruction that its first kernel must contain.
@@ -112,6 +112,8 @@ pub fn elementwise(client: &Client, launched: Launched) {
             .unwrap();
     keys.scatter_add(client, Some(&x), &keys.gather(client, &x).unwrap()).unwrap();
     cumsum(client, &x, 1, true).unwrap();
+    let piece = Piece { ranges: vec![1..65, 0..768], values: x.clone() };
+    assemble(client, &[65, 768], &[piece.clone(), piece]).unwrap();
     launched("index".into(), "ld.global");
 
     let adam = Rule::Adam {

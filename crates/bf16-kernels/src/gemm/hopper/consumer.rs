@@ -9,7 +9,8 @@ use crate::gemm::fragments::{Origin, Pairs, PlaneBias};
 use crate::gemm::partial_sums::{InRegisters, PartialSums, Quad, Sums, SumsExpand};
 use crate::gemm::reduce::Bias;
 use crate::gemm::schedule::{Schedule, Work};
-use crate::gemm::tree::UNIT;
+use crate::gemm::tree::{Span, UNIT};
+use crate::math::minus_zero;
 use crate::ptx::barrier::{named_arrive, named_sync};
 use crate::ptx::wgmma::{
     self, Accumulator, AccumulatorExpand, BLOCK_BYTES, ROW_BYTES, descriptor, slice_bytes,
@@ -26,6 +27,8 @@ impl Sums for Accumulator {
 #[derive(CubeType)]
 pub(super) struct Consumer {
     pub(super) sums: Accumulator,
+    /// With a tree, the left leaf of a pair.
+    pub(super) left: Accumulator,
     pub(super) base: u32,
     /// Counts the planes of both consumers, 0 to 7.
     pub(super) plane: u32,
@@ -108,7 +111,7 @@ impl Consumer {
     fn multiply(&self, ring: &mut Ring, stages: u32) {
         for stage in 0..stages {
             ring.wait_until_full();
-            self.issue(&*ring, 0u32, stage, comptime![DEPTH / 16]);
+            self.issue(self.sums, &*ring, 0u32, stage, comptime![DEPTH / 16]);
             wgmma::wait(1u32);
             if stage > 0 {
                 ring.release_previous();
@@ -117,7 +120,6 @@ impl Consumer {
         }
     }
 
-    /// A stage holds two of the tree's units, and a leaf may end between them.
     fn multiply_tree(
         &self,
         ring: &mut Ring,
@@ -131,38 +133,66 @@ impl Consumer {
             footprint,
             comptime![schedule.nodes.unwrap()],
         );
-        for index in 0..schedule.leaves() {
-            let leaf = schedule.leaf(work, index);
-            if leaf.start < leaf.end {
-                for unit in leaf.start..leaf.end {
-                    let half = (unit - work.steps.start) % 2;
-                    if half == 0 {
-                        ring.wait_until_full();
-                    }
-                    self.issue(
-                        &*ring,
-                        half * comptime![UNIT / 16],
-                        unit - leaf.start,
-                        comptime![UNIT / 16],
-                    );
-                    wgmma::wait(1u32);
-                    if half == 0 && unit > work.steps.start {
-                        ring.release_previous();
-                    }
-                    if half == 1 || unit + 1 == work.steps.end {
-                        ring.advance();
-                    }
-                }
+        for index in 0..schedule.pairs() {
+            let (left, right) = schedule.pair(work, index);
+            // ptxas serialises wgmma if the branches meet, or a sum is written, before the wait.
+            if left.start < left.end {
+                self.multiply_leaf(self.left, ring, left, work);
+                self.multiply_leaf(self.sums, ring, right, work);
                 wgmma::wait(0u32);
-                partial.absorb::<Accumulator>(&self.sums, index, schedule.leaf_levels, scratch);
+            } else {
+                self.multiply_leaf(self.sums, ring, right, work);
+                wgmma::wait(0u32);
+                #[unroll]
+                for i in 0..comptime![footprint.per_unit as u32] {
+                    self.left.write(i, minus_zero());
+                }
             }
+            partial.absorb::<Accumulator>(
+                &self.left,
+                &self.sums,
+                index,
+                schedule.leaf_levels,
+                scratch,
+            );
         }
         ring.release_previous();
         partial.latest
     }
 
+    /// Leaves the last unit in flight. The first stands apart, so ptxas sees that it reads no sums.
+    fn multiply_leaf(&self, sums: Accumulator, ring: &mut Ring, leaf: Span, work: &Work) {
+        self.multiply_unit(sums, ring, leaf.start, 0u32, work);
+        for unit in leaf.start + 1..leaf.end {
+            self.multiply_unit(sums, ring, unit, 1u32, work);
+        }
+    }
+
+    /// A stage holds two of the tree's units, and a leaf may end between them.
+    fn multiply_unit(&self, sums: Accumulator, ring: &mut Ring, unit: u32, keep: u32, work: &Work) {
+        let done = unit - work.steps.start;
+        if done % 2 == 0 {
+            ring.wait_until_full();
+        }
+        self.issue(sums, &*ring, done % 2 * comptime![UNIT / 16], keep, comptime![UNIT / 16]);
+        if done % 2 == 0 && done > 0 {
+            wgmma::wait(1u32);
+            ring.release_previous();
+        }
+        if done % 2 == 1 || unit + 1 == work.steps.end {
+            ring.advance();
+        }
+    }
+
     /// Issues `slices` 16-deep slices of the stage as one group. If `keep` is 0 the sums restart.
-    fn issue(&self, ring: &Ring, first_slice: u32, keep: u32, #[comptime] slices: u32) {
+    fn issue(
+        &self,
+        sums: Accumulator,
+        ring: &Ring,
+        first_slice: u32,
+        keep: u32,
+        #[comptime] slices: u32,
+    ) {
         let instruction = comptime![self.blueprint.instruction];
         let lhs_step = comptime![slice_bytes(instruction.lhs_transposed)];
         let rhs_step = comptime![slice_bytes(instruction.rhs_transposed)];
@@ -180,7 +210,7 @@ impl Consumer {
             #[unroll]
             for block in 0..comptime![self.blueprint.tiling.blocks().count] {
                 // A descriptor counts in units of 16 bytes.
-                self.sums.multiply(
+                sums.multiply(
                     lhs + comptime![u64::from(slice * lhs_step + block * BLOCK_BYTES) / 16],
                     rhs + comptime![u64::from(slice * rhs_step) / 16],
                     if comptime![slice == 0] { keep } else { 1u32.runtime() },

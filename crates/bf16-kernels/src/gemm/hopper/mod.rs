@@ -45,6 +45,7 @@ fn hopper_gemm<S: Numeric>(
     #[define(S)] _storage: ElemType,
 ) {
     let sums = Accumulator::declare("sum", comptime![blueprint.tiling.blocks().per_unit()]);
+    let left = Accumulator::declare("left", comptime![blueprint.tiling.blocks().per_unit()]);
     let base = reserve_shared(comptime![blueprint.shared_bytes()]);
     let maps = (tensor_map_address(lhs), tensor_map_address(rhs));
 
@@ -79,7 +80,7 @@ fn hopper_gemm<S: Numeric>(
         let boxes =
             base + comptime![blueprint.boxes_offset()] + (plane - 4) * comptime![BOXES * BOX_BYTES];
         let epilogue = Epilogue { map: tensor_map_address(&*out_map), boxes, blueprint };
-        let consumer = Consumer { sums, base, plane: plane - 4, blueprint };
+        let consumer = Consumer { sums, left, base, plane: plane - 4, blueprint };
         consumer.run::<S>(bias, &epilogue, out, scratch, schedule);
     }
 }

@@ -55,7 +55,7 @@ impl Tiling {
     }
 
     pub(super) fn footprint(self) -> Footprint {
-        Footprint { per_unit: self.blocks().per_unit() as usize, units: 256, shared_level: true }
+        Footprint { per_unit: self.blocks().per_unit() as usize, units: 256 }
     }
 
     pub(in crate::gemm) fn capacity(self, client: &Client, gemm: &Gemm) -> Result<Capacity, Error> {
@@ -128,8 +128,7 @@ impl Blueprint {
 
     /// As many as fit.
     pub(super) fn stages(self) -> u32 {
-        let tree = if self.tree { self.tiling.footprint().level_bytes() as u32 } else { 0 };
-        ((SHARED_BYTES - 1024 - self.boxes_bytes() - tree) / self.stage_bytes()).min(12)
+        ((SHARED_BYTES - 1024 - self.boxes_bytes()) / self.stage_bytes()).min(12)
     }
 
     fn boxes_bytes(self) -> u32 {

@@ -1,0 +1,119 @@
+//! Rows that are fetched a turn or two ahead, for a kernel with no registers to spare.
+
+use cubecl::prelude::*;
+use cubecl_cpp::cuda::ptx::generic_to_shared;
+
+use super::layout::{CHUNK, Layout};
+use super::operand::Rows;
+use super::team::{Extent, Team};
+use crate::element::widen;
+use crate::ptx::transfer::{commit_copies, copy_async, wait_for_copies};
+
+/// Rows in flight for each team.
+pub(crate) const STAGES: usize = 2;
+
+/// Rows that a cluster takes in a forward pass. One at a time, it would wait for each with nothing
+/// in flight, and read wide parameters from L2 each time.
+const CLUSTER_TURNS: usize = 16;
+
+/// Each unit copies and reads only its own chunks, so no barrier is needed.
+#[derive(CubeType)]
+pub(crate) struct Staged<S: Numeric, N: Size> {
+    chunks: Shared<[Vector<S, N>]>,
+    #[cube(comptime)]
+    layout: Layout,
+}
+
+impl Layout {
+    /// Rows that each team of a forward pass takes, of `rows`. If several, they are staged.
+    pub(crate) fn turns(self, client: &Client, rows: usize) -> Option<usize> {
+        let clusters = crate::grid::processors(client);
+        (self.cubes > 1 && self.chunks <= 4 && self.can_stage(client))
+            .then(|| rows.div_ceil(clusters).min(super::knob("ROW_REUSE", CLUSTER_TURNS)))
+    }
+
+    /// Whether a chunk is the 16 bytes that an asynchronous copy moves.
+    pub(crate) fn can_stage(self, client: &Client) -> bool {
+        self.holds && self.vector == CHUNK && crate::swizzle::applies(client).is_ok()
+    }
+}
+
+#[cube]
+impl<S: Numeric, N: Size> Staged<S, N> {
+    pub(crate) fn new(#[comptime] layout: Layout, #[comptime] used: bool) -> Staged<S, N> {
+        let len =
+            comptime![if used { STAGES * layout.chunks * layout.units * layout.teams } else { 1 }];
+        Staged::<S, N> { chunks: Shared::new_slice(len), layout }
+    }
+
+    fn place(&self, turn: usize, #[comptime] chunk: usize) -> usize {
+        let units = comptime![self.layout.units * self.layout.teams];
+        (turn % STAGES * comptime![self.layout.chunks] + chunk) * units + UNIT_POS as usize
+    }
+
+    /// Starts to copy `row` for `turn`, with zeros from `width` on.
+    pub(crate) fn fetch(
+        &self,
+        rows: &Rows<S, N>,
+        row: usize,
+        width: usize,
+        turn: usize,
+        team: &Team,
+    ) {
+        let base = generic_to_shared::<Vector<S, N>>(self.chunks.as_ptr());
+        #[unroll]
+        for chunk in 0..comptime![self.layout.chunks] {
+            let column = team.column(0usize, comptime![chunk * CHUNK]);
+            let source = rows.address(row, select(column < width, column, 0usize), team);
+            copy_async(
+                base + self.place(turn, chunk) as u32 * 16,
+                source,
+                select(column < width, 16u32, 0u32),
+            );
+        }
+    }
+
+    /// Moves `team` to its row of `turn`, of `turns` neighbours, and reads it with `fill` past its
+    /// end. The rows after it are then in flight.
+    pub(crate) fn take(
+        &self,
+        rows: &Rows<S, N>,
+        values: &mut Array<f32>,
+        turns: (usize, usize),
+        team: &mut Team,
+        extent: &Extent,
+        fill: f32,
+    ) {
+        let (turn, first) = (turns.0, Team::index(comptime![self.layout]) * turns.1);
+        let end = min(first + turns.1, extent.rows);
+        for ahead in select(turn == 0, 0usize, turn + STAGES - 1)..turn + STAGES {
+            self.fetch(
+                rows,
+                min(first + ahead, extent.rows - 1),
+                select(first + ahead < end, extent.width, 0usize),
+                ahead,
+                &*team,
+            );
+            commit_copies();
+        }
+        team.move_to(first + turn, extent);
+        wait_for_copies(comptime![STAGES as u32 - 1]);
+        self.read(values, turn);
+        #[unroll]
+        for i in 0..comptime![self.layout.share()] {
+            values[i] = select(team.has(0usize, i), values[i], fill);
+        }
+    }
+
+    /// The copy must have been waited for.
+    pub(crate) fn read(&self, values: &mut Array<f32>, turn: usize) {
+        #[unroll]
+        for chunk in 0..comptime![self.layout.chunks] {
+            let vector = widen(self.chunks[self.place(turn, chunk)]);
+            #[unroll]
+            for i in 0..CHUNK {
+                values[chunk * CHUNK + i] = vector.extract(i);
+            }
+        }
+    }
+}
