@@ -47,3 +47,32 @@ fn host_cost() {
         println!();
     }
 }
+
+#[test]
+#[ignore]
+fn host_loop() {
+    let device = install(Options::default());
+    let a = Tensor::<2>::ones([8, 8], &device.clone().inner());
+    for _ in 0..3 {
+        let s = Instant::now();
+        (0..20000).for_each(|_| drop(a.clone().matmul(a.clone())));
+        device.sync().unwrap();
+        println!("{:?}", s.elapsed() / 20000);
+    }
+}
+#[test]
+#[ignore]
+fn host_norm() {
+    let device = install(Options::default());
+    let x = Tensor::<2>::ones([8, 8], &device).require_grad();
+    let layer = burn::nn::LayerNormConfig::new(8).init(&device);
+    for _ in 0..5 {
+        let outputs: Vec<_> = (0..10).map(|_| layer.forward(x.clone())).collect();
+        device.sync().unwrap();
+        let s = Instant::now();
+        outputs.into_iter().for_each(|y| drop(x.grad(&backward_with(y, x.clone())).unwrap()));
+        println!("{:?}", s.elapsed() / 10);
+        device.sync().unwrap();
+        println!("{:?}", s.elapsed() / 10);
+    }
+}

@@ -45,6 +45,15 @@ pub(crate) fn count_gemm(kernel: String, repacks: usize) {
     count_repacks(repacks);
 }
 
+pub(crate) fn count_not_in_fp8(reason: &'static str) {
+    let mut counters = counters();
+    let count = counters.not_in_fp8.entry(reason).or_default();
+    *count += 1;
+    if *count == 1 {
+        log::warn!("fp8: a Linear layer stays in the half type: {reason}");
+    }
+}
+
 pub(crate) fn count_attention(engine: Engine, repacks: usize) {
     *counters().attention_kernels.entry(engine.name().into()).or_default() += 1;
     count_repacks(repacks);

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use bf16_autotune::gemm::Field;
 use bf16_kernels::attention::Engine;
-use bf16_kernels::gemm::KTree;
+use bf16_kernels::gemm::{KTree, Tally};
 use bf16_kernels::index::Fault;
 use burn::backend::{Backend, Cube, DispatchDevice};
 use burn::tensor::{DType, Device, FloatDType};
@@ -30,6 +30,7 @@ pub(crate) struct Installed {
     pub(crate) field: Field,
     pub(crate) tree: KTree,
     pub(crate) attention: Engine,
+    pub(crate) tally: Tally,
     faults: Arc<Mutex<Faults>>,
 }
 
@@ -50,10 +51,21 @@ impl Installed {
         tree: KTree,
         attention: Engine,
     ) {
+        let fresh = (Tally::new(&client), Arc::default());
         let mut devices = DEVICES.write().unwrap_or_else(PoisonError::into_inner);
         let earlier = devices.iter().position(|installed| installed.device == device);
-        let faults = earlier.map(|index| devices.remove(index).faults.clone()).unwrap_or_default();
-        devices.push(Arc::new(Self { device, client, options, field, tree, attention, faults }));
+        let earlier = earlier.map(|index| devices.remove(index));
+        let (tally, faults) = earlier.map_or(fresh, |old| (old.tally.clone(), old.faults.clone()));
+        devices.push(Arc::new(Self {
+            device,
+            client,
+            options,
+            field,
+            tree,
+            attention,
+            tally,
+            faults,
+        }));
         bf16_autotune::set_strict(devices.iter().any(|installed| installed.options.strict));
     }
 

@@ -3,7 +3,7 @@
 use bf16_autotune::gemm::Field;
 use bf16_autotune::{cublas, toolkit};
 use bf16_kernels::attention::Engine;
-use bf16_kernels::gemm::{Gemm, KTree, Nodes};
+use bf16_kernels::gemm::{Fp8, Gemm, KTree, Nodes};
 use bf16_kernels::{Dtype, View};
 use burn::backend::DispatchDevice;
 use burn::tensor::{Device, FloatDType};
@@ -35,6 +35,8 @@ pub struct Options {
     pub(crate) strict: bool,
     pub(crate) deterministic: bool,
     pub(crate) stochastic_rounding: bool,
+    pub(crate) fp8: bool,
+    pub(crate) fp8_smallest_layer: usize,
     max_tensor_parallel: Option<usize>,
     bf16_tree_nodes: bool,
     cublas: bool,
@@ -50,6 +52,8 @@ impl Default for Options {
             strict: false,
             deterministic: false,
             stochastic_rounding: false,
+            fp8: false,
+            fp8_smallest_layer: 1800,
             max_tensor_parallel: Some(8),
             bf16_tree_nodes: false,
             cublas: false,
@@ -100,6 +104,17 @@ impl Options {
     /// Adam, AdamW and SGD keep no f32 master weights, and round each update stochastically.
     pub fn stochastic_rounding(self, stochastic_rounding: bool) -> Self {
         Self { stochastic_rounding, ..self }
+    }
+
+    /// Runs the three products of each large Linear layer in FP8. It needs Ada, Hopper or later.
+    pub fn fp8(self, fp8: bool) -> Self {
+        Self { fp8, ..self }
+    }
+
+    /// A layer stays in the half type if the harmonic mean of its rows, inputs and outputs is under
+    /// `size`. Under the default, 1,800, casting its operands costs more than FP8 saves.
+    pub fn fp8_smallest_layer(self, size: usize) -> Self {
+        Self { fp8_smallest_layer: size, ..self }
     }
 
     /// Lets cuBLAS compete with our GEMM kernels.
@@ -173,6 +188,15 @@ impl Options {
             }
             cublas::applies(client).map_err(|why| {
                 Error::Machine(format!("cannot use cuBLAS: {why}. Turn the option off"))
+            })?;
+        }
+        if self.fp8 && self.deterministic {
+            return Err(invalid("FP8's scales depend on the batch: turn off fp8 or deterministic"));
+        }
+        // The plain kernel multiplies FP8 on any device, which is of use only to test.
+        if self.fp8 && self.gemm_kernel.as_deref() != Some("plain") {
+            Fp8::applies(client).map_err(|why| {
+                Error::Machine(format!("cannot use FP8: this device has {why}, which came with Ada and Hopper. Turn the option off"))
             })?;
         }
         let field = Field::default().with_cublas(self.cublas);

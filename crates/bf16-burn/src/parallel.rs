@@ -149,9 +149,10 @@ impl Shards {
     }
 
     fn product(&self, index: usize, transposed: [bool; 2], shape: Shape, partial: bool) -> Product {
-        let Installed { field, tree, .. } = *self.devices[index];
-        let (tree, dtype) = if partial { (self.subtree, DType::F32) } else { (tree, self.dtype) };
-        Product { op: OP, field, tree: Some(tree), transposed, shape, dtype }
+        let installed = self.devices[index].clone();
+        let (tree, dtype) =
+            if partial { (self.subtree, DType::F32) } else { (installed.tree, self.dtype) };
+        Product { op: OP, installed, fp8: false, tree: Some(tree), transposed, shape, dtype }
     }
 
     /// `x` times the whole weight, or its transpose, where the shards cut the summed dimension.

@@ -34,6 +34,12 @@ pub struct Report {
     pub repacks: u64,
     /// Conversions of a tensor of more than one element to another float type.
     pub casts: u64,
+    /// bf16 elements that a forced `on-f16` mode rounded, as f16 could not hold them.
+    pub rounded_to_f16: u64,
+    /// Forward passes of Linear layers in FP8.
+    pub fp8_layers: u64,
+    /// Linear layers and products that stayed in the half type although FP8 is on, by reason.
+    pub not_in_fp8: BTreeMap<&'static str, u64>,
     /// In deterministic mode, launches of stock kernels whose order of summation is tuned.
     pub unrepeatable_kernels: BTreeMap<String, u64>,
     /// Steps that a [`LossScaler`](crate::LossScaler) skipped.
@@ -50,6 +56,9 @@ pub fn report() -> Report {
         Installed::all().iter().flat_map(|installed| installed.faults()).collect();
     let mut report = counters().clone();
     report.faults.extend(pending.iter().map(ToString::to_string));
+    // A device that cannot be read is among the faults.
+    let tallies = Installed::all().into_iter().flat_map(|device| device.tally.read(&device.client));
+    report.rounded_to_f16 = tallies.sum();
     report.autotune = bf16_autotune::summary();
     report
 }
@@ -93,6 +102,19 @@ impl fmt::Display for Report {
                 writeln!(f, "{title} kernels:")?;
             }
             kernels.iter().try_for_each(|(kernel, count)| writeln!(f, "  {kernel:<26} {count}"))?;
+        }
+        if self.gemm_kernels.keys().any(|kernel| kernel.starts_with("on-f16")) {
+            writeln!(
+                f,
+                "bf16 ran on f16 matrix units, and {} elements were rounded",
+                self.rounded_to_f16
+            )?;
+        }
+        if self.fp8_layers > 0 {
+            writeln!(f, "{} Linear layers ran in FP8", self.fp8_layers)?;
+        }
+        for (reason, count) in &self.not_in_fp8 {
+            writeln!(f, "{count} did not run in FP8: {reason}")?;
         }
         for (kernel, count) in &self.unrepeatable_kernels {
             writeln!(f, "stock kernel {kernel} ran {count} times, and may not repeat its bits")?;

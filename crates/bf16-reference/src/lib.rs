@@ -5,6 +5,7 @@ mod array;
 pub mod attention;
 mod compare;
 mod format;
+pub mod fp8;
 pub mod gemm;
 pub mod process;
 pub mod rows;

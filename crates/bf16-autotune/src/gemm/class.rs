@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use bf16_kernels::gemm::{Gemm, KTree, Kernel, Major};
+use bf16_kernels::gemm::{Gemm, KTree, Kernel, Major, Recipe};
 use bf16_kernels::{Dtype, Error};
 use cubecl::prelude::Client;
 use cubecl::tune::AutotuneKey;
@@ -21,6 +21,7 @@ pub(super) struct Class {
     aligned: [bool; 2],
     bias: bool,
     tree: Option<KTree>,
+    fp8: Option<Recipe>,
     field: Field,
     /// The rules' first choice. It splits a range of sizes where the last wave of tiles does.
     favourite: usize,
@@ -60,6 +61,7 @@ impl Class {
             aligned: gemm.aligned(),
             bias: gemm.has_bias(),
             tree: gemm.tree(),
+            fp8: gemm.fp8(),
             field,
             favourite: Kernel::all().position(|kernel| kernel == favourite).unwrap_or_default(),
             priorities: Priorities::default(),
@@ -74,7 +76,7 @@ impl Class {
             _ if shortlist.contains(&kernel) || kernel.applies(client, gemm).is_err() => FIRST,
             _ if kernel.family() == shortlist[0].family() => 2,
             // Families round their leaves differently.
-            _ if gemm.tree().is_some() => NEVER,
+            _ if gemm.tree().is_some() || kernel.rounds_operands() => NEVER,
             _ => i8::from(kernel != Kernel::PLAIN),
         };
         let priorities =
@@ -110,6 +112,9 @@ impl std::fmt::Display for Class {
             self.bias.then(|| "bias".into()),
             self.aligned.contains(&false).then(|| "unaligned".into()),
             self.tree.map(|tree| tree.to_string()),
+            self.fp8.map(|Recipe { formats, scaling }| {
+                format!("K in pairs of {formats:?} by {scaling:?}")
+            }),
         ];
         notes.into_iter().flatten().try_for_each(|note| write!(f, ", {note}"))
     }

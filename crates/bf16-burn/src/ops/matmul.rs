@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use bf16_autotune::gemm::{self, Candidate, Field};
-use bf16_kernels::gemm::{Gemm, KTree};
+use bf16_autotune::gemm::{self, Candidate};
+use bf16_kernels::gemm::{Fp8, Gemm, KTree, Recipe, Scaling};
 use bf16_kernels::{Error, View};
 use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Shape};
@@ -13,7 +13,7 @@ use cubecl::prelude::Client;
 use super::accept;
 use super::sum::summed_to;
 use crate::autodiff::{BackwardPass, Function, apply};
-use crate::counters::{count_fallback, count_gemm};
+use crate::counters::{count_fallback, count_gemm, count_not_in_fp8, counters};
 use crate::installed::Installed;
 use crate::launch::{Raw, convert, launch};
 
@@ -34,16 +34,22 @@ pub(crate) fn linear(
     let ours = Installed::on(&x.device())
         .is_none_or(|installed| installed.operand_dtype(x.dtype()).is_some());
     match ours.then(|| Multiply::new(["linear", "linear_backward"], &inputs)).flatten() {
-        Some(multiply) => apply(multiply, [x, weight].into_iter().chain(bias).collect()),
+        Some(multiply) => {
+            apply(multiply.in_fp8_if_it_gains(), [x, weight].into_iter().chain(bias).collect())
+        }
         None => Stock.linear(x, weight, bias),
     }
 }
+
+/// Scales this fine leave a gradient no need of E5M2's range.
+const RECIPE: Recipe = Recipe { formats: [Fp8::E4M3; 2], scaling: Scaling::Block };
 
 /// One launch of the GEMM.
 #[derive(Clone)]
 pub(crate) struct Product {
     pub(crate) op: &'static str,
-    pub(crate) field: Field,
+    pub(crate) installed: Arc<Installed>,
+    pub(crate) fp8: bool,
     pub(crate) tree: Option<KTree>,
     /// Of the left and right operands.
     pub(crate) transposed: [bool; 2],
@@ -58,6 +64,13 @@ impl Product {
         let output = (self.shape.clone(), self.dtype);
         launch(self.op, inputs, output, move |client, inputs| {
             let gemm = self.problem([inputs.float(), inputs.float()], inputs.optional())?;
+            let gemm = match self.fp8.then(|| gemm.in_fp8(client, RECIPE)).transpose() {
+                Err(Error::DoesNotApply(reason)) => {
+                    count_not_in_fp8(reason);
+                    gemm
+                }
+                cast => cast?.unwrap_or(gemm),
+            };
             Ok(self.run(client, &gemm)?.with_rank(self.shape.len()))
         })
     }
@@ -73,7 +86,7 @@ impl Product {
         }
         let batch =
             [&vec![1; rank - self.shape.len()][..], &self.shape[..self.shape.len() - 2]].concat();
-        let mut gemm = Gemm::summed_to(lhs, rhs, &batch)?;
+        let mut gemm = Gemm::summed_to(lhs, rhs, &batch)?.with_tally(self.installed.tally.clone());
         if let Some(bias) = bias {
             gemm = gemm.with_bias(bias)?;
         }
@@ -84,13 +97,16 @@ impl Product {
     }
 
     fn run(&self, client: &Client, gemm: &Gemm) -> Result<View, Error> {
-        let (out, winner) = gemm::launch(client, gemm, self.field).map_err(|why| {
+        let (out, winner) = gemm::launch(client, gemm, self.installed.field).map_err(|why| {
             Error::Invalid(format!(
                 "the forced kernel cannot compute this product ({why}): force a family, or none"
             ))
         })?;
         let repacks = if let Candidate::Ours(kernel) = winner { kernel.repacks(gemm) } else { 0 };
-        count_gemm(winner.to_string(), repacks);
+        count_gemm(
+            format!("{winner}{}", if gemm.fp8().is_some() { " in fp8" } else { "" }),
+            repacks,
+        );
         Ok(out)
     }
 }
@@ -103,6 +119,7 @@ struct Multiply {
     output: Shape,
     /// Of the tensors, and of the operands. They differ under autocast.
     dtypes: (DType, DType),
+    fp8: bool,
 }
 
 impl Multiply {
@@ -127,7 +144,25 @@ impl Multiply {
             shapes,
             output: output.into(),
             dtypes: (dtype, operand_dtype),
+            fp8: false,
         })
+    }
+
+    /// A layer saves in proportion to M K N, and its casts cost in proportion to MK + KN + MN.
+    fn in_fp8_if_it_gains(mut self) -> Self {
+        let (options, last) = (&self.installed.options, self.output.len() - 1);
+        if options.fp8 {
+            let sizes =
+                [self.output[..last].iter().product(), self.shapes[0][last], self.output[last]];
+            let harmonic_mean = 3.0 / sizes.iter().map(|&size| 1.0 / size as f64).sum::<f64>();
+            self.fp8 = harmonic_mean >= options.fp8_smallest_layer as f64;
+            if self.fp8 {
+                counters().fp8_layers += 1
+            } else {
+                count_not_in_fp8("it is too small to gain")
+            }
+        }
+        self
     }
 
     fn product(
@@ -137,10 +172,11 @@ impl Multiply {
         shape: &Shape,
         inputs: Vec<Raw>,
     ) -> Raw {
-        let Installed { field, tree, ref options, .. } = *self.installed;
+        let Installed { tree, ref options, .. } = *self.installed;
         let product = Product {
             op,
-            field,
+            installed: self.installed.clone(),
+            fp8: self.fp8,
             tree: options.deterministic.then_some(tree),
             transposed,
             shape: shape.clone(),

@@ -203,7 +203,7 @@ fn add_slice(
                 rhs: half * 2,
                 sums: slice.first + group as usize * 8 + half * 4
             }];
-            multiply_add(lhs, &rhs, sums, at, blueprint.dtype);
+            multiply_add(lhs, &rhs, sums, at, comptime![[blueprint.dtype.name(); 2]]);
         }
     }
 }

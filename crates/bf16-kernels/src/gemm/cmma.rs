@@ -11,6 +11,7 @@ use super::problem::Operand;
 use super::schedule::{Capacity, Schedule, Tile, Work};
 use super::tree::{Span, UNIT};
 use super::{Gemm, Major};
+use crate::error::applies_if;
 use crate::walk::{Walk, walk};
 use crate::{Dtype, Error, grid};
 
@@ -45,6 +46,7 @@ pub(crate) fn fragment_size(client: &Client, dtype: Dtype) -> Option<Tile> {
 
 impl Tiling {
     fn new(client: &Client, gemm: &Gemm) -> Result<Self, Error> {
+        applies_if(gemm.scales.is_none(), "no FP8 form")?;
         let plane_size = client.properties().hardware.plane_size_max;
         let fragment = fragment_size(client, gemm.dtype())
             .ok_or(Error::DoesNotApply("no tile size for this dtype"))?;

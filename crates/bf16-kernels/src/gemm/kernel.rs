@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::schedule::{Capacity, Plan};
-use super::{Gemm, cmma, hopper, mma, plain, reduce};
+use super::{Gemm, cmma, hopper, mma, on_f16, plain, reduce};
 use crate::copy::copy_into;
 use crate::error::applies_if;
 use crate::view::ALIGNMENT;
@@ -18,6 +18,7 @@ enum Family {
     Hopper(hopper::Tiling),
     Mma(mma::Tiling),
     Cmma,
+    OnF16(on_f16::Mode),
     Plain,
 }
 
@@ -34,12 +35,14 @@ pub(super) struct Job<'a> {
 impl Kernel {
     /// The kernel that uses no matrix units, and applies to every problem.
     pub const PLAIN: Self = Self(Family::Plain);
+    pub(super) const CMMA: Self = Self(Family::Cmma);
 
     /// Every kernel, the fastest families first.
     pub fn all() -> impl Iterator<Item = Self> {
         let hopper = hopper::TILINGS.into_iter().map(Family::Hopper);
         let mma = mma::TILINGS.into_iter().map(Family::Mma);
-        hopper.chain(mma).chain([Family::Cmma, Family::Plain]).map(Self)
+        let on_f16 = on_f16::Mode::ALL.map(Family::OnF16);
+        hopper.chain(mma).chain([Family::Cmma]).chain(on_f16).chain([Family::Plain]).map(Self)
     }
 
     /// The few kernels worth timing on `gemm`, best guess first. They belong to one family, so
@@ -72,14 +75,26 @@ impl Kernel {
         close.take(MOST).map(|&(kernel, _)| kernel).collect()
     }
 
-    /// `wgmma`, `mma`, `cmma` or `plain`. The kernel's name begins with it.
+    /// `wgmma`, `mma`, `cmma`, `plain` or a mode such as `on-f16-exact`. The kernel's name begins
+    /// with it.
     pub fn family(self) -> &'static str {
         match self.0 {
             Family::Hopper(_) => "wgmma",
             Family::Mma(_) => "mma",
             Family::Cmma => "cmma",
+            Family::OnF16(mode) => mode.name(),
             Family::Plain => "plain",
         }
+    }
+
+    /// Whether it may round an operand, and so cannot stand in for another kernel.
+    pub fn rounds_operands(self) -> bool {
+        matches!(self.0, Family::OnF16(mode) if mode != on_f16::Mode::Exact)
+    }
+
+    /// Whether its sums need all of K in one dimension.
+    fn needs_dense_depth(self, gemm: &Gemm) -> bool {
+        gemm.summed_rank > 0 && (gemm.tree.is_some() || matches!(self.0, Family::OnF16(_)))
     }
 
     /// Whether the kernel can compute `gemm` on this device, or why not.
@@ -90,9 +105,9 @@ impl Kernel {
     /// How many operands the kernel must copy before it can read them.
     pub fn repacks(self, gemm: &Gemm) -> usize {
         match self.0 {
-            _ if gemm.tree.is_some() && gemm.summed_rank > 0 => 2,
+            _ if self.needs_dense_depth(gemm) => 2,
             Family::Hopper(_) | Family::Mma(_) => gemm.aligned().iter().filter(|&&ok| !ok).count(),
-            Family::Cmma | Family::Plain => 0,
+            Family::Cmma | Family::OnF16(_) | Family::Plain => 0,
         }
     }
 
@@ -103,12 +118,13 @@ impl Kernel {
         if out.len() == 0 {
             return Ok(out);
         }
-        let dense =
-            (gemm.tree.is_some() && gemm.summed_rank > 0).then(|| gemm.with_dense_depth(client));
+        let dense = self.needs_dense_depth(gemm).then(|| gemm.with_dense_depth(client));
         let gemm = dense.as_ref().unwrap_or(gemm);
 
         let bias = gemm.bias.as_ref();
-        if plan.splits == 1 {
+        if let Family::OnF16(mode) = self.0 {
+            on_f16::launch(client, gemm, mode, &as_matrices(&out, gemm))?;
+        } else if plan.splits == 1 {
             self.run(Job { client, gemm, plan, bias, out: as_matrices(&out, gemm) });
         } else {
             let parts = output(client, &[&[plan.splits], out.shape()].concat(), Dtype::F32);
@@ -121,10 +137,12 @@ impl Kernel {
     fn plan(self, client: &Client, gemm: &Gemm) -> Result<Plan, Error> {
         let is_empty = gemm.k() == 0 || gemm.out_shape.num_elements() == 0;
         applies_if(self == Self::PLAIN || !is_empty, "an empty dimension")?;
+        applies_if(gemm.tree.is_none() || gemm.scales.is_none(), "FP8 cannot follow a tree")?;
         let capacity: Capacity = match self.0 {
             Family::Hopper(tiling) => tiling.capacity(client, gemm)?,
             Family::Mma(tiling) => tiling.capacity(client, gemm)?,
             Family::Cmma => cmma::capacity(client, gemm)?,
+            Family::OnF16(_) => on_f16::applies(client, gemm).map(|()| plain::capacity(client))?,
             Family::Plain => plain::capacity(client),
         };
         Ok(Plan::new(gemm, capacity))
@@ -135,6 +153,7 @@ impl Kernel {
             Family::Hopper(tiling) => hopper::launch(job, tiling),
             Family::Mma(tiling) => mma::launch(job, tiling),
             Family::Cmma => cmma::launch(job),
+            Family::OnF16(_) => unreachable!("it launches another kernel, which has its own plan"),
             Family::Plain => plain::launch(job),
         }
     }
@@ -144,7 +163,7 @@ impl Kernel {
         match self.0 {
             Family::Hopper(tiling) => tiling.efficiency(gemm),
             Family::Mma(tiling) => tiling.efficiency(),
-            Family::Cmma | Family::Plain => 1.0,
+            Family::Cmma | Family::OnF16(_) | Family::Plain => 1.0,
         }
     }
 }
@@ -154,6 +173,7 @@ impl Gemm {
     /// holds the bias if there is one, and the same output in the result's shape.
     pub fn as_strided_batch(&self, client: &Client) -> Result<[View; 4], Error> {
         applies_if(self.tree.is_none(), "it cannot follow a tree")?;
+        applies_if(self.scales.is_none(), "no FP8 form")?;
         applies_if(self.batch_rank() <= 1 && self.summed_rank == 0, "an irregular batch")?;
         applies_if(self.k() * self.out_shape.num_elements() > 0, "an empty dimension")?;
         let out = output(client, &self.out_shape, self.out_dtype);
@@ -172,7 +192,7 @@ impl std::fmt::Display for Kernel {
         f.pad(&match self.0 {
             Family::Hopper(tiling) => format!("wgmma-{tiling}"),
             Family::Mma(tiling) => format!("mma-{tiling}"),
-            Family::Cmma | Family::Plain => self.family().into(),
+            Family::Cmma | Family::OnF16(_) | Family::Plain => self.family().into(),
         })
     }
 }

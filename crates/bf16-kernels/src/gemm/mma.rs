@@ -3,6 +3,7 @@
 
 use cubecl::prelude::*;
 
+use super::fp8::{Scales, scales_argument};
 use super::fragments::{Blocks, Origin, Pairs, PlaneBias, pairs_argument};
 use super::kernel::Job;
 use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad};
@@ -10,14 +11,14 @@ use super::problem::Operand;
 use super::reduce::{Bias, bias_argument};
 use super::schedule::{Capacity, Schedule, Tile, Work};
 use super::tree::UNIT;
-use super::{Gemm, Major};
+use super::{Fp8, Gemm, Major};
 use crate::error::applies_if;
 use crate::ptx::matrix::{Fragments, multiply_add};
 use crate::ptx::transfer::{commit_copies, copy_async, global_address, wait_for_copies};
 use crate::ptx::{reserve_shared, uniform_plane};
 use crate::swizzle::{self, Swizzle, fragment_origin, load_fragment, swizzled};
 use crate::walk::{Walk, walk};
-use crate::{Dtype, Error, grid};
+use crate::{Error, grid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Tiling {
@@ -80,6 +81,10 @@ impl Tiling {
             gemm.tree.is_none() || (self.blocks().per_unit() <= 64 && self.depth == UNIT),
             "the tile leaves no registers for a tree",
         )?;
+        if gemm.scales.is_some() {
+            Fp8::applies(client)?;
+            applies_if(self.blocks().per_unit() <= 64, "no FP8 form")?;
+        }
         let by_memory =
             device.hardware.max_shared_memory_size as u32 / (self.stages * self.stage_bytes());
         applies_if(by_memory > 0, "too little shared memory")?;
@@ -188,8 +193,9 @@ struct Pipeline {
     rhs: Array<u32>,
     #[cube(comptime)]
     tiling: Tiling,
+    /// Of the operands, as PTX spells them.
     #[cube(comptime)]
-    dtype: Dtype,
+    types: [&'static str; 2],
 }
 
 #[cube]
@@ -294,7 +300,7 @@ impl Pipeline {
                 rhs: (slice * across + index % across) * 2,
                 sums: index * 4,
             }];
-            multiply_add(&self.lhs, &self.rhs, &mut sums.values, at, comptime![self.dtype]);
+            multiply_add(&self.lhs, &self.rhs, &mut sums.values, at, comptime![self.types]);
         }
     }
 }
@@ -303,12 +309,13 @@ impl Pipeline {
 fn mma_gemm<S: Numeric, O: Numeric>(
     lhs: &Lines,
     rhs: &Lines,
+    scales: &Scales,
     bias: &Bias<S>,
     out: &mut Pairs<O>,
     scratch: &mut [Quad],
     schedule: &Schedule,
     #[comptime] tiling: Tiling,
-    #[comptime] dtype: Dtype,
+    #[comptime] types: [&'static str; 2],
     #[define(S, O)] _storage: [ElemType; 2],
 ) {
     let blocks = comptime![tiling.blocks()];
@@ -322,7 +329,7 @@ fn mma_gemm<S: Numeric, O: Numeric>(
         lhs: Array::<u32>::new(comptime![blocks.count as usize * 8]),
         rhs: Array::<u32>::new(comptime![blocks.cols as usize / 2]),
         tiling,
-        dtype,
+        types,
     };
 
     for item in range_stepped(CUBE_POS_X, schedule.items, CUBE_COUNT_X) {
@@ -350,6 +357,22 @@ fn mma_gemm<S: Numeric, O: Numeric>(
             }
             let bias = PlaneBias::load(bias, origin.col, schedule.n, blocks);
             out.store::<InRegisters>(&partial.latest, &bias, origin, schedule, blocks);
+        } else if comptime![scales.recipe.is_some()] {
+            let mut totals = InRegisters::zeroed(per_unit);
+            for step in work.steps.start..work.steps.end {
+                let mut sums = InRegisters::zeroed(per_unit);
+                pipeline.multiply(&mut sums, step, lhs, rhs, &work, schedule);
+                #[unroll]
+                for i in 0..per_unit {
+                    let below = comptime![i as u32 / (blocks.cols / 2) * 16 + i as u32 / 2 % 2 * 8];
+                    let row = origin.row + UNIT_POS_X % 32 / 4 + below;
+                    let factor = scales.factor(row, origin.col, step * tiling.depth);
+                    totals.values[i] = fma(sums.values[i], factor, totals.values[i]);
+                }
+            }
+            scales.finish(&mut totals, origin, blocks);
+            let bias = PlaneBias::load(bias, origin.col, schedule.n, blocks);
+            out.store::<InRegisters>(&totals, &bias, origin, schedule, blocks);
         } else {
             let mut sums = InRegisters::zeroed(per_unit);
             for step in work.steps.start..work.steps.end {
@@ -386,12 +409,13 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
             grid::address_type([&lhs.0, &rhs.0, &job.out].into_iter().chain(job.bias)),
             lines(&lhs, gemm.m(), tiling.rows),
             lines(&rhs, gemm.n(), tiling.cols),
+            scales_argument(gemm),
             bias_argument(job.bias),
             pairs_argument(&job.out),
             tiling.footprint().scratch(client, plan.workers(), plan.leaf_levels(gemm)).buffer(),
             plan.schedule(gemm),
             tiling,
-            gemm.dtype(),
+            gemm.fp8().map_or([gemm.dtype().name(); 2], |recipe| recipe.formats.map(Fp8::name)),
             [gemm.dtype().native(), job.out.dtype.native()],
         );
     }

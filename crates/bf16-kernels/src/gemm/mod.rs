@@ -4,10 +4,12 @@
 //! worth timing, best guess first.
 
 mod cmma;
+mod fp8;
 mod fragments;
 mod hopper;
 mod kernel;
 mod mma;
+mod on_f16;
 mod partial_sums;
 mod plain;
 mod problem;
@@ -17,7 +19,9 @@ mod tree;
 mod trial;
 
 pub(crate) use cmma::fragment_size;
+pub use fp8::{Fp8, Recipe, Scaling};
 pub use kernel::Kernel;
+pub use on_f16::Tally;
 pub use problem::{Gemm, Major};
 pub use reduce::sum_tree;
 pub(crate) use schedule::Tile;

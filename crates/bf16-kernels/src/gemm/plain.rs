@@ -2,13 +2,14 @@
 
 use cubecl::prelude::*;
 
+use super::fp8::{Scales, scales_argument};
 use super::kernel::Job;
 use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad, Sums, SumsExpand};
 use super::problem::Operand;
 use super::reduce::{Bias, bias_argument};
 use super::schedule::{Capacity, Schedule, Tile, Work};
 use super::tree::{Span, UNIT};
-use crate::element::{narrow_one, widen_one};
+use crate::element::narrow_one;
 use crate::grid;
 use crate::walk::{Walk, walk};
 
@@ -27,10 +28,8 @@ struct Elements<S: Numeric> {
 
 #[cube]
 impl<S: Numeric> Elements<S> {
-    fn read(&self, matrix_start: usize, mn: u32, k: u32) -> f32 {
-        widen_one::<S>(
-            self.values[matrix_start + mn as usize * self.mn_stride + k as usize * self.k_stride],
-        )
+    fn read(&self, matrix_start: usize, mn: u32, k: u32) -> S {
+        self.values[matrix_start + mn as usize * self.mn_stride + k as usize * self.k_stride]
     }
 }
 
@@ -63,6 +62,7 @@ pub(super) fn output_argument<S: Numeric, O: Numeric>(job: &Job) -> OutputLaunch
 fn plain_gemm<S: Numeric, O: Numeric>(
     lhs: &Elements<S>,
     rhs: &Elements<S>,
+    scales: &Scales,
     out: &mut Output<S, O>,
     scratch: &mut [Quad],
     schedule: &Schedule,
@@ -78,7 +78,8 @@ fn plain_gemm<S: Numeric, O: Numeric>(
         let mut left = InRegisters::zeroed(comptime![FOOTPRINT.per_unit]);
         for index in 0..2 * schedule.pairs() {
             let leaf = schedule.leaf(&work, index);
-            let sums = sum_leaf(lhs, rhs, work.row + row, work.col + col, leaf, &work, schedule);
+            let sums =
+                sum_leaf(lhs, rhs, scales, (work.row + row, work.col + col), leaf, &work, schedule);
             partial.absorb_leaf(&mut left, &sums, leaf, index, schedule.leaf_levels, scratch);
         }
         #[unroll]
@@ -92,12 +93,13 @@ fn plain_gemm<S: Numeric, O: Numeric>(
 fn sum_leaf<S: Numeric>(
     lhs: &Elements<S>,
     rhs: &Elements<S>,
-    row: u32,
-    col: u32,
+    scales: &Scales,
+    at: (u32, u32),
     leaf: Span,
     work: &Work,
     schedule: &Schedule,
 ) -> InRegisters {
+    let (row, col) = at;
     let mut sums = InRegisters::zeroed(4usize);
     if row < schedule.m && col < schedule.n {
         for step in leaf.start..leaf.end {
@@ -108,8 +110,10 @@ fn sum_leaf<S: Numeric>(
                 let left = lhs.read(lhs_start, row, k);
                 #[unroll]
                 for i in 0..4usize {
-                    let right = rhs.read(rhs_start, min(col + i as u32, schedule.n - 1), k);
-                    sums.values[i] = fma(left, right, sums.values[i]);
+                    let col = min(col + i as u32, schedule.n - 1);
+                    // The product of two halves is exact, so fusing it changes no bit.
+                    sums.values[i] +=
+                        scales.product::<S>(left, rhs.read(rhs_start, col, k), (row, k, col));
                 }
             }
         }
@@ -144,6 +148,7 @@ pub(super) fn launch(job: Job) {
             grid::address_type([&gemm.lhs.0, &gemm.rhs.0, &job.out].into_iter().chain(job.bias)),
             elements(&gemm.lhs),
             elements(&gemm.rhs),
+            scales_argument(gemm),
             output_argument(&job),
             FOOTPRINT.scratch(client, plan.workers(), plan.leaf_levels(gemm)).buffer(),
             plan.schedule(gemm),

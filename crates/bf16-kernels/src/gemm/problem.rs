@@ -4,7 +4,8 @@ use cubecl::prelude::*;
 use cubecl::zspace::Shape;
 use serde::{Deserialize, Serialize};
 
-use super::KTree;
+use super::fp8::Tables;
+use super::{KTree, Tally};
 use crate::copy::copy_into;
 use crate::error::require;
 use crate::view::ALIGNMENT;
@@ -87,6 +88,9 @@ pub struct Gemm {
     pub(super) summed_rank: usize,
     pub(super) bias: Option<View>,
     pub(super) tree: Option<KTree>,
+    /// Of FP8 operands.
+    pub(super) scales: Option<Tables>,
+    pub(super) tally: Option<Tally>,
     pub(super) out_shape: Shape,
     pub(super) out_dtype: Dtype,
 }
@@ -183,6 +187,8 @@ impl Gemm {
             summed_rank: summed.len(),
             bias: None,
             tree: None,
+            scales: None,
+            tally: None,
             out_shape: [batch, &[m, n]].concat().into(),
             out_dtype: lhs.dtype,
         })
@@ -210,6 +216,11 @@ impl Gemm {
     /// Sums in the order of `tree`, so that the result's bits depend on nothing else.
     pub fn with_tree(self, tree: KTree) -> Self {
         Self { tree: Some(tree), ..self }
+    }
+
+    /// Adds to `tally` the elements that a kernel rounds to fit them on f16 matrix units.
+    pub fn with_tally(self, tally: Tally) -> Self {
+        Self { tally: Some(tally), ..self }
     }
 
     /// Rows of each matrix of the result, with the batch dimensions that continue them.

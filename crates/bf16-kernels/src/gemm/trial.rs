@@ -1,7 +1,8 @@
-//! Checks a kernel's result at any size, with a reference that shares no code with the kernels.
+//! Checks a kernel's result at any size, with a reference that shares none of its tiling.
 
 use cubecl::prelude::*;
 
+use super::fp8::{Scales, Tables, scales_argument};
 use super::problem::Operand;
 use super::{Gemm, Nodes};
 use crate::element::widen_one;
@@ -18,6 +19,7 @@ const LANES: usize = 32;
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn sample_sums<S: Numeric, O: Numeric>(
     values: &Sequence<Box<[S]>>,
+    scales: &Scales,
     out: &[O],
     walks: &Sequence<Walk>,
     samples: &[u32],
@@ -30,8 +32,9 @@ fn sample_sums<S: Numeric, O: Numeric>(
     let mut sum = 0.0f32;
     let mut squares = 0.0f32;
     for term in range_stepped(UNIT_POS as usize, terms, LANES) {
-        let left = widen_one::<S>(values[0usize][lhs + walks[2usize].offset(term)]);
-        let product = left * widen_one::<S>(values[1usize][rhs + walks[3usize].offset(term)]);
+        let left = values[0usize][lhs + walks[2usize].offset(term)];
+        let right = values[1usize][rhs + walks[3usize].offset(term)];
+        let product = scales.product::<S>(left, right, (row as u32, term as u32, col as u32));
         sum += product;
         squares += product * product;
     }
@@ -58,11 +61,17 @@ impl Gemm {
             );
             View { handle: random.handle.offset_start(skew), ..view.clone() }
         };
-        Self {
-            lhs: Operand(stand_in(&self.lhs.0, 0)),
-            rhs: Operand(stand_in(&self.rhs.0, 1)),
-            bias: self.bias.as_ref().map(|bias| stand_in(bias, 2)),
-            ..self.clone()
+        let bias = self.bias.as_ref().map(|bias| stand_in(bias, 2));
+        let fresh = Self { bias, tally: None, ..self.clone() };
+        match self.scales.clone() {
+            // Random codes would hold NaNs.
+            Some(Tables { recipe, views: [lhs, rhs] }) => {
+                Self { scales: Some(Tables { recipe, views: [stand_in(&lhs, 0), rhs] }), ..fresh }
+            }
+            None => {
+                let (lhs, rhs) = (stand_in(&self.lhs.0, 0), stand_in(&self.rhs.0, 1));
+                Self { lhs: Operand(lhs), rhs: Operand(rhs), ..fresh }
+            }
         }
     }
 
@@ -78,13 +87,14 @@ impl Gemm {
         let read = |view: &View| view.to_values(client).map_err(|error| error.to_string());
         let sums = read(&self.sum_samples(client, out, &samples))?;
         let bias = self.bias.as_ref().map(read).transpose()?;
-        let rounds_nodes = self.tree.is_some_and(|tree| tree.nodes == Nodes::Bf16);
+        let is_coarse =
+            self.scales.is_some() || self.tree.is_some_and(|tree| tree.nodes == Nodes::Bf16);
 
         for (&[row, col], lanes) in samples.iter().zip(sums.chunks(3 * LANES)) {
             let total = |at| lanes.iter().skip(at).step_by(3).map(|&x| f64::from(x)).sum::<f64>();
             let col = col as usize % self.n();
             let expected = total(0) + bias.as_ref().map_or(0.0, |bias| f64::from(bias[col]));
-            let noise = total(1).sqrt() / if rounds_nodes { 16.0 } else { 1024.0 };
+            let noise = total(1).sqrt() / if is_coarse { 16.0 } else { 1024.0 };
             let allowed = expected.abs() / 128.0 + noise + 2f64.powi(-24);
             let overflows = self.out_dtype == Dtype::F16 && expected.abs() > 65_000.0;
             let close = (f64::from(lanes[2]) - expected).abs() <= allowed;
@@ -142,6 +152,7 @@ impl Gemm {
                 CubeDim::new_1d(LANES as u32),
                 grid::address_type([lhs, rhs, out]),
                 values,
+                scales_argument(self),
                 out.buffer(),
                 walks,
                 BufferArg::from_raw_parts(positions, samples.len() * 2),

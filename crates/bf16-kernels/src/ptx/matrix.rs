@@ -18,6 +18,24 @@ pub(crate) fn pack(low: f32, high: f32, #[comptime] dtype: Dtype) -> u32 {
     pair
 }
 
+/// Rounds the four `values` from `first` on to the 8-bit `format`, saturating, and packs them.
+#[cube]
+pub(crate) fn pack_fp8(
+    values: &Array<f32>,
+    #[comptime] first: usize,
+    #[comptime] format: &'static str,
+) -> u32 {
+    let word: u32;
+    gpu_asm!(
+        "{{ .reg .b16 low, high;",
+        "cvt.rn.satfinite.{format}x2.f32 low, {b}, {a}; cvt.rn.satfinite.{format}x2.f32 high, {d}, {c};",
+        "mov.b32 {word}, {{low, high}}; }}",
+        word = out(_) word, a = in(_) f(values[first]), b = in(_) f(values[first + 1]),
+        c = in(_) f(values[first + 2]), d = in(_) f(values[first + 3]), options(pure, nomem)
+    );
+    word
+}
+
 /// Stores four 8 x 8 matrices. Each lane gives the address of one of their 32 rows.
 #[cube]
 pub(crate) fn store_matrices(address: u32, m0: u32, m1: u32, m2: u32, m3: u32) {
@@ -56,19 +74,20 @@ pub(crate) struct Fragments {
     pub(crate) sums: usize,
 }
 
-/// Adds a 16 x 16 by 16 x 8 product to four of `sums`.
+/// Adds a 16 x 16 by 16 x 8 product to four of `sums`. If the `types` have 8 bits, it is 32 deep.
 #[cube]
 pub(crate) fn multiply_add(
     lhs: &Array<u32>,
     rhs: &Array<u32>,
     sums: &mut Array<f32>,
     #[comptime] at: Fragments,
-    #[comptime] dtype: Dtype,
+    #[comptime] types: [&'static str; 2],
 ) {
-    let dtype = comptime![dtype.name()];
+    let depth = comptime![if types[0].ends_with("16") { 16 } else { 32 }];
+    let types = comptime![types.join(".")];
     let added: Vector<f32, Const<4>>;
     gpu_asm!(
-        "mma.sync.aligned.m16n8k16.row.col.f32.{dtype}.{dtype}.f32",
+        "mma.sync.aligned.m16n8k{depth}.row.col.f32.{types}.f32",
         "{}, {{{}, {}, {}, {}}}, {{{}, {}}}, {{{}, {}, {}, {}}};",
         out(_) added,
         in(_) r(lhs[at.lhs]), in(_) r(lhs[at.lhs + 1]), in(_) r(lhs[at.lhs + 2]), in(_) r(lhs[at.lhs + 3]),

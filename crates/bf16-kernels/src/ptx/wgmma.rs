@@ -62,6 +62,35 @@ impl Accumulator {
         gpu_asm!("mul.f32 {name}{index}, {name}{index}, {};", in(_) f(factor), options(nomem));
     }
 
+    /// Register `index` times `factor`, plus `addend`. It stays ahead of the next multiplication.
+    pub(crate) fn scaled_plus(&self, #[comptime] index: u32, factor: f32, addend: f32) -> f32 {
+        let name = comptime![self.name];
+        let value: f32;
+        gpu_asm!(
+            "fma.rn.f32 {}, {name}{index}, {}, {};",
+            out(_) value, in(_) f(factor), in(_) f(addend), options(nomem)
+        );
+        value
+    }
+
+    /// As [`Self::multiply`], on 64 x 32 by 32 x `cols` K-major operands of 8-bit `types`.
+    pub(crate) fn multiply_fp8(
+        &self,
+        lhs: u64,
+        rhs: u64,
+        #[comptime] keep: bool,
+        #[comptime] cols: u32,
+        #[comptime] types: [&'static str; 2],
+    ) {
+        let registers = comptime![register_list(self.name, 0, cols / 2)];
+        let types = comptime![types.join(".")];
+        gpu_asm!(
+            "wgmma.mma_async.sync.aligned.m64n{cols}k32.f32.{types}",
+            "{{{registers}}}, {lhs}, {rhs}, {keep}, 1, 1;",
+            lhs = in(_) l(lhs), rhs = in(_) l(rhs), keep = const keep as u8
+        );
+    }
+
     pub(crate) fn write(&self, #[comptime] index: u32, value: f32) {
         let name = comptime![self.name];
         gpu_asm!("mov.f32 {name}{index}, {};", in(_) f(value), options(nomem));

@@ -3,9 +3,11 @@
 mod activation;
 mod attention;
 mod cross_entropy;
+mod fp8;
 mod gemm;
 mod index;
 mod ktree;
+mod on_f16;
 mod optimizer;
 mod rows;
 mod sum;

@@ -38,6 +38,9 @@ fn compiles_for(arch: u32) {
         }
     };
     variants::gemm(&card.client, choice == "all" && arch == 90, &mut check);
+    if arch >= 89 {
+        variants::fp8(&card.client, &mut check);
+    }
     // These differ only between cards that have clusters and those that do not.
     if [70, 80, 90].contains(&arch) {
         variants::rows(&card.client, &mut check);

@@ -1,7 +1,7 @@
 //! Launches that between them reach every kernel's variants.
 
 use bf16_kernels::attention::{Attention, Dropout, Engine};
-use bf16_kernels::gemm::{Gemm, KTree, Kernel, Nodes};
+use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Nodes, Recipe, Scaling};
 use bf16_kernels::index::{Fault, IndexView, Keys, Lookup};
 use bf16_kernels::optimizer::{Parameter, Rule, Step};
 use bf16_kernels::{Activation, CrossEntropy, Dtype, Norm, Piece, Softmax, View, assemble, cumsum};
@@ -44,7 +44,8 @@ pub fn gemm(client: &Client, exhaustive: bool, launched: Launched) {
                         "wgmma" => "wgmma.mma_async",
                         "mma" => "mma.sync",
                         "cmma" => "wmma.mma",
-                        _ => "fma",
+                        "plain" => "fma",
+                        _ => "",
                     };
                     let tree = gemm
                         .tree()
@@ -60,6 +61,23 @@ pub fn gemm(client: &Client, exhaustive: bool, launched: Launched) {
     for gemm in [deep.clone(), deep.with_tree(bf16_nodes)] {
         Kernel::shortlist(client, &gemm)[0].launch(client, &gemm).unwrap();
         launched(format!("gemm-split-{}", gemm.tree().is_some()), "ld.global");
+    }
+}
+
+pub fn fp8(client: &Client, launched: Launched) {
+    let x = View::empty(client, &[256, 256], Dtype::Bf16);
+    let gemm = Gemm::new(x.clone(), x).unwrap();
+    for (scaling, format) in [(Scaling::Row, Fp8::E5M2), (Scaling::Block, Fp8::E4M3)] {
+        let gemm = gemm.in_fp8(client, Recipe { formats: [format, Fp8::E4M3], scaling }).unwrap();
+        launched(format!("fp8-cast-{scaling:?}"), "");
+        for kernel in Kernel::all().filter(|&kernel| kernel != Kernel::PLAIN) {
+            if kernel.launch(client, &gemm).is_ok() {
+                launched(
+                    format!("fp8-{kernel}-{scaling:?}"),
+                    &format!("f32.{}.e4m3", format.name()),
+                );
+            }
+        }
     }
 }
 

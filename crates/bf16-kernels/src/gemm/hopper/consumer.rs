@@ -4,7 +4,9 @@ use cubecl::prelude::*;
 
 use super::epilogue::Epilogue;
 use super::producer::stages_of;
+use super::scaled::multiply_scaled;
 use super::tiling::{Blueprint, DEPTH};
+use crate::gemm::fp8::Scales;
 use crate::gemm::fragments::{Origin, Pairs, PlaneBias};
 use crate::gemm::partial_sums::{InRegisters, PartialSums, Quad, Sums, SumsExpand};
 use crate::gemm::reduce::Bias;
@@ -40,6 +42,7 @@ pub(super) struct Consumer {
 impl Consumer {
     pub(super) fn run<S: Numeric>(
         &self,
+        scales: &Scales,
         bias: &Bias<S>,
         epilogue: &Epilogue,
         out: &mut Pairs<f32>,
@@ -62,7 +65,11 @@ impl Consumer {
                 let blocks = comptime![tiling.blocks()];
                 let mut ring = Ring::at(self.base, passed, comptime![blueprint.ring()]);
                 let is_last = item + clusters >= schedule.items;
-                if blueprint.tree {
+                if comptime![scales.recipe.is_some()] {
+                    let totals = multiply_scaled(self, &mut ring, &work, origin, scales);
+                    let bias = PlaneBias::load(bias, work.col, schedule.n, blocks);
+                    epilogue.store::<InRegisters>(&totals, &bias, origin, out, schedule);
+                } else if blueprint.tree {
                     self.await_turn(turn);
                     let root = self.multiply_tree(&mut ring, &work, schedule, scratch);
                     self.pass_turn(is_last);

@@ -4,6 +4,7 @@
 mod consumer;
 mod epilogue;
 mod producer;
+mod scaled;
 mod tiling;
 
 use cubecl::prelude::*;
@@ -15,6 +16,7 @@ use self::producer::{Part, produce};
 use self::tiling::{BOX_BYTES, BOXES, Blueprint, UNITS};
 pub(super) use self::tiling::{TILINGS, Tiling};
 use super::Major;
+use super::fp8::{Scales, scales_argument};
 use super::fragments::{Pairs, pairs_argument};
 use super::kernel::Job;
 use super::partial_sums::Quad;
@@ -37,6 +39,7 @@ fn hopper_gemm<S: Numeric>(
     out_map: &mut TensorMap<u16, Tiled>,
     lhs_batch: &Batch,
     rhs_batch: &Batch,
+    scales: &Scales,
     bias: &Bias<S>,
     out: &mut Pairs<f32>,
     scratch: &mut [Quad],
@@ -81,7 +84,7 @@ fn hopper_gemm<S: Numeric>(
             base + comptime![blueprint.boxes_offset()] + (plane - 4) * comptime![BOXES * BOX_BYTES];
         let epilogue = Epilogue { map: tensor_map_address(&*out_map), boxes, blueprint };
         let consumer = Consumer { sums, left, base, plane: plane - 4, blueprint };
-        consumer.run::<S>(bias, &epilogue, out, scratch, schedule);
+        consumer.run::<S>(scales, bias, &epilogue, out, scratch, schedule);
     }
 }
 
@@ -95,7 +98,14 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
         rhs_transposed: rhs_major == Major::Mn,
     };
     let (batched, tree) = (gemm.batch_rank() > 0, gemm.tree.is_some());
-    let blueprint = Blueprint { tiling, instruction, batched, tree, out: job.out.dtype };
+    let blueprint = Blueprint {
+        tiling,
+        instruction,
+        batched,
+        tree,
+        fp8: gemm.scales.is_some(),
+        out: job.out.dtype,
+    };
 
     let [lhs_part, rhs_part] = Part::of(blueprint);
     let (lhs_map, lhs_batch) = operand_map(&lhs, lhs_part.box_lines());
@@ -113,6 +123,7 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
             tensor_map(job.out.clone(), 16),
             lhs_batch,
             rhs_batch,
+            scales_argument(gemm),
             bias_argument(job.bias),
             pairs_argument(&job.out),
             tiling.footprint().scratch(client, cubes, plan.leaf_levels(gemm)).buffer(),

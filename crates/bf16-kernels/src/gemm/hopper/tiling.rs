@@ -65,6 +65,9 @@ impl Tiling {
             gemm.tree.is_none() || self.blocks().per_unit() <= 64,
             "the tile leaves no registers for a tree",
         )?;
+        if gemm.scales.is_some() {
+            applies_if(!self.turns && [64, 256].contains(&self.cols), "no FP8 form")?;
+        }
         let tile = Tile { rows: self.rows * self.cluster, cols: self.cols, depth: DEPTH };
         Ok(Capacity { tile, slots: grid::processors(client) / self.cluster as usize })
     }
@@ -98,6 +101,7 @@ pub(super) struct Blueprint {
     pub(super) instruction: Instruction,
     pub(super) batched: bool,
     pub(super) tree: bool,
+    pub(super) fp8: bool,
     pub(super) out: Dtype,
 }
 
@@ -118,7 +122,7 @@ impl Blueprint {
 
     /// Of each unit of the producer and of the consumers.
     pub(super) fn registers(self) -> (u32, u32) {
-        if self.tree { (24, 240) } else { (40, 232) }
+        if self.tree || self.fp8 { (24, 240) } else { (40, 232) }
     }
 
     /// f32 results go straight from registers to memory.
