@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The benchmarks and gates in PyTorch, one JSON line a result.
 
-usage: torch_twin.py gemm | rows | attention | gpt-eager | gpt-compile | llama-compile  [...]
+usage: torch_twin.py gemm | fp8 | rows | attention | gpt-eager | gpt-compile | llama-compile  [...]
 """
 
 import json
@@ -50,6 +50,12 @@ def report(name: str, call: Callable[[], object], **extra: Callable[[], float]) 
 def gemm() -> None:
     for m, k, n in GEMMS:
         report(f"gemm {m}x{k}x{n}", partial(torch.matmul, normal(m, k), normal(k, n)))
+
+
+def fp8() -> None:
+    lhs, rhs = (normal(8192, 8192).to(torch.float8_e4m3fn) for _ in range(2))
+    one = torch.ones((), device="cuda")
+    report("fp8", partial(torch._scaled_mm, lhs, rhs.t(), one, one, out_dtype=torch.bfloat16))
 
 
 def rows() -> None:
@@ -163,8 +169,10 @@ def train(name: str) -> None:
     report(name, step, peak_gib=lambda: torch.cuda.max_memory_allocated() / 2**30)
 
 
-STEPS = {name: partial(train, name) for name in ["gpt-eager", "gpt-compile", "llama-compile"]}
-SUITES: dict[str, Callable[[], None]] = {"gemm": gemm, "rows": rows, "attention": attention, **STEPS}
+SUITES: dict[str, Callable[[], None]] = {
+    **{suite.__name__: suite for suite in [gemm, fp8, rows, attention]},
+    **{name: partial(train, name) for name in ["gpt-eager", "gpt-compile", "llama-compile"]},
+}
 
 if __name__ == "__main__":
     if not sys.argv[1:] or not set(sys.argv[1:]) <= SUITES.keys():

@@ -44,16 +44,28 @@ fn with_no_gpu_it_trains_on_the_cpu_and_says_so() {
 }
 
 #[test]
-fn on_vulkan_it_trains_on_our_kernels() {
-    let printed = printed(&mut bf16(
-        &folder(),
-        "train --device vulkan --dtype f16 --strict --steps 8 --batch 1 --sample 2 --profile",
-    ));
+fn on_vulkan_it_trains_on_our_kernels_and_a_bundle_spares_another_machine_the_tuning() {
+    let (maker, user) = (folder(), folder());
+    let job = "--device vulkan --dtype f16 --strict --batch 1 --sample 2";
+    let made = printed(&mut bf16(&maker, &format!("precompile --out job.bundle {job}")));
+    std::fs::copy(maker.path().join("job.bundle"), user.path().join("job.bundle")).unwrap();
+    let printed =
+        printed(&mut bf16(&user, &format!("train {job} --steps 8 --profile --bundle job.bundle")));
     let losses = losses(&printed);
     assert!(losses[7] < losses[0] - 0.5, "{printed}");
-    for expected in ["in f16 on ", "0 fallbacks", "  cmma ", "CmmaGemm", "0 failures"] {
+    let tunings = made.split("autotune: ").nth(1).unwrap().split(' ').next().unwrap();
+    let all_cached = format!("{tunings} problems ({tunings} from the cache), 0 failures");
+    for expected in ["in f16 on ", "0 fallbacks", "  cmma ", "CmmaGemm", &all_cached] {
         assert!(printed.contains(expected), "no {expected:?} in {printed}");
     }
+
+    std::fs::write(user.path().join("text"), "not a bundle").unwrap();
+    for (file, why) in [("text", "cannot use the bundle text"), ("absent", "No such file")] {
+        let output = bf16(&user, &format!("train {job} --bundle {file}")).output().unwrap();
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(!output.status.success() && message.contains(why), "{message}");
+    }
+    assert_eq!(std::fs::read(user.path().join("text")).unwrap(), b"not a bundle");
 }
 
 #[test]
@@ -88,6 +100,8 @@ fn a_mistake_gets_one_message_with_the_way_out() {
         ("train --strict", "choose --device cuda or vulkan"),
         ("train --device cuda", "choose another device"),
         ("train --device vulkan", "install a Vulkan driver"),
+        ("precompile --out absent/job", "a folder that exists"),
+        ("precompile --out job", "no kernels to compile"),
         ("tune", "<SHAPES>"),
         ("tune 4x4", "MxKxN"),
         ("tune 99999x99999x1", "limited to 2^32"),

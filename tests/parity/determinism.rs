@@ -3,8 +3,10 @@
 use bf16_burn::ParallelLinear;
 use bf16_cli::gpt::{GptConfig, LanguageModel, Past};
 use bf16_reference::process::{Machine, role};
+use burn::module::{ModuleMapper, Param};
 use burn::nn::{Linear, LinearConfig};
 use burn::optim::AdamWConfig;
+use burn::tensor::distributed::{DistributedConfig, DistributedContext, ReduceOperation};
 
 use crate::support::*;
 use crate::training::{SMALLEST, train};
@@ -186,5 +188,27 @@ fn a_stock_op_whose_order_is_tuned_is_counted_or_refused() {
         assert!(
             bf16_burn::check(&device).unwrap_err().to_string().contains("may not repeat its bits")
         );
+    });
+}
+
+#[test]
+#[ignore = "needs a CUDA card, and libnccl.so on the library path"]
+fn data_parallel_training_on_one_rank_has_the_bits_of_plain_training() {
+    struct Distribute;
+    impl ModuleMapper for Distribute {
+        fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+            let id = param.id;
+            param.map(|tensor| tensor.set_distributed(id))
+        }
+    }
+    isolated(|| {
+        let device = install(Options::default().deterministic(true));
+        let model = || twins(&device, |device| GptConfig::TINY.init(device))[1].clone();
+        let weights = |model| flattened(&train(model, [64, 64], 5).0, None);
+        let has_nccl = || std::fs::read_to_string("/proc/self/maps").unwrap().contains("libnccl");
+        let plain = weights(model());
+        let config = DistributedConfig { all_reduce_op: ReduceOperation::Mean };
+        let _context = DistributedContext::init(vec![device.clone()], config);
+        assert!(weights(model().map(&mut Distribute)) == plain && has_nccl());
     });
 }

@@ -3,7 +3,9 @@
 
 mod attention;
 mod determinism;
+mod digits;
 mod errors;
+mod formats;
 mod gates;
 mod large;
 mod lookups;

@@ -37,10 +37,10 @@ pub fn train<M: LanguageModel>(mut model: M, shape: [usize; 2], steps: u64) -> (
 }
 
 #[track_caller]
-fn assert_within_two_percent([expected, actual]: [Vec<f32>; 2]) {
+pub fn assert_within_two_percent([expected, actual]: [Vec<f32>; 2]) {
     let [expected_end, end] =
         [&expected, &actual].map(|losses| losses[losses.len() - 20..].iter().sum::<f32>() / 20.0);
-    println!("from {}, to {end} against {expected_end} in f32", actual[0]);
+    println!("from {}, to {end} against {expected_end}", actual[0]);
     assert!(
         (end / expected_end - 1.0).abs() < 0.02 && end < 0.9 * actual[0],
         "{actual:?} against {expected:?}"
@@ -119,5 +119,27 @@ fn an_f32_model_trains_under_autocast() {
         assert_within_two_percent(
             twins(&device, |device| SMALLEST.init(device)).map(|model| train(model, [2, 16], 30).1),
         );
+    });
+}
+
+#[test]
+#[ignore = "needs a CUDA card"]
+fn over_1000_new_lengths_memory_stays_flat_and_tuning_stops() {
+    isolated(|| {
+        let device = device();
+        let mut model = GptConfig { context: 2048, ..SMALLEST }.init(&device);
+        let (mut optimizer, mut states) = (AdamWConfig::new().init(), Vec::new());
+        for step in 1..=1000 {
+            let loss = loss_of(&model, [2, 1049 + step * 619 % 1000], step as u64);
+            let gradients = GradientsParams::from_grads(loss.backward(), &model);
+            model = optimizer.step(1e-3, model, gradients);
+            if step % 500 == 0 {
+                let (tunings, memory) =
+                    (report().autotune.tunings, device.memory_pool_usage().unwrap());
+                states.push((tunings.len(), memory.number_allocs, memory.bytes_reserved));
+            }
+        }
+        println!("tunings, allocations and bytes reserved after 500 and 1,000 steps: {states:?}");
+        assert_eq!(states[0], states[1]);
     });
 }

@@ -137,6 +137,7 @@ impl Measurement {
 pub struct Gate {
     card: Card,
     verdicts: Vec<Verdict>,
+    findings: usize,
     failures: Vec<String>,
 }
 
@@ -155,7 +156,7 @@ impl Gate {
             "{}\n{:<46} {:>9} {:>9} {:>14} {:>6} {:>5}  peer, kernel",
             card.name, "gate", "ms", "median", "rate", "ratio", "floor"
         );
-        Self { card, verdicts: Vec::new(), failures: Vec::new() }
+        Self { card, verdicts: Vec::new(), findings: 0, failures: Vec::new() }
     }
 
     /// Whether to take a measurement: `BF16_GATE` may list parts of the names to keep, with commas.
@@ -195,6 +196,7 @@ impl Gate {
     /// Prints `finding`, and fails the gate unless it `holds`.
     pub fn require(&mut self, holds: bool, finding: String) {
         println!("{finding}{}", if holds { "" } else { "  FAILED" });
+        self.findings += 1;
         self.failures.extend((!holds).then_some(finding));
     }
 
@@ -208,7 +210,7 @@ impl Gate {
             .iter()
             .for_each(|verdict| println!("{}", serde_json::to_string(verdict).unwrap()));
         assert!(
-            !self.verdicts.is_empty() || std::env::var_os("BF16_GATE").is_some(),
+            self.verdicts.len() + self.findings > 0 || std::env::var_os("BF16_GATE").is_some(),
             "the gate measured nothing"
         );
         assert!(self.failures.is_empty(), "the gate failed:\n{}", self.failures.join("\n"));

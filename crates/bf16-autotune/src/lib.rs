@@ -2,6 +2,7 @@
 //!
 //! After [`install`], [`summary`] covers every tuner in the process, Burn's own included.
 
+pub mod bundle;
 mod card;
 pub mod cublas;
 pub mod gemm;

@@ -10,6 +10,9 @@ pub enum Error {
     /// The options or arguments contradict each other, or the device.
     #[error("{0}")]
     Invalid(String),
+    /// A bundle cannot be read or written, or is for another card or version.
+    #[error("{0}")]
+    Bundle(String),
     /// Burn refuses tensors of this type on the device.
     #[error(
         "Burn has no {0:?} tensors on this device: choose FloatDType::F16, or keep f32 tensors with Options::autocast(true)"

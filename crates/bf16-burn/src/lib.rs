@@ -29,6 +29,6 @@ pub use error::Error;
 pub use installed::{autocast, check};
 pub use ops::cross_entropy::cross_entropy_f32;
 pub use optim::{Ema, LossScaler, clip_global_norm};
-pub use options::{Options, cuda};
+pub use options::{Options, cuda, save_bundle};
 pub use parallel::ParallelLinear;
 pub use report::{OpCounts, Report, report};

@@ -1,7 +1,9 @@
 //! What a user chooses, and its installation on a device.
 
+use std::path::{Path, PathBuf};
+
 use bf16_autotune::gemm::Field;
-use bf16_autotune::{cublas, toolkit};
+use bf16_autotune::{bundle, cublas, toolkit};
 use bf16_kernels::attention::Engine;
 use bf16_kernels::gemm::{Fp8, Gemm, KTree, Nodes};
 use bf16_kernels::{Dtype, View};
@@ -16,6 +18,16 @@ use crate::installed::Installed;
 /// CUDA device `index`, training in bf16 on our kernels. It replaces `Device::cuda(index)`.
 pub fn cuda(index: usize) -> Result<Device, Error> {
     Options::default().install(Device::cuda(index))
+}
+
+/// Writes every kernel and tuning result in CubeCL's cache to `path`, for [`Options::bundle`] on a
+/// machine with the same card. Run a few steps of the job on `device` first.
+pub fn save_bundle(device: &Device, path: impl AsRef<Path>) -> Result<(), Error> {
+    let installed = Installed::on(device.as_dispatch()).ok_or_else(|| {
+        invalid("a bundle is of an installed device: pass the one that `install` gave")
+    })?;
+    crate::check(device)?;
+    bundle::save(&installed.client, path.as_ref()).map_err(Error::Bundle)
 }
 
 /// How a device trains.
@@ -42,6 +54,7 @@ pub struct Options {
     cublas: bool,
     gemm_kernel: Option<String>,
     attention_kernel: Option<String>,
+    bundle: Option<PathBuf>,
 }
 
 impl Default for Options {
@@ -59,6 +72,7 @@ impl Default for Options {
             cublas: false,
             gemm_kernel: None,
             attention_kernel: None,
+            bundle: None,
         }
     }
 }
@@ -132,6 +146,12 @@ impl Options {
         Self { attention_kernel: Some(name.into()), ..self }
     }
 
+    /// Takes compiled kernels and tuning results from a file that [`save_bundle`] wrote. The job
+    /// that made it then needs neither NVRTC nor CUDA's headers.
+    pub fn bundle(self, path: impl Into<PathBuf>) -> Self {
+        Self { bundle: Some(path.into()), ..self }
+    }
+
     /// Routes the operations on `device` to our kernels, and makes the half type its default.
     /// Call it before the device's first tensor is made. A later call may change any option that
     /// leaves the default type as it is.
@@ -142,11 +162,19 @@ impl Options {
         };
         bf16_autotune::install();
         crate::hook::install()?;
+        keep_fusion_plans_short();
         if let cubecl::Device::Cuda(card) = &cube {
-            toolkit::nvrtc(Some(toolkit::driver(card.index)?))?;
-            toolkit::headers()?;
+            let driver = toolkit::driver(card.index)?;
+            if self.bundle.is_none() {
+                toolkit::nvrtc(Some(driver))?;
+                toolkit::headers()?;
+            }
         }
         let client = cube.client();
+        self.bundle
+            .iter()
+            .try_for_each(|path| bundle::load(&client, path))
+            .map_err(Error::Bundle)?;
         let (tree, field, attention) =
             (self.tree()?, self.field(&client, half)?, self.attention(&client)?);
 
@@ -207,6 +235,22 @@ impl Options {
         let refusals: Option<Vec<_>> =
             field.kernels().map(|kernel| kernel.applies(client, &probe).err()).collect();
         refusals.map_or(Ok(field), |why| Err(cannot_force(name, &why[0])))
+    }
+}
+
+/// With several blocks, fusion's plans span our operations, seldom recur, and each new one costs
+/// milliseconds. A `burn.toml` that sets another number, and a configuration in use, both stand.
+fn keep_fusion_plans_short() {
+    use burn::BurnConfig;
+    use cubecl::config::RuntimeConfig;
+
+    let blocks = |config: &BurnConfig| config.fusion().beam_search.max_blocks;
+    let config = BurnConfig::from_current_dir().override_from_env();
+    if blocks(&config) == blocks(&BurnConfig::default()) {
+        // Its fields are private.
+        let mut fields = serde_json::to_value(config).expect("a configuration is plain data");
+        fields["fusion"]["beam_search"]["max_blocks"] = 1.into();
+        BurnConfig::try_set(serde_json::from_value(fields).expect("only a number changed"));
     }
 }
 

@@ -30,14 +30,17 @@ impl From<Half> for FloatDType {
 }
 
 impl DeviceKind {
-    /// The GPU, or `None` for the CPU.
-    pub fn open(self) -> Result<Option<cubecl::Device>> {
+    /// The GPU, or `None` for the CPU. CUDA's toolkit must be there if it `compiles`.
+    pub fn open(self, compiles: bool) -> Result<Option<cubecl::Device>> {
         bf16_autotune::install();
         match (self, self.driver()) {
             (Self::Cpu, _) | (Self::Auto, Some(Err(Missing::Driver | Missing::Card { .. }))) => Ok(None),
             (_, Some(driver)) => {
-                toolkit::nvrtc(Some(driver?))?;
-                toolkit::headers()?;
+                let driver = driver?;
+                if compiles {
+                    toolkit::nvrtc(Some(driver))?;
+                    toolkit::headers()?;
+                }
                 Ok(Some(cubecl::Device::cuda(0)?))
             }
             (_, None) => cubecl::Device::vulkan(Default::default())

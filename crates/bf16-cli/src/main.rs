@@ -1,6 +1,7 @@
 //! The `bf16` program.
 
 mod device;
+mod precompile;
 mod sample;
 mod train;
 mod tune;
@@ -20,6 +21,8 @@ enum Command {
     Train(train::Arguments),
     /// Tunes matrix products, and shows what became of each candidate.
     Tune(tune::Arguments),
+    /// Compiles and tunes a `train` job, for a machine that has only the driver.
+    Precompile(precompile::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -30,7 +33,8 @@ fn main() -> ExitCode {
     .init();
     let command = Command::parse();
     let outcome = without_panics(|| match command {
-        Command::Train(arguments) => train::run(arguments),
+        Command::Train(arguments) => train::run(arguments).map(drop),
+        Command::Precompile(arguments) => precompile::run(arguments),
         Command::Tune(arguments) => tune::run(arguments),
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };

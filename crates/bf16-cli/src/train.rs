@@ -26,12 +26,12 @@ pub struct Arguments {
     #[arg(long, value_enum, default_value = "tiny")]
     preset: Preset,
     #[arg(long, value_enum, default_value = "auto")]
-    device: DeviceKind,
+    pub device: DeviceKind,
     /// [default: bf16, or f16 where Burn refuses it]
     #[arg(long, value_enum)]
     dtype: Option<Half>,
     #[arg(long, default_value_t = 300, value_parser = Range::<u64>::new().range(1..))]
-    steps: u64,
+    pub steps: u64,
     /// Sequences in a step.
     #[arg(long, default_value_t = 16, value_parser = Range::<usize>::new().range(1..=65_536))]
     batch: usize,
@@ -53,6 +53,12 @@ pub struct Arguments {
     /// Keeps the model in f32, and rounds only the operands of its products.
     #[arg(long)]
     autocast: bool,
+    /// Runs the large Linear layers in FP8.
+    #[arg(long, conflicts_with = "deterministic")]
+    fp8: bool,
+    /// Takes compiled kernels from a file that `bf16 precompile` wrote.
+    #[arg(long, value_name = "FILE")]
+    bundle: Option<PathBuf>,
     /// Ends with the time of each kernel in one more step.
     #[arg(long)]
     profile: bool,
@@ -99,7 +105,8 @@ impl Trainer {
     }
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
+/// Returns the device that it ran on.
+pub fn run(arguments: Arguments) -> Result<Device> {
     let (config, rate) = match arguments.preset {
         Preset::Tiny => (GptConfig::TINY, 3e-3),
         Preset::Gpt2 => (GptConfig::GPT2_SMALL, 3e-4),
@@ -164,21 +171,25 @@ pub fn run(arguments: Arguments) -> Result<()> {
             "\nThe kernels were not used: this ran on Burn's CPU backend. They need a CUDA card, or --device vulkan."
         )?,
     }
-    Ok(())
+    Ok(device)
 }
 
 impl Arguments {
     /// The device, its half type if it runs our kernels, and both in words.
     fn device(&self) -> Result<(Device, Option<FloatDType>, String)> {
-        let Some(gpu) = self.device.open()? else {
-            if self.dtype.is_some()
-                || self.deterministic
-                || self.strict
-                || self.autocast
-                || self.profile
-            {
+        let Some(gpu) = self.device.open(self.bundle.is_none())? else {
+            let flags = [
+                ("dtype", self.dtype.is_some()),
+                ("deterministic", self.deterministic),
+                ("strict", self.strict),
+                ("autocast", self.autocast),
+                ("fp8", self.fp8),
+                ("bundle", self.bundle.is_some()),
+                ("profile", self.profile),
+            ];
+            if let Some((flag, _)) = flags.into_iter().find(|&(_, given)| given) {
                 bail!(
-                    "--dtype, --deterministic, --strict, --autocast and --profile are about our kernels, which the CPU does not run: drop them, or choose --device cuda or vulkan"
+                    "--{flag} is about our kernels, which the CPU does not run: drop it, or choose --device cuda or vulkan"
                 );
             }
             return Ok((Device::flex(), None, "in f32 on the CPU".into()));
@@ -194,7 +205,9 @@ impl Arguments {
             .dtype(half)
             .deterministic(self.deterministic)
             .strict(self.strict)
+            .fp8(self.fp8)
             .autocast(self.autocast);
+        let options = self.bundle.iter().fold(options, Options::bundle);
         let device = match options.install(device) {
             Err(bf16_burn::Error::UnsupportedDType(_)) => bail!(
                 "Burn has no {half:?} tensors on {name}: choose another --dtype, or add --autocast"

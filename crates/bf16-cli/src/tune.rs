@@ -84,7 +84,7 @@ fn tune(
     let field = arguments.kernel.as_ref().map_or(Ok(field), |name| field.only(name))?;
     let client = arguments
         .device
-        .open()?
+        .open(true)?
         .context("the CPU has no kernels of ours to tune: use a CUDA card, or --device vulkan")?
         .client();
     for &[m, k, n] in &arguments.shapes {

@@ -30,7 +30,8 @@ impl Normalizer {
         Normalizer { max: comptime![f32::MIN].runtime(), sum: 0.0f32 }
     }
 
-    pub(crate) fn absorb(&mut self, values: &Array<f32>, #[comptime] len: usize) {
+    /// Returns the terms that it added.
+    pub(crate) fn absorb(&mut self, values: &Array<f32>, #[comptime] len: usize) -> Array<f32> {
         let mut largest = self.max;
         #[unroll]
         for i in 0..len {
@@ -38,15 +39,18 @@ impl Normalizer {
         }
         self.sum *= exp(self.max - largest);
         self.max = largest;
+        let mut terms = Array::<f32>::new(len);
         #[unroll]
         for i in 0..len {
-            self.sum += exp(values[i] - self.max);
+            terms[i] = exp(values[i] - self.max);
+            self.sum += terms[i];
         }
+        terms
     }
 
     pub(crate) fn of_row(&self, team: &mut Team) -> Normalizer {
-        let max = team.max(self.max);
-        Normalizer { max, sum: team.sum(self.sum * exp(self.max - max)) }
+        let (max, sum) = team.normalizer(self.max, self.sum);
+        Normalizer { max, sum }
     }
 }
 
@@ -86,13 +90,19 @@ fn softmax_row<S: Numeric, N: Size>(
     #[comptime] kind: Softmax,
 ) {
     let share = comptime![team.layout.share()];
+    let keeps_terms = comptime![team.layout.holds && kind == Softmax::Plain];
     let mut own = Normalizer::new();
     for round in 0..team.rounds() {
         x.read_again(values, &*team, round, minus_infinity());
-        own.absorb(&*values, share);
+        let terms = own.absorb(&*values, share);
+        #[unroll]
+        for i in 0..comptime![if keeps_terms { share } else { 0 }] {
+            values[i] = terms[i];
+        }
     }
     let row = own.of_row(team);
     let (scale, log_sum) = (1.0f32 / row.sum, row.sum.ln());
+    let of_terms = exp(own.max - row.max) * scale;
     for round in 0..team.rounds() {
         x.read_again(values, &*team, round, minus_infinity());
         #[unroll]
@@ -100,6 +110,8 @@ fn softmax_row<S: Numeric, N: Size>(
             let shifted = values[i] - row.max;
             values[i] = if comptime![kind == Softmax::Log] {
                 shifted - log_sum
+            } else if keeps_terms {
+                values[i] * of_terms
             } else {
                 exp(shifted) * scale
             };

@@ -10,8 +10,22 @@ use crate::support::*;
 #[test]
 #[ignore = "a gate"]
 fn attention() {
+    suite("attention", Options::default(), &[("FlashAttention-2", 1.2), ("cuDNN", 0.85)]);
+}
+
+#[test]
+#[ignore = "a gate"]
+fn mma_attention() {
+    suite(
+        "mma_attention",
+        Options::default().attention_kernel("mma"),
+        &[("FlashAttention-2", 0.55)],
+    );
+}
+
+fn suite(family: &str, options: Options, peers: &[(&'static str, f64)]) {
     arm(&["attention"], |gate, twin| {
-        let device = Options::default().strict(true).install(gpu()).unwrap().autodiff();
+        let device = options.strict(true).install(gpu()).unwrap().autodiff();
         for shape @ [batch, heads, length, dimension] in [[16, 12, 1024, 64], [4, 16, 4096, 128]] {
             let [q, k, v, dy] = [(); 4].map(|()| random(shape, &device).require_grad());
             let causal = AttentionModuleOptions { is_causal: true, ..Default::default() };
@@ -46,9 +60,9 @@ fn attention() {
                 7.0 * (batch * heads * length * length * dimension) as f64,
                 Precision::Half,
             );
-            for (peer, floor) in [("FlashAttention-2", 1.2), ("cuDNN", 0.85)] {
+            for &(peer, floor) in peers {
                 let (name, kernel) = (
-                    format!("attention/{}/{peer}", joined(&shape)),
+                    format!("{family}/{}/{peer}", joined(&shape)),
                     report().attention_kernels.into_keys().collect(),
                 );
                 let peer_ms = twin[&format!("{peer} {}", joined(&shape))]["ms"].as_f64().unwrap();

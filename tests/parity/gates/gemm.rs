@@ -1,4 +1,6 @@
-use backend_parity::gate::{Gate, Measurement, Work, repeated, time};
+use std::cell::Cell;
+
+use backend_parity::gate::{Gate, ITERATIONS, Measurement, Work, repeated, time};
 use backend_parity::view;
 use bf16_autotune::Precision;
 use bf16_autotune::cublas::{self, Reduction};
@@ -31,9 +33,12 @@ enum Pass {
 }
 const PASSES: [Pass; 3] = [Pass::Forward, Pass::InputGradient, Pass::WeightGradient];
 
-struct Product {
+pub(super) struct Product {
     name: String,
-    operands: [Tensor<2>; 2],
+    pub(super) operands: [Tensor<2>; 2],
+    /// Others like them, which take turns so that none is found in L2.
+    rota: Vec<[Tensor<2>; 2]>,
+    turn: Cell<usize>,
 }
 
 impl Product {
@@ -44,16 +49,30 @@ impl Product {
         device: &Device,
     ) -> Option<Self> {
         let name = format!("{arm}/{}/{}", joined(&shape), ["forward", "dx", "dw"][pass as usize]);
-        let operands = Gate::wants(&name).then(|| match pass {
+        Gate::wants(&name).then_some(())?;
+        let operands = || match pass {
             Pass::Forward => [random([m, k], device), random([k, n], device)],
             Pass::InputGradient => [random([m, n], device), random([k, n], device).transpose()],
             Pass::WeightGradient => [random([m, k], device).transpose(), random([m, n], device)],
-        })?;
-        Some(Self { name, operands })
+        };
+        let bytes: usize =
+            operands().iter().map(|operand| 2 * operand.shape().num_elements()).sum();
+        let rota: Vec<_> =
+            (0..(128usize << 20).div_ceil(bytes).min(ITERATIONS)).map(|_| operands()).collect();
+        Some(Self { name, operands: rota[0].clone(), rota, turn: Cell::new(0) })
     }
 
-    fn run(&self) -> Tensor<2> {
-        self.operands[0].clone().matmul(self.operands[1].clone())
+    pub(super) fn forward(arm: &str, shape: [usize; 3], device: &Device) -> Option<Self> {
+        Self::wanted(arm, shape, Pass::Forward, device)
+    }
+
+    fn next_turn(&self) -> usize {
+        self.turn.replace((self.turn.get() + 1) % self.rota.len())
+    }
+
+    pub(super) fn run(&self) -> Tensor<2> {
+        let [lhs, rhs] = self.rota[self.next_turn()].clone();
+        lhs.matmul(rhs)
     }
 
     /// For stock kernels, which fusion may drop if nothing reads their result.
@@ -63,40 +82,36 @@ impl Product {
         product
     }
 
-    fn cast(&self, dtype: DType) -> Self {
-        Self {
-            name: self.name.clone(),
-            operands: self.operands.clone().map(|operand| operand.cast(dtype)),
-        }
+    pub(super) fn cast(&self, dtype: DType) -> Self {
+        let cast = |pair: &[Tensor<2>; 2]| pair.clone().map(|operand| operand.cast(dtype));
+        let rota: Vec<_> = self.rota.iter().map(cast).collect();
+        Self { name: self.name.clone(), operands: rota[0].clone(), rota, turn: Cell::new(0) }
     }
 
     /// Against f64, on 48 rows and 48 columns.
     fn check(&self, tolerance: Tolerance) -> Result<(), String> {
         let [lhs, rhs] = [0, 1].map(|dim| download(sampled(self.operands[dim].clone(), dim, 48)));
-        tolerance.check(&download(sampled(sampled(self.run(), 0, 48), 1, 48)), &matmul(&lhs, &rhs))
+        let product = self.operands[0].clone().matmul(self.operands[1].clone());
+        tolerance.check(&download(sampled(sampled(product, 0, 48), 1, 48)), &matmul(&lhs, &rhs))
     }
 
-    fn against_cublas(&self, floor: f64, stock: bool) -> Measurement {
+    pub(super) fn against_cublas(&self, floor: f64, stock: bool) -> Measurement {
         let (device, dtype) = (self.operands[0].device(), self.operands[0].dtype());
-        let (client, [lhs, rhs]) = (client(&device), self.operands.clone().map(view));
-        let (flops, before) = (
-            2.0 * (lhs.shape()[0] * lhs.shape()[1] * rhs.shape()[1]) as f64,
-            report().gemm_kernels,
-        );
+        let (client, before) = (client(&device), report().gemm_kernels);
+        let views: Vec<_> = self.rota.iter().map(|pair| pair.clone().map(view)).collect();
+        let flops =
+            2.0 * (self.operands[0].shape().num_elements() * self.operands[1].dims()[1]) as f64;
         let (precision, tolerance) = match dtype {
             // tf32 has the significand of f16.
             DType::F32 => (Precision::Tf32, Tolerance::roundings(Format::F16, 9)),
             _ => (Precision::Half, Tolerance::long_sum(format(dtype))),
         };
         let check = self.check(tolerance);
-        let peer = || match dtype {
-            DType::F32 => cublas::launch_tf32(&client, lhs.clone(), rhs.clone()).unwrap(),
-            _ => cublas::launch(
-                &client,
-                &Gemm::new(lhs.clone(), rhs.clone()).unwrap(),
-                Reduction::Fastest,
-            )
-            .unwrap(),
+        let peer = || match (dtype, views[self.next_turn()].clone()) {
+            (DType::F32, [lhs, rhs]) => cublas::launch_tf32(&client, lhs, rhs).unwrap(),
+            (_, [lhs, rhs]) => {
+                cublas::launch(&client, &Gemm::new(lhs, rhs).unwrap(), Reduction::Fastest).unwrap()
+            }
         };
         let ours = || if stock { self.run_now() } else { self.run() };
         let [time, peer] = time(&device, [repeated(&ours), repeated(&peer)]);
@@ -151,14 +166,13 @@ fn suite(
 fn half_arm(dtype: FloatDType, name: &str) {
     arm(&[], |gate, _| {
         let device = Options::default().dtype(dtype).install(gpu()).unwrap();
-        suite(gate, name, &[&HEADLINE[..], &GPT_LAYERS].concat(), &PASSES, 0.85, &device);
+        suite(gate, name, &[&HEADLINE[..], &GPT_LAYERS].concat(), &PASSES, 0.9, &device);
         gate.require_mean("the first five forward products", 0.95, |name| {
             HEADLINE.iter().any(|shape| name.ends_with(&format!("/{}/forward", joined(shape))))
         });
-        gate.require_mean("the suite", 0.95, |_| true);
+        gate.require_mean("the suite", 1.0, |_| true);
         for shape in &HEADLINE[..2] {
-            let Some(product) =
-                Product::wanted(&format!("{name}_over_f32"), *shape, Pass::Forward, &device)
+            let Some(product) = Product::forward(&format!("{name}_over_f32"), *shape, &device)
             else {
                 continue;
             };
@@ -216,7 +230,7 @@ fn gemm_edges() {
     arm(&["gemm"], |gate, twin| {
         let device = bf16_burn::cuda(0).unwrap();
         for (shape, floor) in [([16, 4096, 4096], 0.8), ([4097, 4099, 4095], 2.0)] {
-            let Some(product) = Product::wanted("gemm_edge", shape, Pass::Forward, &device) else {
+            let Some(product) = Product::forward("gemm_edge", shape, &device) else {
                 continue;
             };
             let peer_ms = twin[&format!("gemm {}", joined(&shape))]["ms"].as_f64().unwrap();

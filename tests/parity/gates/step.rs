@@ -5,6 +5,7 @@ use bf16_autotune::Precision;
 use bf16_cli::gpt::{GptConfig, LanguageModel};
 use bf16_cli::llama::LlamaConfig;
 use bf16_cli::profile::Profile;
+use bf16_reference::process::{Machine, role};
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::optim::{AdamWConfig, GradientsParams};
 
@@ -15,8 +16,11 @@ use crate::support::*;
 struct Steps {
     check: Result<(), String>,
     time: Time,
+    first_seconds: f64,
     /// Of the layers' products alone, which is all that the ceiling needs.
     flops: f64,
+    /// The pool's size, which is no less than the most that was in use.
+    reserved_gib: f64,
 }
 
 fn steps<M: LanguageModel>(
@@ -45,16 +49,17 @@ fn steps<M: LanguageModel>(
     let start = std::time::Instant::now();
     let first = step().into_scalar::<f64>();
     device.sync().unwrap();
-    println!("the first step took {:.1} s", start.elapsed().as_secs_f64());
+    let first_seconds = start.elapsed().as_secs_f64();
     let [time] = time(&device, [repeated(&step)]);
     let (last, chance) = (step().into_scalar::<f64>(), (vocabulary as f64).ln());
     println!("{}", Profile::of(&device, || drop(step())).unwrap());
-    println!("{:?}", device.memory_pool_usage());
     let learns = (first - chance).abs() < 0.6 && last < first - 1.0;
     Steps {
         check: learns.then_some(()).ok_or(format!("the loss went from {first} to {last}")),
         time,
+        first_seconds,
         flops,
+        reserved_gib: device.memory_pool_usage().unwrap().bytes_reserved as f64 / 2f64.powi(30),
     }
 }
 
@@ -89,7 +94,9 @@ fn step_gpt2() {
     arm(&["gpt-eager", "gpt-compile"], |gate, twin| {
         let ours = gpt2(Options::default());
         for (suite, peer) in [("gpt-eager", "PyTorch eager"), ("gpt-compile", "torch.compile")] {
-            println!("{peer} peaks at {:.1} GiB", twin[suite]["peak_gib"].as_f64().unwrap());
+            let (reserved, peak) = (ours.reserved_gib, twin[suite]["peak_gib"].as_f64().unwrap());
+            let finding = format!("we reserve {reserved:.1} GiB, and {peer} peaks at {peak:.1}");
+            gate.require(reserved < peak || suite != "gpt-eager", finding);
             gate.record(ours.against(
                 &format!("step_gpt2/{peer}"),
                 peer,
@@ -115,21 +122,57 @@ fn step_deterministic() {
     });
 }
 
+fn llama(options: Options) -> Steps {
+    let config = LlamaConfig::BILLION;
+    steps(
+        options,
+        |device| config.init(device),
+        [4, config.context, config.vocabulary, config.width],
+    )
+}
+
 #[test]
 #[ignore = "a gate"]
 fn step_llama() {
     arm(&["llama-compile"], |gate, twin| {
-        let config = LlamaConfig::BILLION;
-        let ours = steps(
-            Options::default(),
-            |device| config.init(device),
-            [4, config.context, config.vocabulary, config.width],
-        );
-        gate.record(ours.against(
+        let peer_ms = twin["llama-compile"]["ms"].as_f64().unwrap();
+        gate.record(llama(Options::default()).against(
             "step_llama",
             "torch.compile",
-            twin["llama-compile"]["ms"].as_f64().unwrap(),
+            peer_ms,
             0.95,
         ));
+    });
+}
+
+#[test]
+#[ignore = "a gate"]
+fn fp8_step_llama() {
+    arm(&[], |gate, _| {
+        let (half, fp8) = (llama(Options::default()), llama(Options::default().fp8(true)));
+        let work = Work::Flops(fp8.flops, Precision::Fp8);
+        gate.record(Measurement {
+            work,
+            ..fp8.against("fp8_step_llama", "our bf16", half.time.best, 1.0)
+        });
+    });
+}
+
+/// From the first tensor to the end of the first GPT-2 step, in a process of its own.
+#[test]
+#[ignore = "a gate"]
+fn step_start() {
+    if role().is_some_and(|role| role != "arm") {
+        return eprintln!("{}", gpt2(Options::default()).first_seconds);
+    }
+    arm(&[], |gate, _| {
+        let machine = Machine::cold();
+        for (cache, most) in [("cold", 30.0), ("warm", 3.0)] {
+            let seconds: f64 = machine.run(cache).lines().last().unwrap().parse().unwrap();
+            gate.require(
+                seconds <= most,
+                format!("{cache}, the first step takes {seconds:.1} s of {most}"),
+            );
+        }
     });
 }

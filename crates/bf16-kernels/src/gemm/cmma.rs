@@ -386,7 +386,7 @@ pub(super) fn launch(job: Job) {
             lhs,
             rhs,
             output_argument(&job),
-            tiling.footprint().scratch(client, plan.workers(), plan.leaf_levels(gemm)).buffer(),
+            tiling.footprint().scratch(&job, plan.workers()),
             plan.schedule(gemm),
             tiling,
             [gemm.dtype().native(), job.out.dtype.storage(client)],

@@ -58,8 +58,9 @@ impl Kernel {
         gemm: &Gemm,
     ) -> Vec<Self> {
         /// A kernel that is estimated to be this much slower than the best does not win.
-        const MARGIN: f64 = 1.25;
-        const MOST: usize = 3;
+        const MARGIN: f64 = 1.2;
+        /// Each takes up to a second to compile.
+        const MOST: usize = 2;
 
         let mut ranked: Vec<(Self, f64)> = Vec::new();
         for kernel in kernels {

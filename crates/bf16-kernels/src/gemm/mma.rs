@@ -412,7 +412,7 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
             scales_argument(gemm),
             bias_argument(job.bias),
             pairs_argument(&job.out),
-            tiling.footprint().scratch(client, plan.workers(), plan.leaf_levels(gemm)).buffer(),
+            tiling.footprint().scratch(&job, plan.workers()),
             plan.schedule(gemm),
             tiling,
             gemm.fp8().map_or([gemm.dtype().name(); 2], |recipe| recipe.formats.map(Fp8::name)),

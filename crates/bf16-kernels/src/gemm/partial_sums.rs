@@ -3,6 +3,7 @@
 use cubecl::prelude::*;
 
 use super::Nodes;
+use super::kernel::Job;
 use super::tree::Span;
 use crate::element::round_to_bf16;
 use crate::math::{minus_zero, zeros};
@@ -61,9 +62,13 @@ impl Footprint {
         self.per_unit * self.units * 4
     }
 
-    pub(super) fn scratch(self, client: &Client, cubes: usize, leaf_levels: u32) -> View {
-        let levels = leaf_levels.saturating_sub(REGISTER_LEVELS);
-        View::empty(client, &[levels as usize, cubes, self.units, self.per_unit], Dtype::F32)
+    pub(super) fn scratch(self, job: &Job, cubes: usize) -> BufferArg {
+        let levels = job.plan.leaf_levels(job.gemm).saturating_sub(REGISTER_LEVELS) as usize;
+        // An allocation costs the host microseconds, and CUDA lets an unused buffer be any other.
+        if levels == 0 && job.client.name() == "cuda" {
+            return job.out.buffer();
+        }
+        View::empty(job.client, &[levels, cubes, self.units, self.per_unit], Dtype::F32).buffer()
     }
 }
 

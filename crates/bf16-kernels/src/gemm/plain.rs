@@ -150,7 +150,7 @@ pub(super) fn launch(job: Job) {
             elements(&gemm.rhs),
             scales_argument(gemm),
             output_argument(&job),
-            FOOTPRINT.scratch(client, plan.workers(), plan.leaf_levels(gemm)).buffer(),
+            FOOTPRINT.scratch(&job, plan.workers()),
             plan.schedule(gemm),
             [gemm.dtype().storage(client), job.out.dtype.storage(client)],
         );

@@ -2,6 +2,7 @@ use cubecl::prelude::*;
 
 use super::{Norm, require_parameter};
 use crate::error::require_alike;
+use crate::math::minus_zero;
 use crate::rows::{Appetite, Extent, Layout, Rows, Staged, Team, optional_rows, rows_argument};
 use crate::{Dtype, Error, View, grid};
 
@@ -53,18 +54,21 @@ fn normalize_row<S: Numeric, P: Numeric, N: Size>(
 ) {
     let layout = comptime![team.layout];
     let (share, centered) = (comptime![layout.share()], comptime![affine.centered]);
-    let mean = mean_of(x, values, team, centered);
+    let (count, nearby) = plane_mean(x, values, &*team, centered);
 
     let mut squares = 0.0f32;
     for round in 0..team.rounds() {
         x.read_again(values, &*team, round, 0.0f32);
-        center(values, mean, &*team, round, centered);
+        center(values, nearby, &*team, round, centered);
         #[unroll]
         for i in 0..share {
             squares = fma(values[i], values[i], squares);
         }
     }
-    let scale = (team.sum(squares) / f32::cast_from(team.width) + affine.epsilon).inverse_sqrt();
+    let (mean, squares) =
+        if centered { team.moments(count, nearby, squares) } else { (nearby, team.sum(squares)) };
+    let scale = (squares / f32::cast_from(team.width) + affine.epsilon).inverse_sqrt();
+    let shift = if centered { (nearby - mean) * scale } else { minus_zero() };
     if team.leads() {
         statistics[team.row * 2] = mean;
         statistics[team.row * 2 + 1] = scale;
@@ -72,7 +76,7 @@ fn normalize_row<S: Numeric, P: Numeric, N: Size>(
 
     for round in 0..team.rounds() {
         x.read_again(values, &*team, round, 0.0f32);
-        center(values, mean, &*team, round, comptime![centered && !layout.holds]);
+        center(values, nearby, &*team, round, comptime![centered && !layout.holds]);
         let gamma = affine.gamma.read_any(&*team, round);
         #[comptime]
         match &affine.beta {
@@ -80,14 +84,14 @@ fn normalize_row<S: Numeric, P: Numeric, N: Size>(
                 let beta = beta.read_any(&*team, round);
                 #[unroll]
                 for i in 0..share {
-                    values[i] = fma(values[i] * scale, gamma[i], beta[i]);
+                    values[i] = fma(fma(values[i], scale, shift), gamma[i], beta[i]);
                 }
             }
             ComptimeOption::None =>
             {
                 #[unroll]
                 for i in 0..share {
-                    values[i] = values[i] * scale * gamma[i];
+                    values[i] = fma(values[i], scale, shift) * gamma[i];
                 }
             }
         }
@@ -95,26 +99,32 @@ fn normalize_row<S: Numeric, P: Numeric, N: Size>(
     }
 }
 
-/// The row's mean, or 0 if it is not `centered`.
+/// How many elements of the row this plane has, and their mean; or zeros, if it is not `centered`.
 #[cube]
-fn mean_of<S: Numeric, N: Size>(
+fn plane_mean<S: Numeric, N: Size>(
     x: &Rows<S, N>,
     values: &mut Array<f32>,
-    team: &mut Team,
+    team: &Team,
     #[comptime] centered: bool,
-) -> f32 {
+) -> (f32, f32) {
+    let mut count = 0.0f32;
     let mut mean = 0.0f32;
     if centered {
+        let width = comptime![team.layout.vector];
         for round in 0..team.rounds() {
-            x.read_again(values, &*team, round, 0.0f32);
+            x.read_again(values, team, round, 0.0f32);
             #[unroll]
             for i in 0..comptime![team.layout.share()] {
                 mean += values[i];
+                if comptime![i % width == 0] {
+                    count += select(team.has(round, i), comptime![width as f32].runtime(), 0.0f32);
+                }
             }
         }
-        mean = team.sum(mean) / f32::cast_from(max(team.width, 1usize));
+        count = team.plane_sum(count);
+        mean = team.plane_sum(mean) / max(count, 1.0f32);
     }
-    mean
+    (count, mean)
 }
 
 /// Subtracts `mean`, and leaves 0 past the end of the row.

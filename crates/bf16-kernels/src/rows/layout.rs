@@ -89,6 +89,20 @@ impl Layout {
         self.chunks * CHUNK
     }
 
+    /// Groups of lanes in a team.
+    pub(super) fn planes(self) -> usize {
+        self.units * self.cubes / self.lanes
+    }
+
+    /// Lanes that between them read what every plane has posted.
+    pub(super) fn group(self) -> usize {
+        self.planes().next_power_of_two().min(self.lanes)
+    }
+
+    pub(super) fn planes_per_lane(self) -> usize {
+        self.planes().div_ceil(self.group())
+    }
+
     /// Columns from one of a unit's chunks to its next.
     pub(super) fn stride(self) -> usize {
         self.units * self.cubes * CHUNK

@@ -4,12 +4,13 @@ use cubecl::prelude::*;
 use cubecl_cpp::cuda::ptx::generic_to_shared;
 
 use super::layout::{CHUNK, Layout};
+use crate::math::exp;
 use crate::ptx::await_previous_kernel;
 use crate::ptx::barrier::Barrier;
 use crate::ptx::cluster::{announce_to_cluster, await_cluster, send_to};
 
 /// Values that one reduction can carry.
-const MOST_VALUES: usize = 2;
+const MOST_VALUES: usize = 3;
 
 #[derive(CubeLaunch, CubeType)]
 pub(crate) struct Extent {
@@ -41,11 +42,6 @@ enum Operation {
 }
 
 #[cube]
-fn combine(a: f32, b: f32, #[comptime] operation: Operation) -> f32 {
-    if comptime![operation == Operation::Sum] { a + b } else { max(a, b) }
-}
-
-#[cube]
 impl Team {
     /// Call first thing in the kernel.
     pub(crate) fn new(extent: &Extent, #[comptime] layout: Layout) -> Team {
@@ -58,7 +54,7 @@ impl Team {
             announce_to_cluster();
         }
         await_previous_kernel();
-        let planes = comptime![layout.units * layout.cubes / layout.lanes];
+        let planes = comptime![layout.planes()];
         let slots = comptime![if planes > 1 { 2 * MOST_VALUES * layout.teams * planes } else { 1 }];
         let row = Team::index(layout);
         Team {
@@ -109,57 +105,120 @@ impl Team {
     }
 
     pub(crate) fn sum(&mut self, value: f32) -> f32 {
-        self.reduce_one(value, Operation::Sum)
-    }
-
-    /// Up to two sums for the price of one barrier.
-    pub(crate) fn sums(&mut self, values: &mut Array<f32>, #[comptime] count: usize) {
-        self.reduce(values, count, Operation::Sum);
-    }
-
-    pub(crate) fn max(&mut self, value: f32) -> f32 {
-        self.reduce_one(value, Operation::Max)
-    }
-
-    fn reduce_one(&mut self, value: f32, #[comptime] operation: Operation) -> f32 {
         let mut values = Array::<f32>::new(1usize);
         values[0] = value;
-        self.reduce(&mut values, 1usize, operation);
+        self.sums(&mut values, 1usize);
         values[0]
     }
 
-    fn reduce(
-        &mut self,
-        values: &mut Array<f32>,
-        #[comptime] count: usize,
-        #[comptime] operation: Operation,
-    ) {
-        let layout = comptime![self.layout];
-        let planes = comptime![layout.units * layout.cubes / layout.lanes];
-        across_lanes(values, count, layout.lanes, operation);
-        if comptime![planes > 1] {
-            let half = self.reductions % 2 * layout.teams + UNIT_POS_Y as usize;
-            let first = half * comptime![MOST_VALUES * planes];
-            self.publish(&*values, count, first + self.unit / layout.lanes, planes);
-            // Each group of lanes adds up all the planes' values.
-            let group = comptime![planes.next_power_of_two().min(layout.lanes)];
-            let lane = self.unit % group;
-            let neutral = comptime![if operation == Operation::Sum { 0.0 } else { f32::MIN }];
+    /// Several sums for the price of one barrier.
+    pub(crate) fn sums(&mut self, values: &mut Array<f32>, #[comptime] count: usize) {
+        #[unroll]
+        for i in 0..count {
+            values[i] = self.plane_sum(values[i]);
+        }
+        if comptime![self.layout.planes() > 1] {
+            let first = self.post(&*values, count);
             #[unroll]
             for i in 0..count {
-                let mut value = neutral.runtime();
+                let mut sum = 0.0f32;
                 #[unroll]
-                for step in 0..comptime![planes.div_ceil(group)] {
-                    let plane = lane + step * group;
-                    if plane < planes {
-                        value =
-                            combine(value, self.partials[first + i * planes + plane], operation);
-                    }
+                for step in 0..comptime![self.layout.planes_per_lane()] {
+                    sum += self.posted(first, i, step, 0.0f32);
                 }
-                values[i] = value;
+                values[i] = self.across_planes(sum, Operation::Sum);
             }
-            across_lanes(values, count, group, operation);
         }
+    }
+
+    /// Over the team's units in this plane.
+    pub(crate) fn plane_sum(&self, value: f32) -> f32 {
+        across_lanes(value, comptime![self.layout.lanes], Operation::Sum)
+    }
+
+    /// The row's maximum and its sum of `exp(x - maximum)`, from each unit's own.
+    pub(crate) fn normalizer(&mut self, own_max: f32, own_sum: f32) -> (f32, f32) {
+        let mut values = Array::<f32>::new(2usize);
+        values[0] = across_lanes(own_max, comptime![self.layout.lanes], Operation::Max);
+        values[1] = self.plane_sum(own_sum * exp(own_max - values[0]));
+        if comptime![self.layout.planes() > 1] {
+            let (first, lowest) = (self.post(&values, 2usize), comptime![f32::MIN].runtime());
+            let steps = comptime![self.layout.planes_per_lane()];
+            let mut largest = lowest;
+            #[unroll]
+            for step in 0..steps {
+                largest = max(largest, self.posted(first, 0usize, step, lowest));
+            }
+            values[0] = self.across_planes(largest, Operation::Max);
+            let mut sum = 0.0f32;
+            #[unroll]
+            for step in 0..steps {
+                let decay = exp(self.posted(first, 0usize, step, lowest) - values[0]);
+                sum = fma(self.posted(first, 1usize, step, 0.0f32), decay, sum);
+            }
+            values[1] = self.across_planes(sum, Operation::Sum);
+        }
+        (values[0], values[1])
+    }
+
+    /// The row's mean and the sum of the squares about it. Each plane gives its count and its mean,
+    /// and each unit its squares about that mean, so nothing cancels.
+    pub(crate) fn moments(&mut self, count: f32, mean: f32, squares: f32) -> (f32, f32) {
+        let mut values = Array::<f32>::new(3usize);
+        values[0] = count;
+        values[1] = mean;
+        values[2] = self.plane_sum(squares);
+        if comptime![self.layout.planes() > 1] {
+            let (first, steps) =
+                (self.post(&values, 3usize), comptime![self.layout.planes_per_lane()]);
+            let mut sum = 0.0f32;
+            #[unroll]
+            for step in 0..steps {
+                let count = self.posted(first, 0usize, step, 0.0f32);
+                sum = fma(count, self.posted(first, 1usize, step, 0.0f32), sum);
+            }
+            values[1] =
+                self.across_planes(sum, Operation::Sum) / f32::cast_from(max(self.width, 1usize));
+            let mut spread = 0.0f32;
+            #[unroll]
+            for step in 0..steps {
+                let offset = self.posted(first, 1usize, step, 0.0f32) - values[1];
+                let weighted = self.posted(first, 0usize, step, 0.0f32) * offset;
+                spread += fma(weighted, offset, self.posted(first, 2usize, step, 0.0f32));
+            }
+            values[2] = self.across_planes(spread, Operation::Sum);
+        }
+        (values[1], values[2])
+    }
+
+    /// Exchanges the planes' `values`, and returns where they lie.
+    fn post(&mut self, values: &Array<f32>, #[comptime] count: usize) -> usize {
+        let (layout, planes) = (comptime![self.layout], comptime![self.layout.planes()]);
+        let half = self.reductions % 2 * layout.teams + UNIT_POS_Y as usize;
+        let first = half * comptime![MOST_VALUES * planes];
+        self.publish(values, count, first + self.unit / layout.lanes, planes);
+        first
+    }
+
+    /// Value `index` of the plane that this lane takes in `step`, or `neutral` if there is none.
+    fn posted(
+        &self,
+        first: usize,
+        #[comptime] index: usize,
+        #[comptime] step: usize,
+        neutral: f32,
+    ) -> f32 {
+        let (group, planes) = (comptime![self.layout.group()], comptime![self.layout.planes()]);
+        let plane = self.unit % group + step * group;
+        select(
+            plane < planes,
+            self.partials[first + index * planes + min(plane, planes - 1)],
+            neutral,
+        )
+    }
+
+    fn across_planes(&self, value: f32, #[comptime] operation: Operation) -> f32 {
+        across_lanes(value, comptime![self.layout.group()], operation)
     }
 
     /// Hands this plane's values to every cube of the team, and waits for the other planes'.
@@ -207,18 +266,13 @@ impl Team {
 }
 
 #[cube]
-fn across_lanes(
-    values: &mut Array<f32>,
-    #[comptime] count: usize,
-    #[comptime] lanes: usize,
-    #[comptime] operation: Operation,
-) {
+fn across_lanes(value: f32, #[comptime] lanes: usize, #[comptime] operation: Operation) -> f32 {
+    let mut value = value;
     #[unroll]
     for step in 0..comptime![lanes.ilog2()] {
-        #[unroll]
-        for i in 0..count {
-            let other = plane_shuffle_xor(values[i], comptime![1u32 << step].runtime());
-            values[i] = combine(values[i], other, operation);
-        }
+        let other = plane_shuffle_xor(value, comptime![1u32 << step].runtime());
+        value =
+            if comptime![operation == Operation::Sum] { value + other } else { max(value, other) };
     }
+    value
 }

@@ -122,5 +122,5 @@ fn it_is_chosen_only_where_bf16_has_no_matrix_units() {
     let ones = upload(&Array::full(&[64, 64], 1.0), Dtype::Bf16);
     let gemm = Gemm::new(ones.clone(), ones).unwrap();
     let native = "cmma".parse::<Kernel>().unwrap().applies(&client(), &gemm).is_ok();
-    assert_eq!(Kernel::shortlist(&client(), &gemm)[0].to_string() == "on-f16-exact", !native);
+    assert_eq!(Kernel::shortlist(&client(), &gemm)[0].to_string() == "on-f16-scaled", !native);
 }

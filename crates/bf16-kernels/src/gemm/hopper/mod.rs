@@ -126,7 +126,7 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
             scales_argument(gemm),
             bias_argument(job.bias),
             pairs_argument(&job.out),
-            tiling.footprint().scratch(client, cubes, plan.leaf_levels(gemm)).buffer(),
+            tiling.footprint().scratch(&job, cubes),
             plan.schedule(gemm),
             blueprint,
             gemm.dtype().native(),

@@ -29,8 +29,9 @@ pub(super) enum Mode {
 }
 
 impl Mode {
-    /// The default is first.
-    pub(super) const ALL: [Self; 3] = [Self::Exact, Self::Scaled, Self::Rounded];
+    /// The default is first: real weights fit the band, and the gradient of a confident softmax has
+    /// so many negligible elements outside it that adding each would take long.
+    pub(super) const ALL: [Self; 3] = [Self::Scaled, Self::Exact, Self::Rounded];
 
     pub(super) fn name(self) -> &'static str {
         match self {

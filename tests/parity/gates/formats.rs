@@ -1,0 +1,100 @@
+//! Products whose operands change format on their way to the matrix units.
+
+use backend_parity::gate::{Measurement, Work, repeated, time};
+use backend_parity::view;
+use bf16_autotune::Precision;
+use bf16_kernels::View;
+use bf16_kernels::gemm::{Fp8, Gemm, Kernel, Recipe, Scaling};
+use bf16_reference::gemm::matmul;
+
+use super::gemm::Product;
+use super::{arm, sampled};
+use crate::support::*;
+
+/// Passes included, against the f16 kernel that they wrap.
+#[test]
+#[ignore = "a gate"]
+fn exact() {
+    arm(&[], |gate, _| {
+        for mode in ["scaled", "exact", "rounded"] {
+            let device =
+                Options::default().gemm_kernel(&format!("on-f16-{mode}")).install(gpu()).unwrap();
+            let Some(product) = Product::forward(&format!("exact_{mode}"), [4096; 3], &device)
+            else {
+                continue;
+            };
+            let [lhs, rhs] = product.cast(DType::F16).operands.map(view);
+            let (gemm, client) = (Gemm::new(lhs, rhs).unwrap(), client(&device));
+            let (ours, wrapped) =
+                (product.against_cublas(0.0, false), "cmma".parse::<Kernel>().unwrap());
+            let peer = || wrapped.launch(&client, &gemm).unwrap();
+            let [time, peer] = time(&device, [repeated(&|| product.run()), repeated(&peer)]);
+            gate.record(Measurement {
+                time,
+                peer: "cmma in f16",
+                peer_ms: peer.best,
+                floor: 0.75,
+                ..ours
+            });
+        }
+    });
+}
+
+/// f32 tensors, casts included, against tf32.
+#[test]
+#[ignore = "a gate"]
+fn gemm_autocast() {
+    arm(&[], |gate, _| {
+        let device = Options::default().autocast(true).strict(true).install(gpu()).unwrap();
+        for shape in [[4096; 3], [8192; 3]] {
+            let Some(product) = Product::forward("gemm_autocast", shape, &device) else { continue };
+            // Operands that bf16 holds leave only the sum's error to check.
+            let ours = product.cast(DType::BF16).cast(DType::F32).against_cublas(1.0, false);
+            let work = Work::Flops(2.0 * shape.iter().product::<usize>() as f64, Precision::Half);
+            gate.record(Measurement { work, ..ours });
+        }
+    });
+}
+
+/// On operands that are already cast, as `torch._scaled_mm` takes them.
+#[test]
+#[ignore = "a gate"]
+fn fp8() {
+    const SIZE: usize = 8192;
+    arm(&["fp8"], |gate, twin| {
+        let device = Options::default().fp8(true).install(gpu()).unwrap();
+        let Some(product) = Product::forward("fp8", [SIZE; 3], &device) else { return };
+        let ([lhs, rhs], client) = (product.operands.clone(), client(&device));
+        let last_row = download(lhs.clone().narrow(0, SIZE - 1, 1));
+        let expected = matmul(&last_row, &download(sampled(rhs.clone(), 1, 512)));
+        for scaling in [Scaling::Tensor, Scaling::Row, Scaling::Block] {
+            let gemm = Gemm::new(view(lhs.clone()), view(rhs.clone())).unwrap();
+            let gemm = gemm.in_fp8(&client, Recipe { formats: [Fp8::E4M3; 2], scaling }).unwrap();
+            let run = || bf16_autotune::gemm::launch(&client, &gemm, Default::default()).unwrap();
+            let (out, kernel): (View, _) = run();
+            let row = bf16_kernels::copy(&client, &out.narrow(0, SIZE - 1, 1), gemm.dtype());
+            let columns: Vec<_> = (0..512).map(|index| index * (SIZE - 1) / 511).collect();
+            let actual =
+                Array::new(&[1, SIZE], row.to_values(&client).unwrap()).select(1, &columns);
+            // Rounding both operands to 3 bits leaves 3.7%.
+            let error = relative_l2(&actual, &expected);
+            let right = error < 0.045 && actual.values.iter().all(|value| value.is_finite());
+            let [time, half] = time(&device, [repeated(&run), repeated(&|| product.run())]);
+            let torch = twin["fp8"]["ms"].as_f64().unwrap();
+            for (peer, peer_ms, floor) in
+                [("our bf16", half.best, 1.5), ("torch._scaled_mm", torch, 0.9)]
+            {
+                gate.record(Measurement {
+                    name: format!("fp8/{scaling:?}/{peer}"),
+                    check: right.then_some(()).ok_or(format!("a relative error of {error}")),
+                    work: Work::Flops(2.0 * (SIZE as f64).powi(3), Precision::Fp8),
+                    time,
+                    kernel: kernel.to_string(),
+                    peer,
+                    peer_ms,
+                    floor,
+                });
+            }
+        }
+    });
+}
