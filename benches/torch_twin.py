@@ -2,6 +2,7 @@
 """The benchmarks and gates in PyTorch, one JSON line a result.
 
 usage: torch_twin.py gemm | fp8 | rows | attention | gpt-eager | gpt-compile | llama-compile  [...]
+       torch_twin.py follow < START.json
 """
 
 import json
@@ -87,8 +88,9 @@ def split_heads(x: Tensor) -> Tensor:
 class GptBlock(nn.Module):  # type: ignore[misc,unused-ignore]
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.attention_norm = nn.LayerNorm(width)
         self.qkv, self.projection = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.mlp_norm = nn.LayerNorm(width)
         self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -126,16 +128,15 @@ class LlamaBlock(nn.Module):  # type: ignore[misc,unused-ignore]
 
 
 class LanguageModel(nn.Module):  # type: ignore[misc,unused-ignore]
-    """GPT-2 small with an untied head, or the Llama-style model of 1.1 billion parameters."""
+    """A GPT with an untied head, or a Llama-style model."""
 
-    def __init__(self, llama: bool) -> None:
+    def __init__(self, llama: bool, vocabulary: int, length: int, width: int, layers: int) -> None:
         super().__init__()
-        self.batch, self.length = (4, 2048) if llama else (16, 1024)
-        self.vocabulary, width = (32000, 2048) if llama else (50304, 768)
+        self.vocabulary, self.length = vocabulary, length
         self.tokens = nn.Embedding(self.vocabulary, width)
         self.positions = None if llama else nn.Embedding(self.length, width)
         block = partial(LlamaBlock, width, self.length) if llama else partial(GptBlock, width)
-        self.blocks = nn.Sequential(*(block() for _ in range(16 if llama else 12)))
+        self.blocks = nn.Sequential(*(block() for _ in range(layers)))
         self.norm = nn.RMSNorm(width, 1e-5) if llama else nn.LayerNorm(width)
         self.head = nn.Linear(width, self.vocabulary, bias=False)
         for parameter in self.parameters():
@@ -154,8 +155,11 @@ def train(name: str) -> None:
     """bf16 autocast, f32 weights and fused AdamW: the usual recipe."""
     torch.cuda.reset_peak_memory_stats()
     with torch.device("cuda"):
-        model = LanguageModel(llama=name.startswith("llama"))
-        tokens = torch.randint(model.vocabulary, (model.batch, model.length + 1))
+        if name.startswith("llama"):
+            batch, model = 4, LanguageModel(True, 32000, 2048, 2048, 16)
+        else:
+            batch, model = 16, LanguageModel(False, 50304, 1024, 768, 12)
+        tokens = torch.randint(model.vocabulary, (batch, model.length + 1))
     optimizer = torch.optim.AdamW(model.parameters(), 3e-4, fused=True)
     loss_of: Any = torch.compile(model) if name.endswith("compile") else model
 
@@ -169,8 +173,31 @@ def train(name: str) -> None:
     report(name, step, peak_gib=lambda: torch.cuda.max_memory_allocated() / 2**30)
 
 
+def follow() -> None:
+    """Trains from the weights and on the batches of a run in Burn, with Burn's defaults."""
+    start = json.load(sys.stdin)
+    model = LanguageModel(False, *start["shape"]).cuda()
+    sizes = [parameter.numel() for parameter in model.parameters()]
+    linears = {id(layer.weight) for layer in model.modules() if isinstance(layer, nn.Linear)}
+    for parameter, values in zip(model.parameters(), torch.tensor(start["weights"]).split(sizes)):
+        # Burn keeps a Linear's weight as [inputs, outputs].
+        target = parameter.data.t() if id(parameter) in linears else parameter.data
+        target.copy_(values.view(target.shape))
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, eps=1e-5, weight_decay=1e-4)
+    losses = []
+    for batch in start["batches"]:
+        tokens, targets = torch.tensor(batch).cuda().view(2, -1, model.length)
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = model(tokens, targets)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+    print(json.dumps({"name": "follow", "losses": losses}))
+
+
 SUITES: dict[str, Callable[[], None]] = {
-    **{suite.__name__: suite for suite in [gemm, fp8, rows, attention]},
+    **{suite.__name__: suite for suite in [gemm, fp8, rows, attention, follow]},
     **{name: partial(train, name) for name in ["gpt-eager", "gpt-compile", "llama-compile"]},
 }
 

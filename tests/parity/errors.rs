@@ -81,3 +81,16 @@ fn a_fallback_is_counted_and_logged_once() {
     });
     assert!(log.is_none_or(|log| log.matches("fallback: sigmoid runs on stock Burn").count() == 1));
 }
+
+#[test]
+#[ignore = "needs a CUDA card"]
+fn running_out_of_memory_names_the_size_and_the_next_op_works() {
+    isolated(|| {
+        let column = full([1 << 19, 8], 1.0, half()).inner();
+        let product = column.clone().matmul(column.transpose());
+        let error = product.slice([0..1, 0..1]).try_into_data().unwrap_err().to_string();
+        assert!(error.contains(&(1u64 << 39).to_string()), "{error}");
+        let row = full([1, 8], 1.0, half());
+        assert_eq!(download(row.clone().matmul(row.transpose())).values, [8.0]);
+    });
+}

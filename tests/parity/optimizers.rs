@@ -126,7 +126,7 @@ fn a_weight_that_the_user_edits_wins_over_its_master() {
         let mut model = steps(&mut optimizer, Weights::new(&ones(0), half(), &device()), 50, ones);
         model.values = model
             .values
-            .map(|values| values.detach().slice_fill([0..1], 0.25).detach().require_grad());
+            .map(|values| values.detach().slice_fill(0..1, 0.25).detach().require_grad());
         let expected = Array::from_fn(&SHAPE, |at| if at[0] == 0 { 0.2 } else { 0.9 });
         assert_eq!(steps(&mut optimizer, model, 50, ones).host(), expected.rounded(format(half())));
     }

@@ -107,3 +107,13 @@ fn a_record_from_a_later_release_is_refused() {
     let message = panic_of(|| AdamWConfig::new().init().from_bytes(Bytes::from_bytes_vec(later)));
     assert!(message.contains("has format 2") && message.contains("update bf16-burn"), "{message}");
 }
+
+#[test]
+fn the_stored_sample_of_a_loss_scaler_opens_whole() {
+    let sample =
+        r#"{"format":"V1","scale":8.0,"growth_interval":9,"good_steps":3,"skipped_steps":12}"#;
+    let scaler: bf16_burn::LossScaler = serde_json::from_str(sample).unwrap();
+    assert_eq!((scaler.current_scale(), scaler.skipped_steps()), (8.0, 12));
+    assert_eq!(serde_json::to_string(&scaler).unwrap(), sample);
+    assert!(serde_json::from_str::<bf16_burn::LossScaler>(&sample.replace("V1", "V2")).is_err());
+}

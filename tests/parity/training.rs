@@ -3,6 +3,10 @@
 #[path = "../../crates/backend-parity/examples/q_network/model.rs"]
 mod q_network;
 
+#[path = "../downstream/src/main.rs"]
+#[expect(dead_code, reason = "its `main` needs a CUDA card")]
+mod downstream;
+
 use bf16_cli::corpus::Corpus;
 use bf16_cli::gpt::{GptConfig, LanguageModel};
 use bf16_cli::llama::LlamaConfig;
@@ -108,6 +112,12 @@ fn the_q_network_ends_at_its_f32_loss() {
     assert_within_two_percent(
         twins(&device(), q_network::QNetwork::new).map(|model| model.train(steps)),
     );
+}
+
+#[test]
+fn the_downstream_program_trains() {
+    let losses = on_ours(&["linear", "optimizer_step"], || downstream::train(&device()));
+    assert!(losses[59] < 0.05 * losses[0], "{losses:?}");
 }
 
 #[test]

@@ -41,8 +41,8 @@ impl Card {
         }
         init().ok()?;
         let card = device::get(client.service_id().device.index_id.into()).ok()?;
-        // SAFETY: `card` came from the driver.
         let get = |attribute| {
+            // SAFETY: `card` came from the driver.
             unsafe { device::get_attribute(card, attribute) }.ok().map(|value| value as u32)
         };
         let memory_clock = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?) * 1e3;

@@ -45,8 +45,8 @@ pub fn device_copy(client: &Client, source: &View) -> Result<View, Error> {
         return Err(Error::Invalid("the source repeats its elements".into()));
     }
     let target = View::empty(client, source.shape(), source.dtype());
-    // SAFETY: both buffers hold at least that many bytes.
     let copy = move |stream, at: &[u64]| {
+        // SAFETY: both buffers hold at least that many bytes.
         unsafe { memcpy_dtod_async(at[1], at[0], bytes, stream) }.map_err(|error| error.to_string())
     };
     submit(client, vec![source.clone()], target.clone(), copy).map(|()| target)

@@ -1,8 +1,12 @@
-//! The models of the `bf16` program, which the gates also train. This is no stable interface.
+//! The parts of the `bf16` program that the gates and tests also use. This is no stable interface.
 
 #![doc(hidden)]
 
+pub mod atomic;
+pub mod checkpoint;
 pub mod corpus;
+pub mod curve;
 pub mod gpt;
 pub mod llama;
 pub mod profile;
+pub mod trainer;

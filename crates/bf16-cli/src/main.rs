@@ -1,6 +1,10 @@
 //! The `bf16` program.
 
 mod device;
+mod doctor;
+mod interrupt;
+mod job;
+mod outputs;
 mod precompile;
 mod sample;
 mod train;
@@ -23,6 +27,8 @@ enum Command {
     Tune(tune::Arguments),
     /// Compiles and tunes a `train` job, for a machine that has only the driver.
     Precompile(precompile::Arguments),
+    /// Checks this machine, and gives the remedy for each problem.
+    Doctor(doctor::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -36,8 +42,13 @@ fn main() -> ExitCode {
         Command::Train(arguments) => train::run(arguments).map(drop),
         Command::Precompile(arguments) => precompile::run(arguments),
         Command::Tune(arguments) => tune::run(arguments),
+        Command::Doctor(arguments) => doctor::run(arguments),
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };
+    if error.is::<interrupt::Interrupted>() {
+        writeln!(std::io::stderr(), "{error}").ok();
+        return interrupt::EXIT_CODE.into();
+    }
     // Whoever closed the pipe has read all that they wanted.
     if error
         .downcast_ref::<std::io::Error>()
@@ -45,8 +56,18 @@ fn main() -> ExitCode {
     {
         return ExitCode::SUCCESS;
     }
-    writeln!(std::io::stderr(), "error: {error:#}").ok();
+    writeln!(std::io::stderr(), "error: {}", explained(&format!("{error:#}"))).ok();
     ExitCode::FAILURE
+}
+
+/// CubeCL reports a failed allocation once for each tensor that it spoiled, with no way out.
+fn explained(message: &str) -> String {
+    let is_cause =
+        |line: &&str| line.contains("out of device memory") || line.contains("can't allocate");
+    match message.lines().find(is_cause) {
+        Some(cause) => format!("{}: lower --batch, or choose a smaller job", cause.trim()),
+        None => message.into(),
+    }
 }
 
 /// Burn's operations report errors by panicking. `RUST_BACKTRACE=full` lets them.

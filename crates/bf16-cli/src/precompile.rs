@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::train;
+use crate::job::Job;
+use crate::{outputs, train};
 
 /// Enough to meet every kernel of steps that report their loss, and of steps that do not.
 const STEPS: u64 = 12;
@@ -16,16 +17,11 @@ pub struct Arguments {
     #[arg(long, short, value_name = "FILE")]
     out: PathBuf,
     #[command(flatten)]
-    job: train::Arguments,
+    job: Job,
 }
 
 pub fn run(Arguments { out, mut job }: Arguments) -> Result<()> {
-    let folder = std::path::absolute(&out)?.parent().map(PathBuf::from).unwrap_or_default();
-    ensure!(
-        folder.is_dir() && !out.is_dir(),
-        "cannot write {}: name a file in a folder that exists",
-        out.display()
-    );
+    outputs::prepare([&out], job.inputs())?;
     // A cache of its own, so that the bundle holds this job and nothing else.
     let cache = tempfile::tempdir()?;
     bf16_autotune::install();
@@ -35,6 +31,7 @@ pub fn run(Arguments { out, mut job }: Arguments) -> Result<()> {
         "the CPU has no kernels to compile: use a CUDA card, or --device vulkan"
     );
     job.steps = STEPS;
-    bf16_burn::save_bundle(&train::run(job)?, &out)?;
+    let device = train::run(train::Arguments { job, outputs: Default::default() })?;
+    bf16_burn::save_bundle(&device, &out)?;
     Ok(writeln!(std::io::stdout(), "Wrote {}. Pass it to `bf16 train --bundle`.", out.display())?)
 }

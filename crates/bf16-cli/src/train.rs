@@ -1,168 +1,62 @@
 //! `bf16 train`.
 
 use std::io::Write;
-use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
-use bf16_burn::{LossScaler, Options, cross_entropy_f32};
+use anyhow::{Result, ensure};
+use bf16_cli::checkpoint::{self, Run};
 use bf16_cli::corpus::Corpus;
-use bf16_cli::gpt::{Gpt, GptConfig, LanguageModel};
 use bf16_cli::profile::Profile;
-use burn::nn::loss::{CrossEntropyLoss, CrossEntropyLossConfig};
-use burn::optim::{AdamWConfig, GradientsParams, ModuleOptimizer};
+use bf16_cli::trainer::Trainer;
 use burn::prelude::*;
-use burn::tensor::FloatDType;
-use clap::builder::RangedU64ValueParser as Range;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::device::{DeviceKind, Half};
+use crate::interrupt::{Interrupt, Interrupted};
+use crate::job::Job;
+use crate::outputs::{self, Outputs};
 use crate::sample::sample;
+
+/// Reading a loss waits for the device, so this many may be left there.
+const MOST_UNREAD: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The text to learn. Each byte is a token [default: three chapters of Alice in Wonderland]
-    file: Option<PathBuf>,
-    #[arg(long, value_enum, default_value = "tiny")]
-    preset: Preset,
-    #[arg(long, value_enum, default_value = "auto")]
-    pub device: DeviceKind,
-    /// [default: bf16, or f16 where Burn refuses it]
-    #[arg(long, value_enum)]
-    dtype: Option<Half>,
-    #[arg(long, default_value_t = 300, value_parser = Range::<u64>::new().range(1..))]
-    pub steps: u64,
-    /// Sequences in a step.
-    #[arg(long, default_value_t = 16, value_parser = Range::<usize>::new().range(1..=65_536))]
-    batch: usize,
-    /// [default: 3e-3 for tiny, 3e-4 for gpt2]
-    #[arg(long, value_parser = positive)]
-    learning_rate: Option<f64>,
-    /// Decides the weights, the batches and the sample.
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
-    /// Bytes of text to generate at the end.
-    #[arg(long, default_value_t = 200)]
-    sample: usize,
-    /// The same bits for any batch size, run or tuning result.
-    #[arg(long)]
-    deterministic: bool,
-    /// Fails instead of falling back to a stock kernel.
-    #[arg(long)]
-    strict: bool,
-    /// Keeps the model in f32, and rounds only the operands of its products.
-    #[arg(long)]
-    autocast: bool,
-    /// Runs the large Linear layers in FP8.
-    #[arg(long, conflicts_with = "deterministic")]
-    fp8: bool,
-    /// Takes compiled kernels from a file that `bf16 precompile` wrote.
-    #[arg(long, value_name = "FILE")]
-    bundle: Option<PathBuf>,
-    /// Ends with the time of each kernel in one more step.
-    #[arg(long)]
-    profile: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Preset {
-    /// 2 layers of width 64.
-    Tiny,
-    /// GPT-2 small: 12 layers of width 768, and 1,024 tokens of context.
-    Gpt2,
-}
-
-fn positive(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|&rate: &f64| rate > 0.0 && rate.is_finite())
-        .ok_or("expected a positive number, such as 3e-4")
-}
-
-struct Trainer {
-    model: Gpt,
-    optimizer: ModuleOptimizer,
-    loss: CrossEntropyLoss,
-    /// Only f16 needs one.
-    scaler: Option<LossScaler>,
-    rate: f64,
-}
-
-impl Trainer {
-    /// Queues a step, and returns its loss.
-    fn step(mut self, (tokens, targets): (Tensor<2, Int>, Tensor<1, Int>)) -> (Self, Tensor<1>) {
-        let loss = cross_entropy_f32(&self.loss, self.model.logits(tokens), targets);
-        let scaled = self.scaler.as_ref().map_or(loss.clone(), |scaler| scaler.scale(loss.clone()));
-        let gradients = GradientsParams::from_grads(scaled.backward(), &self.model);
-        let gradients = match &mut self.scaler {
-            Some(scaler) => scaler.unscale(gradients, &self.model),
-            None => Some(gradients),
-        };
-        if let Some(gradients) = gradients {
-            self.model = self.optimizer.step(self.rate, self.model, gradients);
-        }
-        (self, loss.without_autodiff())
-    }
+    #[command(flatten)]
+    pub job: Job,
+    #[command(flatten)]
+    pub outputs: Outputs,
 }
 
 /// Returns the device that it ran on.
 pub fn run(arguments: Arguments) -> Result<Device> {
-    let (config, rate) = match arguments.preset {
-        Preset::Tiny => (GptConfig::TINY, 3e-3),
-        Preset::Gpt2 => (GptConfig::GPT2_SMALL, 3e-4),
-    };
-    let corpus = Corpus::open(arguments.file.as_deref(), config.context)?;
-    let (device, half, description) = arguments.device()?;
+    let Arguments { job, outputs } = &arguments;
+    let (config, rate) = job.model();
+    let corpus = Corpus::open(job.file.as_deref(), config.context)?;
+    outputs::prepare(outputs.paths(), job.inputs())?;
+    let (device, half, description) = job.device()?;
     let (device, mut out) = (device.autodiff(), std::io::stdout());
-    device.seed(arguments.seed);
-    let mut trainer = Trainer {
-        model: config.init(&device),
-        optimizer: AdamWConfig::new().init(),
-        loss: CrossEntropyLossConfig::new().init(&device),
-        scaler: (half == Some(FloatDType::F16)).then(LossScaler::dynamic),
-        rate: arguments.learning_rate.unwrap_or(rate),
-    };
-    writeln!(
-        out,
-        "Training {} parameters on {} bytes, {description}",
-        trainer.model.num_params(),
-        corpus.bytes().len()
-    )?;
+    device.seed(job.seed);
 
-    let Arguments { steps, batch, seed, .. } = arguments;
-    let progress = ProgressBar::new(steps)
-        .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?);
-    let (mut since, mut reported) = (Instant::now(), 0);
-    for step in 1..=steps {
-        let loss;
-        (trainer, loss) = trainer.step(corpus.batch(batch, seed, step, &device));
-        progress.inc(1);
-        // Reading the loss waits for the device, so most steps leave it.
-        if step == 1 || step == steps || step.is_multiple_of(steps.div_ceil(10)) {
-            let loss = loss.into_scalar::<f32>();
-            let speed = ((step - reported) as usize * batch * config.context) as f64
-                / since.elapsed().as_secs_f64();
-            (since, reported) = (Instant::now(), step);
-            progress.set_message(format!("loss {loss:.4}"));
-            progress.suspend(|| {
-                writeln!(out, "step {step:>5}  loss {loss:.4}  {speed:>9.0} tokens/s")
-            })?;
-            bf16_burn::check(&device)?;
-            ensure!(loss.is_finite(), "the loss is {loss} at step {step}: lower --learning-rate");
-        }
+    let mut trainer = Trainer::new(config, half, &device);
+    let mut run = Run { settings: job.settings(&corpus), losses: Vec::new() };
+    let (parameters, bytes) = (trainer.model.num_params(), corpus.bytes().len());
+    writeln!(out, "Training {parameters} parameters on {bytes} bytes, {description}")?;
+    if let Some(path) = outputs.checkpoint.as_deref().filter(|path| path.exists()) {
+        (run, trainer) = checkpoint::resume(path, &run.settings, trainer)?;
+        writeln!(out, "Resuming after step {} of {}", run.losses.len(), job.steps)?;
     }
-    progress.finish_and_clear();
+    let trained = take_steps(&arguments, &corpus, &device, &mut run, trainer);
+    let drawn = outputs.draw(&run.losses);
+    let (trainer, ()) = (trained?, drawn?);
 
-    if arguments.sample > 0 {
-        writeln!(
-            out,
-            "\nSample:\n{}",
-            sample(&trainer.model.valid(), config.context, corpus.bytes(), arguments.sample, seed)
-        )?;
+    if job.sample > 0 {
+        let model = trainer.model.valid();
+        let text = sample(&model, config.context, corpus.bytes(), job.sample, job.seed);
+        writeln!(out, "\nSample:\n{text}")?;
     }
-    if arguments.profile {
-        let batch = corpus.batch(batch, seed, steps + 1, &device);
-        writeln!(out, "\n{}", Profile::of(&device, || drop(trainer.step(batch)))?)?;
+    if job.profile {
+        let batch = corpus.batch(job.batch, job.seed, job.steps + 1, &device);
+        writeln!(out, "\n{}", Profile::of(&device, || drop(trainer.step(rate, batch)))?)?;
     }
     match half {
         Some(_) => writeln!(out, "\n{}", bf16_burn::report())?,
@@ -174,47 +68,63 @@ pub fn run(arguments: Arguments) -> Result<Device> {
     Ok(device)
 }
 
-impl Arguments {
-    /// The device, its half type if it runs our kernels, and both in words.
-    fn device(&self) -> Result<(Device, Option<FloatDType>, String)> {
-        let Some(gpu) = self.device.open(self.bundle.is_none())? else {
-            let flags = [
-                ("dtype", self.dtype.is_some()),
-                ("deterministic", self.deterministic),
-                ("strict", self.strict),
-                ("autocast", self.autocast),
-                ("fp8", self.fp8),
-                ("bundle", self.bundle.is_some()),
-                ("profile", self.profile),
-            ];
-            if let Some((flag, _)) = flags.into_iter().find(|&(_, given)| given) {
-                bail!(
-                    "--{flag} is about our kernels, which the CPU does not run: drop it, or choose --device cuda or vulkan"
-                );
-            }
-            return Ok((Device::flex(), None, "in f32 on the CPU".into()));
-        };
-        let (name, device) = (gpu.client().properties().identity.name.clone(), Device::new(gpu));
-        let usual = if self.autocast || device.supports_dtype(FloatDType::BF16) {
-            FloatDType::BF16
-        } else {
-            FloatDType::F16
-        };
-        let half = self.dtype.map_or(usual, FloatDType::from);
-        let options = Options::default()
-            .dtype(half)
-            .deterministic(self.deterministic)
-            .strict(self.strict)
-            .fp8(self.fp8)
-            .autocast(self.autocast);
-        let options = self.bundle.iter().fold(options, Options::bundle);
-        let device = match options.install(device) {
-            Err(bf16_burn::Error::UnsupportedDType(_)) => bail!(
-                "Burn has no {half:?} tensors on {name}: choose another --dtype, or add --autocast"
-            ),
-            device => device?,
-        };
-        let mode = if self.autocast { "under autocast to" } else { "in" };
-        Ok((device, Some(half), format!("{mode} {} on {name}", format!("{half:?}").to_lowercase())))
+fn take_steps(
+    Arguments { job, outputs }: &Arguments,
+    corpus: &Corpus,
+    device: &Device,
+    run: &mut Run,
+    mut trainer: Trainer,
+) -> Result<Trainer> {
+    let (&Job { steps, batch, seed, .. }, (config, rate)) = (job, job.model());
+    let first = run.losses.len() as u64 + 1;
+    let progress = ProgressBar::new(steps)
+        .with_position(first - 1)
+        .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?);
+    let (interrupt, mut metrics) = (Interrupt::watch()?, outputs.metrics(&run.losses)?);
+    let (mut since, mut unread) = (Instant::now(), Vec::new());
+    for step in first..=steps {
+        let loss;
+        (trainer, loss) = trainer.step(rate, corpus.batch(batch, seed, step, device));
+        unread.push(loss);
+        progress.inc(1);
+
+        let rescue = interrupt.is_set().then(|| outputs.checkpoint_on_interrupt());
+        let save_to = rescue.as_deref().or(outputs.checkpoint_due(step, steps));
+        let prints = step == first || step == steps || step.is_multiple_of(steps.div_ceil(10));
+        if !prints && save_to.is_none() && unread.len() < MOST_UNREAD {
+            continue;
+        }
+        let losses = unread.drain(..).map(Tensor::try_into_scalar).collect::<Result<Vec<f32>, _>>();
+        bf16_burn::check(device)?;
+        let losses = losses?;
+        let speed = (losses.len() * batch * config.context) as f64 / since.elapsed().as_secs_f64();
+        let loss = losses[losses.len() - 1];
+        progress.set_message(format!("loss {loss:.4}"));
+        if prints {
+            let line = format!("step {step:>5}  loss {loss:.4}  {speed:>9.0} tokens/s");
+            progress.suspend(|| writeln!(std::io::stdout(), "{line}"))?;
+        }
+        // Before the save, which would replace a good checkpoint with a ruined one.
+        if let Some((step, loss)) =
+            (run.losses.len() + 1..).zip(&losses).find(|(_, x)| !x.is_finite())
+        {
+            anyhow::bail!("the loss is {loss} at step {step}: lower --learning-rate");
+        }
+        run.losses.extend(&losses);
+        if let Some(path) = save_to {
+            ensure!(
+                trainer.is_finite(),
+                "the weights are not finite after step {step}: lower --learning-rate"
+            );
+            checkpoint::save(path, run, &trainer)?;
+        }
+        metrics.append(&losses, Some(speed))?;
+        if let Some(path) = rescue {
+            progress.finish_and_clear();
+            return Err(Interrupted(path).into());
+        }
+        since = Instant::now();
     }
+    progress.finish_and_clear();
+    Ok(trainer)
 }

@@ -32,8 +32,8 @@ pub(crate) fn activate(x: f32, #[comptime] activation: Activation) -> (f32, f32)
         // (1 + tanh(u)) / 2 is the logistic function of 2u, which does not cancel in the tail.
         // Clamped where it has long saturated, so that the cube cannot overflow.
         let square = min(x * x, 1e4f32);
-        let (gate, rest) = logistic(x * fma(square, 0.071_354_816f32, 1.595_769_1f32));
-        (x * gate, fma(gate * rest * x, fma(square, 0.214_064_45f32, 1.595_769_1f32), gate))
+        let (gate, rest) = logistic(x * fma(square, 0.071_354_814f32, 1.595_769f32));
+        (x * gate, fma(gate * rest * x, fma(square, 0.214_064_45f32, 1.595_769f32), gate))
     } else if comptime![activation == Activation::Silu] {
         let (gate, rest) = logistic(x);
         (x * gate, fma(gate * rest, x, gate))

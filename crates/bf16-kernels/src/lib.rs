@@ -3,6 +3,10 @@
 //! Every kernel widens its inputs on load, computes in f32 and rounds once. Inputs are [`View`]s
 //! with any strides, and outputs are new row-major views.
 
+// Kernels have no `is_multiple_of`, `is_empty` or `enumerate`, and their `&&` evaluates both sides.
+#![allow(clippy::manual_is_multiple_of, clippy::len_zero, clippy::explicit_counter_loop)]
+#![allow(clippy::collapsible_if)]
+
 mod activation;
 mod assemble;
 pub mod attention;

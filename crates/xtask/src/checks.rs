@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use clap::ValueEnum;
 
 use crate::shell::{Run, command};
 use crate::tools::{Tools, linter};
-use crate::vendor;
+use crate::{outside, upstream, vendor};
 
 pub fn lint() -> Result<()> {
     // Without `--all`, which would follow the patches into vendor/.
@@ -23,7 +24,11 @@ pub fn lint() -> Result<()> {
             .args(with_extension(".py"))
             .run()?;
     }
-    command("cargo", "clippy --locked --workspace --all-targets --no-deps -- -D warnings").run()
+    // Unlike `cargo clippy`, this shares its build of the dependencies with the tests.
+    command("cargo", "build --locked --workspace --all-targets --keep-going")
+        .env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver")
+        .env("CLIPPY_ARGS", "-Dwarnings")
+        .run()
 }
 
 pub fn test(arguments: &[String]) -> Result<()> {
@@ -44,6 +49,7 @@ pub fn test(arguments: &[String]) -> Result<()> {
     }
     cargo_test(&targets, tools.cuda.as_deref()).arg("--").args(arguments).run()?;
     if arguments.is_empty() {
+        outside::resolve_downstream()?;
         cargo_test("--doc", tools.cuda.as_deref()).run()?;
         if let Some(cuda_12) = &tools.cuda_12 {
             cargo_test("--test offline -- --ignored sm_70", Some(cuda_12)).run()?;
@@ -52,15 +58,44 @@ pub fn test(arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-pub fn full() -> Result<()> {
-    test(&[])?;
+/// A check that is too slow for CI. Most need a build of their own.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum SlowCheck {
+    /// Compiles every combination of the GEMM's options for Hopper.
+    Variants,
+    /// Runs the parity tests with fusion off.
+    NoFusion,
+    /// Runs the tests that burn-nn and burn-optim ship.
+    Upstream,
+    /// Packages bf16-kernels.
+    Package,
+    /// Builds and runs tests/downstream from git.
+    Downstream,
+    /// Installs the program from git, and trains.
+    Install,
+    /// Unpacks the archive, and trains.
+    Dist,
+}
+
+pub fn full(checks: &[SlowCheck]) -> Result<()> {
     let tools = Tools::install()?;
     ensure!(tools.lavapipe.is_some() && tools.cuda.is_some(), "the full matrix needs every tool");
-    let cargo = |arguments: &str| {
-        let mut cargo = command("cargo", arguments);
+    let cargo_test = |arguments: &str| {
+        let mut cargo = command("cargo", &format!("test --locked --workspace {arguments}"));
         cargo.envs(tools.environment(tools.cuda.as_deref()));
         cargo
     };
-    cargo("test --locked --workspace --no-default-features --test parity --test cli").run()?;
-    cargo("test --locked --workspace --test offline sm_90a").env("BF16_OFFLINE", "all").run()
+    if checks.is_empty() {
+        test(&[])?;
+    }
+    let checks = if checks.is_empty() { SlowCheck::value_variants() } else { checks };
+    checks.iter().try_for_each(|check| match check {
+        SlowCheck::Variants => cargo_test("--test offline sm_90a").env("BF16_OFFLINE", "all").run(),
+        SlowCheck::NoFusion => cargo_test("--no-default-features --test parity").run(),
+        SlowCheck::Upstream => upstream::test(&tools),
+        SlowCheck::Package => outside::package(),
+        SlowCheck::Downstream => outside::run_downstream(),
+        SlowCheck::Install => outside::install(),
+        SlowCheck::Dist => outside::unpack_dist(),
+    })
 }

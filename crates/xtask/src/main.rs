@@ -1,8 +1,12 @@
 //! The project's chores. Run `cargo xtask --help`.
 
+mod chart;
 mod checks;
+mod dist;
+mod outside;
 mod shell;
 mod tools;
+mod upstream;
 mod vendor;
 
 use clap::Parser;
@@ -18,8 +22,12 @@ enum Task {
     },
     /// Runs rustfmt, clippy, ruff and mypy, and checks vendor/.
     Lint,
-    /// Runs the tests that are too slow for CI: fusion off, and every kernel variant.
-    Full,
+    /// Runs the tests, then the checks that are too slow for CI; or only those named.
+    Full { checks: Vec<checks::SlowCheck> },
+    /// Packs the `bf16` program and the manual into dist/.
+    Dist,
+    /// Draws docs/chart.svg from the gates' lines in docs/gates.jsonl.
+    Chart,
     /// Rebuilds vendor/ from the published crates and patches/.
     Vendor {
         /// Only fail if vendor/ differs.
@@ -37,7 +45,9 @@ fn main() -> std::process::ExitCode {
     let done = match Task::parse() {
         Task::Test { arguments } => checks::test(&arguments),
         Task::Lint => checks::lint(),
-        Task::Full => checks::full(),
+        Task::Full { checks } => checks::full(&checks),
+        Task::Dist => dist::build().map(|archive| println!("{}", archive.display())),
+        Task::Chart => chart::draw(),
         Task::Vendor { save: Some(patch), .. } => vendor::save(&patch),
         Task::Vendor { check: true, .. } => vendor::check(),
         Task::Vendor { .. } => vendor::rebuild(),

@@ -53,7 +53,7 @@ pub fn save(patch: &Path) -> Result<()> {
     check()
 }
 
-fn crate_names() -> Result<Vec<String>> {
+pub fn crate_names() -> Result<Vec<String>> {
     let names = sorted_entries(&root().join("patches"))?.into_iter().filter(|path| path.is_dir());
     Ok(names.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect())
 }

@@ -31,18 +31,22 @@ fn arm(suites: &[&str], body: impl FnOnce(&mut Gate, Twin)) {
     }
     install_logger();
     let has_card = bf16_autotune::toolkit::driver(0).is_ok();
-    let twin = if has_card && !suites.is_empty() { twin(suites) } else { Twin::new() };
+    let twin = if has_card && !suites.is_empty() { twin(suites, "") } else { Twin::new() };
     let mut gate = Gate::open();
     body(&mut gate, twin);
     gate.close();
 }
 
-fn twin(suites: &[&str]) -> Twin {
+/// Runs `suites` of benches/torch_twin.py, which may read `input`.
+pub fn twin(suites: &[&str], input: &str) -> Twin {
     // torch.compile reads the source of what it compiles, so it must be a file.
     let script = tempfile::NamedTempFile::with_suffix(".py").unwrap();
     std::fs::write(&script, include_str!("../../../benches/torch_twin.py")).unwrap();
-    let output =
-        Command::new("python3").arg(script.path()).args(suites).stderr(Stdio::inherit()).output();
+    let stdin = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&stdin, input).unwrap();
+    let mut python = Command::new("python3");
+    python.arg(script.path()).args(suites).stdin(stdin.reopen().unwrap());
+    let output = python.stderr(Stdio::inherit()).output();
     let output = output
         .ok()
         .filter(|output| output.status.success())

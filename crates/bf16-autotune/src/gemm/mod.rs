@@ -146,12 +146,10 @@ fn candidates() -> TunableSet<Class, Problem, (), Candidate> {
         set.with_revision(bf16_kernels::REVISION).with_eviction(std::sync::Arc::new(occupy)),
         |set, candidate| {
             let run = move |problem: Problem| {
-                candidate.launch(&problem.client, &problem.gemm).map(drop).map_err(|e| {
-                    if problem.client.name() != "cuda" {
-                        bf16_kernels::normal(&problem.client, &[1], bf16_kernels::Dtype::F32, 0);
-                    }
-                    e.to_string()
-                })
+                candidate
+                    .launch(&problem.client, &problem.gemm)
+                    .map(drop)
+                    .map_err(|e| e.to_string())
             };
             let tunable = Tunable::identified(candidate, run)
                 .checked(move |problem: Problem| {

@@ -98,3 +98,16 @@ fn two_processes_share_one_cache_and_a_third_reads_it() {
         }
     }
 }
+
+/// As the `Hash` that CubeCL derives for an enum argument does.
+#[test]
+fn kernels_whose_hashes_collide_have_their_own_keys_on_disk() {
+    #[derive(Debug, PartialEq, Eq)]
+    struct Unhashed(u32);
+    impl std::hash::Hash for Unhashed {
+        fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
+    }
+    let key = |value| cubecl_runtime::id::KernelId::new::<()>().info(Unhashed(value)).stable_hash();
+    assert_eq!(key(1), key(1));
+    assert_ne!(key(1), key(2));
+}

@@ -24,11 +24,18 @@ const LARGEST_SCALE: f32 = 32_768.0;
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LossScaler {
+    format: Format,
     scale: f32,
     /// Good steps after which the scale doubles, unless it is fixed.
     growth_interval: Option<u32>,
     good_steps: u32,
     skipped_steps: u64,
+}
+
+/// The version of the saved form. Serde refuses one from a later release.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Format {
+    V1,
 }
 
 impl LossScaler {
@@ -40,7 +47,13 @@ impl LossScaler {
 
     /// For bf16, which needs no scale: it only skips steps.
     pub fn guard() -> Self {
-        Self { scale: 1.0, growth_interval: None, good_steps: 0, skipped_steps: 0 }
+        Self {
+            format: Format::V1,
+            scale: 1.0,
+            growth_interval: None,
+            good_steps: 0,
+            skipped_steps: 0,
+        }
     }
 
     /// Doubles the scale after `steps` good steps.

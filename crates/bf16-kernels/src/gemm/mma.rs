@@ -138,9 +138,19 @@ impl Staging {
     }
 }
 
+/// One of several portions of a stage's copies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Portion {
+    index: u32,
+    count: u32,
+    /// That share the copies.
+    units: u32,
+}
+
 #[cube]
 impl Lines {
-    /// Starts to copy `step` of the tile that begins at `mn` into the stage at `target`.
+    /// Starts to copy `step` of the tile that begins at `mn` into the stage at `target`. Past the
+    /// last step it copies zeros: a branch would keep the copies from mixing with the products.
     fn fetch(
         &self,
         target: u32,
@@ -148,9 +158,10 @@ impl Lines {
         step: u32,
         work: &Work,
         schedule: &Schedule,
-        #[comptime] units: u32,
+        #[comptime] portion: Portion,
     ) {
-        let staging = comptime![self.staging];
+        let (staging, units) = (comptime![self.staging], comptime![portion.units]);
+        let exists = step < work.steps.end;
         let (matrix, step) =
             if comptime![self.folded] { schedule.locate(work, step) } else { (work.batch, step) };
         let (first_line, first, lines, line_len) = if comptime![staging.major == Major::K] {
@@ -161,7 +172,7 @@ impl Lines {
         let (line, chunk) =
             (UNIT_POS_X / comptime![staging.chunks()], UNIT_POS_X % comptime![staging.chunks()]);
         let element = first + chunk * 8;
-        let bytes = min(line_len - min(element, line_len), 8) * 2;
+        let bytes = select(exists, min(line_len - min(element, line_len), 8) * 2, 0u32);
         let start = self.matrices.offset(matrix as usize)
             + (first_line + line) as usize * self.line_stride
             + element as usize;
@@ -173,8 +184,10 @@ impl Lines {
         let spacing = comptime![units / staging.chunks()];
         #[unroll]
         for round in 0..comptime![staging.lines() / spacing] {
-            let bytes = select(comptime![(round * spacing) as i32] < lines_left, bytes, 0u32);
-            copy_async(target + round * units * 16, source, bytes);
+            if comptime![round % portion.count == portion.index] {
+                let bytes = select(comptime![(round * spacing) as i32] < lines_left, bytes, 0u32);
+                copy_async(target + round * units * 16, source, bytes);
+            }
             source += u64::cast_from(self.line_stride) * comptime![u64::from(spacing) * 2];
         }
     }
@@ -204,38 +217,33 @@ impl Pipeline {
         self.base + stage * comptime![self.tiling.stage_bytes()]
     }
 
-    /// Commits a group even past the last step, so that waits can count groups.
+    /// The last portion commits the group.
     fn fetch(
         &self,
-        stage: u32,
-        step: u32,
+        stage_and_step: (u32, u32),
         lhs: &Lines,
         rhs: &Lines,
         work: &Work,
         schedule: &Schedule,
+        #[comptime] portion: Portion,
     ) {
-        let tiling = comptime![self.tiling];
-        if step < work.steps.end {
-            let target = self.address(stage);
-            lhs.fetch(target, work.row, step, work, schedule, comptime![tiling.units()]);
-            rhs.fetch(
-                target + comptime![tiling.lhs_bytes()],
-                work.col,
-                step,
-                work,
-                schedule,
-                comptime![tiling.units()],
-            );
+        let (target, step) = (self.address(stage_and_step.0), stage_and_step.1);
+        lhs.fetch(target, work.row, step, work, schedule, portion);
+        let target = target + comptime![self.tiling.lhs_bytes()];
+        rhs.fetch(target, work.col, step, work, schedule, portion);
+        if comptime![portion.index + 1 == portion.count] {
+            commit_copies();
         }
-        commit_copies();
     }
 
     fn start(&mut self, lhs: &Lines, rhs: &Lines, work: &Work, schedule: &Schedule) {
         let stages = comptime![self.tiling.stages];
-        // Other planes may still be reading the previous item's stages.
+        let whole = comptime![Portion { index: 0, count: 1, units: self.tiling.units() }];
+        // The previous item's zeros may still be arriving, and other planes reading its stages.
+        wait_for_copies(0u32);
         sync_cube();
         for stage in 0..stages - 1 {
-            self.fetch(stage, work.steps.start + stage, lhs, rhs, work, schedule);
+            self.fetch((stage, work.steps.start + stage), lhs, rhs, work, schedule, whole);
         }
         self.stage = 0;
         wait_for_copies(comptime![stages - 2]);
@@ -254,14 +262,15 @@ impl Pipeline {
         schedule: &Schedule,
     ) {
         let stages = comptime![self.tiling.stages];
-        self.load_slice(1u32, lhs, rhs);
+        let (count, units) =
+            (comptime![self.tiling.depth / 16 - 1], comptime![self.tiling.units()]);
         let drained = select(self.stage == 0, stages - 1, self.stage - 1);
-        self.fetch(drained, step + stages - 1, lhs, rhs, work, schedule);
-        self.multiply_slice(sums, 0usize);
         #[unroll]
-        for slice in 2..comptime![self.tiling.depth / 16] {
-            self.load_slice(slice, lhs, rhs);
-            self.multiply_slice(sums, comptime![(slice as usize - 1) % 2]);
+        for index in 0..count {
+            self.load_slice(comptime![index + 1], lhs, rhs);
+            self.multiply_slice(sums, comptime![index as usize % 2]);
+            let portion = comptime![Portion { index, count, units }];
+            self.fetch((drained, step + stages - 1), lhs, rhs, work, schedule, portion);
         }
 
         self.stage = select(self.stage == stages - 1, 0u32, self.stage + 1);
@@ -382,6 +391,7 @@ fn mma_gemm<S: Numeric, O: Numeric>(
             out.store::<InRegisters>(&sums, &bias, origin, schedule, blocks);
         }
     }
+    wait_for_copies(0u32);
 }
 
 pub(super) fn launch(job: Job, tiling: Tiling) {

@@ -1,4 +1,4 @@
-//! The two warpgroups that multiply the stages.
+//! The warpgroups that multiply the stages.
 
 use cubecl::prelude::*;
 
@@ -32,7 +32,7 @@ pub(super) struct Consumer {
     /// With a tree, the left leaf of a pair.
     pub(super) left: Accumulator,
     pub(super) base: u32,
-    /// Counts the planes of both consumers, 0 to 7.
+    /// Counts the planes of all consumers.
     pub(super) plane: u32,
     #[cube(comptime)]
     pub(super) blueprint: Blueprint,
@@ -95,7 +95,7 @@ impl Consumer {
     /// Of this consumer's part of the tile.
     fn first_row(&self) -> u32 {
         let tiling = comptime![self.blueprint.tiling];
-        self.plane / 4 * comptime![tiling.rows - tiling.consumer_rows()]
+        self.plane / 4 * comptime![if tiling.turns { 0 } else { tiling.consumer_rows() }]
     }
 
     fn await_turn(&self, turn: u32) {

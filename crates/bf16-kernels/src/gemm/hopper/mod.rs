@@ -1,5 +1,5 @@
-//! The Hopper GEMM: one persistent cube per multiprocessor, in which a producer feeds two
-//! warpgroups of wgmma through a ring of stages that TMA fills.
+//! The Hopper GEMM: one persistent cube per multiprocessor, in which a producer feeds two or
+//! three warpgroups of wgmma through a ring of stages that TMA fills.
 
 mod consumer;
 mod epilogue;
@@ -13,7 +13,7 @@ use cubecl_cpp::cuda::ptx::tensor_map_address;
 use self::consumer::Consumer;
 use self::epilogue::Epilogue;
 use self::producer::{Part, produce};
-use self::tiling::{BOX_BYTES, BOXES, Blueprint, UNITS};
+use self::tiling::{BOX_BYTES, BOXES, Blueprint};
 pub(super) use self::tiling::{TILINGS, Tiling};
 use super::Major;
 use super::fp8::{Scales, scales_argument};
@@ -116,7 +116,7 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
         hopper_gemm::launch_unchecked(
             client,
             CubeCount::Static(cubes as u32, 1, 1),
-            CubeDim::new_1d(UNITS),
+            CubeDim::new_1d(128 * (1 + tiling.consumers())),
             grid::address_type([&job.out].into_iter().chain(job.bias)),
             lhs_map,
             rhs_map,

@@ -18,8 +18,6 @@ pub(super) const DEPTH: u32 = 64;
 pub(super) const BOX_BYTES: u32 = 16 * ROW_BYTES;
 /// Boxes per plane, so that one is filled while the other is stored.
 pub(super) const BOXES: u32 = 2;
-/// One producer and two consumer warpgroups.
-pub(super) const UNITS: u32 = 384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::gemm) struct Tiling {
@@ -28,13 +26,14 @@ pub(in crate::gemm) struct Tiling {
     /// Cubes along M that share their right operand by multicast.
     pub(super) cluster: u32,
     /// The consumers take turns on whole tiles, so that one's epilogue hides behind the other's
-    /// product. Otherwise each takes half of every tile.
+    /// product. Otherwise each takes some rows of every tile.
     pub(super) turns: bool,
 }
 
-pub(in crate::gemm) const TILINGS: [Tiling; 9] = [
+pub(in crate::gemm) const TILINGS: [Tiling; 10] = [
     Tiling { rows: 128, cols: 256, cluster: 2, turns: false },
     Tiling { rows: 128, cols: 256, cluster: 1, turns: false },
+    Tiling { rows: 192, cols: 192, cluster: 2, turns: false },
     Tiling { rows: 128, cols: 192, cluster: 2, turns: false },
     Tiling { rows: 128, cols: 128, cluster: 2, turns: true },
     Tiling { rows: 128, cols: 128, cluster: 1, turns: true },
@@ -45,9 +44,14 @@ pub(in crate::gemm) const TILINGS: [Tiling; 9] = [
 ];
 
 impl Tiling {
+    /// Warpgroups that multiply. One more loads.
+    pub(super) fn consumers(self) -> u32 {
+        (self.rows / 64).max(2)
+    }
+
     /// Rows of the tile that one consumer owns.
     pub(super) fn consumer_rows(self) -> u32 {
-        if self.turns { self.rows } else { self.rows / 2 }
+        if self.turns { self.rows } else { self.rows / self.consumers() }
     }
 
     pub(super) fn blocks(self) -> Blocks {
@@ -55,7 +59,8 @@ impl Tiling {
     }
 
     pub(super) fn footprint(self) -> Footprint {
-        Footprint { per_unit: self.blocks().per_unit() as usize, units: 256 }
+        let units = 128 * self.consumers() as usize;
+        Footprint { per_unit: self.blocks().per_unit() as usize, units }
     }
 
     pub(in crate::gemm) fn capacity(self, client: &Client, gemm: &Gemm) -> Result<Capacity, Error> {
@@ -75,6 +80,8 @@ impl Tiling {
     /// Small tiles read more shared memory per product, and lone cubes more of L2.
     pub(in crate::gemm) fn efficiency(self, gemm: &Gemm) -> f64 {
         let by_size = match self.rows * self.cols {
+            // Only three stages fit beside its boxes.
+            36864.. => 0.97,
             32768.. => 1.0,
             24576.. => 0.96,
             16384.. => 0.88,
@@ -117,12 +124,17 @@ impl Blueprint {
     /// Whether the consumers need more than an equal share of the registers. If they do not,
     /// ptxas refuses to move any.
     pub(super) fn moves_registers(self) -> bool {
-        self.tiling.blocks().per_unit() * if self.tree { 3 } else { 1 } >= 128
+        let sums = self.tiling.blocks().per_unit() * if self.tree { 3 } else { 1 };
+        sums * self.tiling.consumers() >= 256
     }
 
     /// Of each unit of the producer and of the consumers.
     pub(super) fn registers(self) -> (u32, u32) {
-        if self.tree || self.fp8 { (24, 240) } else { (40, 232) }
+        match self.tiling.consumers() {
+            3 => (32, 160),
+            _ if self.tree || self.fp8 => (24, 240),
+            _ => (40, 232),
+        }
     }
 
     /// f32 results go straight from registers to memory.
@@ -136,7 +148,7 @@ impl Blueprint {
     }
 
     fn boxes_bytes(self) -> u32 {
-        if self.stores_boxes() { 8 * BOXES * BOX_BYTES } else { 0 }
+        if self.stores_boxes() { 4 * self.tiling.consumers() * BOXES * BOX_BYTES } else { 0 }
     }
 
     pub(super) fn boxes_offset(self) -> u32 {
@@ -149,7 +161,7 @@ impl Blueprint {
             stages: self.stages(),
             stage_bytes: self.stage_bytes(),
             barriers: self.boxes_offset() + self.boxes_bytes(),
-            readers: if self.tiling.turns { 4 } else { 8 },
+            readers: if self.tiling.turns { 4 } else { 4 * self.tiling.consumers() },
             cluster: self.tiling.cluster,
         }
     }

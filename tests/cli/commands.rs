@@ -1,39 +1,4 @@
-//! The `bf16` program, as a user runs it.
-
-use std::process::Command;
-
-use tempfile::TempDir;
-
-/// A folder to run in, with a cache of its own.
-fn folder() -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("cubecl.toml"), "[environment]\npath = \"local\"\n").unwrap();
-    folder
-}
-
-/// With no CUDA card in sight, so that it does the same on every machine.
-fn bf16(folder: &TempDir, arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_bf16"));
-    command
-        .args(arguments.split(' '))
-        .current_dir(folder)
-        .env("CUDA_VISIBLE_DEVICES", "")
-        .env("RUST_BACKTRACE", "1");
-    command
-}
-
-#[track_caller]
-fn printed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
-fn losses(printed: &str) -> Vec<f64> {
-    let steps =
-        printed.lines().filter(|line| line.starts_with("step ") && line.ends_with("tokens/s"));
-    steps.map(|line| line.split_whitespace().nth(3).unwrap().parse().unwrap()).collect()
-}
+use crate::support::*;
 
 #[test]
 fn with_no_gpu_it_trains_on_the_cpu_and_says_so() {
@@ -61,9 +26,8 @@ fn on_vulkan_it_trains_on_our_kernels_and_a_bundle_spares_another_machine_the_tu
 
     std::fs::write(user.path().join("text"), "not a bundle").unwrap();
     for (file, why) in [("text", "cannot use the bundle text"), ("absent", "No such file")] {
-        let output = bf16(&user, &format!("train {job} --bundle {file}")).output().unwrap();
-        let message = String::from_utf8(output.stderr).unwrap();
-        assert!(!output.status.success() && message.contains(why), "{message}");
+        let message = refusal(&mut bf16(&user, &format!("train {job} --bundle {file}")));
+        assert!(message.contains(why), "{message}");
     }
     assert_eq!(std::fs::read(user.path().join("text")).unwrap(), b"not a bundle");
 }
@@ -86,6 +50,7 @@ fn a_mistake_gets_one_message_with_the_way_out() {
     let folder = folder();
     std::fs::write(folder.path().join("empty"), "").unwrap();
     std::fs::write(folder.path().join("short"), [b'a'; 64]).unwrap();
+    std::fs::write(folder.path().join("long"), [b'a'; 99]).unwrap();
     std::fs::File::create(folder.path().join("huge")).unwrap().set_len(5 << 30).unwrap();
     let mistakes = [
         ("train absent", "cannot read absent (name a text file"),
@@ -100,6 +65,12 @@ fn a_mistake_gets_one_message_with_the_way_out() {
         ("train --strict", "choose --device cuda or vulkan"),
         ("train --device cuda", "choose another device"),
         ("train --device vulkan", "install a Vulkan driver"),
+        ("train --checkpoint absent/run", "a folder that exists"),
+        ("train --plot .", "a folder that exists"),
+        ("train --metrics run --checkpoint ./run", "is named twice"),
+        ("train long --metrics ./long", "is named twice"),
+        ("train --checkpoint long", "it is no checkpoint: name another file"),
+        ("precompile long --out long", "is named twice"),
         ("precompile --out absent/job", "a folder that exists"),
         ("precompile --out job", "no kernels to compile"),
         ("tune", "<SHAPES>"),
@@ -109,18 +80,10 @@ fn a_mistake_gets_one_message_with_the_way_out() {
         ("tune 4x4x4 --kernel best", "choose from wgmma"),
     ];
     for (arguments, way_out) in mistakes {
-        let output = bf16(&folder, arguments).env("VK_DRIVER_FILES", "absent").output().unwrap();
-        let message = String::from_utf8(output.stderr).unwrap();
-        assert!(matches!(output.status.code(), Some(1 | 2)), "{arguments}: {message}");
-        assert!(
-            message.contains(way_out) && message.matches("error: ").count() == 1,
-            "{arguments}: {message}"
-        );
-        assert!(
-            !message.contains("panicked") && !message.contains("backtrace"),
-            "{arguments}: {message}"
-        );
+        let message = refusal(bf16(&folder, arguments).env("VK_DRIVER_FILES", "absent"));
+        assert!(message.contains(way_out), "{arguments}: {message}");
     }
+    assert_eq!(std::fs::read(folder.path().join("long")).unwrap(), [b'a'; 99]);
 }
 
 #[test]
@@ -136,7 +99,7 @@ fn tune_shows_every_candidate_and_the_cache_remembers_them() {
             })
         };
         assert!(
-            ["cmma won", "plain not tried", "wgmma-128x256 does not apply no TMA", "9 no TMA"]
+            ["cmma won", "plain not tried", "wgmma-128x256 does not apply no TMA", "10 no TMA"]
                 .into_iter()
                 .all(has_row),
             "{printed}"
@@ -145,4 +108,20 @@ fn tune_shows_every_candidate_and_the_cache_remembers_them() {
     let json: serde_json::Value =
         serde_json::from_str(&printed(&mut bf16(&folder, "tune --cached --json"))).unwrap();
     assert_eq!(json["tunings"][0]["problem"], "f16 NN up to 128x64x64");
+}
+
+#[test]
+fn doctor_passes_a_sound_machine_and_gives_the_remedy_for_each_problem() {
+    let folder = folder();
+    let sound = printed(&mut bf16(&folder, "doctor --device vulkan"));
+    let topics: Vec<_> = sound.lines().filter_map(|line| line.split(' ').next()).collect();
+    assert_eq!(topics, ["bf16", "patches", "cache", "card", "dtypes", "ceilings", "self-test"]);
+    assert!(sound.contains("self-test  passed"), "{sound}");
+
+    let output = bf16(&folder, "doctor").env("CUDA_PATH", "absent").output().unwrap();
+    let findings = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    for expected in ["driver     PROBLEM: ", "headers    PROBLEM: ", "set CUDA_PATH"] {
+        assert!(findings.contains(expected), "{findings}");
+    }
 }

@@ -1,0 +1,157 @@
+//! Whatever stops a run, nothing that was saved is lost.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use bf16_cli::checkpoint::{self, Run};
+use bf16_cli::corpus::Corpus;
+use bf16_cli::gpt::GptConfig;
+use bf16_cli::trainer::Trainer;
+use burn::tensor::{Device, FloatDType};
+use tempfile::TempDir;
+
+use crate::support::*;
+
+const ON_THE_CPU: &str = "train --batch 1 --sample 0";
+
+fn read(folder: &TempDir, name: &str) -> Vec<u8> {
+    std::fs::read(folder.path().join(name)).unwrap()
+}
+
+/// Each step's number and the text of its loss, which tells any two f32 apart.
+fn metrics(folder: &TempDir, name: &str) -> Vec<(u64, String)> {
+    let lines = String::from_utf8(read(folder, name)).unwrap();
+    let lines = lines.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    lines.map(|line| (line["step"].as_u64().unwrap(), line["loss"].to_string())).collect()
+}
+
+fn is_saving(folder: &TempDir) -> bool {
+    let mut entries = std::fs::read_dir(folder).unwrap();
+    entries.any(|entry| entry.unwrap().file_name().to_string_lossy().contains("partial"))
+}
+
+fn signal(child: &Child, name: &str) {
+    let kill = format!("kill -{name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
+/// Kills `child` once it has one checkpoint, and is in the middle of writing another.
+fn kill_during_a_save(folder: &TempDir, mut child: Child) {
+    loop {
+        assert!(child.try_wait().unwrap().is_none(), "no save was caught");
+        if folder.path().join("run").exists() && is_saving(folder) {
+            child.kill().unwrap();
+            child.wait().unwrap();
+            return;
+        }
+    }
+}
+
+#[test]
+fn after_kill_9_during_a_save_a_run_continues_bit_for_bit() {
+    let folder = folder();
+    let job = "train --device vulkan --dtype f16 --deterministic --batch 1 --sample 0 --steps 12";
+    printed(&mut bf16(&folder, &format!("{job} --metrics unbroken")));
+    let broken = format!("{job} --checkpoint run --checkpoint-every 1 --metrics resumed");
+    kill_during_a_save(&folder, bf16(&folder, &broken).stdout(Stdio::null()).spawn().unwrap());
+
+    let resumed = printed(&mut bf16(&folder, &broken));
+    assert!(resumed.contains("Resuming after step") && losses(&resumed).len() > 1, "{resumed}");
+    assert_eq!(metrics(&folder, "resumed"), metrics(&folder, "unbroken"));
+    assert!(metrics(&folder, "resumed").into_iter().map(|(step, _)| step).eq(1..=12));
+    assert!(!is_saving(&folder));
+}
+
+#[test]
+fn ctrl_c_saves_the_run_even_with_no_checkpoint_named() {
+    let folder = folder();
+    std::fs::write(folder.path().join("interrupted-1.checkpoint"), "earlier").unwrap();
+    let mut command =
+        bf16(&folder, &format!("{ON_THE_CPU} --steps 99999 --metrics before --plot svg"));
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    lines.find(|line| line.as_ref().unwrap().starts_with("step")).unwrap().unwrap();
+    signal(&child, "INT");
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(130));
+    assert!(
+        String::from_utf8(output.stderr).unwrap().contains("--checkpoint interrupted-2.checkpoint")
+    );
+    assert_eq!(read(&folder, "interrupted-1.checkpoint"), b"earlier");
+    assert!(String::from_utf8(read(&folder, "svg")).unwrap().contains("training loss"));
+
+    let job = format!("{ON_THE_CPU} --steps {}", metrics(&folder, "before").len() + 3);
+    printed(&mut bf16(&folder, &format!("{job} --metrics unbroken")));
+    let resumed = format!("{job} --metrics after --checkpoint interrupted-2.checkpoint");
+    assert!(printed(&mut bf16(&folder, &resumed)).contains("Resuming"));
+    assert_eq!(metrics(&folder, "after"), metrics(&folder, "unbroken"));
+}
+
+#[test]
+fn a_failed_save_or_load_leaves_the_file_as_it_was() {
+    let folder = folder();
+    let job = format!("{ON_THE_CPU} --checkpoint run");
+    printed(&mut bf16(&folder, &format!("{job} --steps 1")));
+    let good = read(&folder, "run");
+
+    // A limit on the size of files fails the write as a full disk does.
+    let limited = format!("trap '' XFSZ; ulimit -f 999; exec \"$0\" {job} --steps 2 --device cpu");
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &limited, env!("CARGO_BIN_EXE_bf16")]).current_dir(&folder);
+    assert!(refusal(&mut shell).contains("cannot write run (it is as it was: free some space"));
+    for (flags, why) in [
+        ("--seed 1", "its --seed is 0, and this run's is 1"),
+        ("--steps 2 --learning-rate 1e300", "lower --learning-rate"),
+    ] {
+        assert!(refusal(&mut bf16(&folder, &format!("{job} {flags}"))).contains(why), "{why}");
+    }
+    assert!(read(&folder, "run") == good && !is_saving(&folder));
+
+    let changed = |at: usize| [&good[..at], &[good[at] ^ 2], &good[at + 1..]].concat();
+    for (bytes, why) in [
+        (changed(good.len() / 2), "it is damaged: restore a copy"),
+        (good[..good.len() / 2].into(), "it is damaged"),
+        (good[..10].into(), "it is damaged"),
+        (changed(8), "it has format 3, and this bf16 reads up to 1: update bf16"),
+    ] {
+        std::fs::write(folder.path().join("run"), &bytes).unwrap();
+        assert!(refusal(&mut bf16(&folder, &job)).contains(why), "{why}");
+        assert_eq!(read(&folder, "run"), bytes);
+    }
+}
+
+/// The sample was saved after steps 1 to 3, and `NEXT` holds what steps 4 to 6 then gave.
+#[test]
+fn the_stored_sample_of_format_1_opens_whole() {
+    const NEXT: [f32; 3] = [0.0; 3];
+    let config = GptConfig { vocabulary: 256, context: 4, width: 4, heads: 1, layers: 1 };
+    let (device, corpus) = (Device::flex().autodiff(), Corpus::open(None, 4).unwrap());
+    let path =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/records/train-format-1.checkpoint");
+    let settings = [("--seed".into(), "0".into())].into();
+    if !std::path::Path::new(path).exists() {
+        let (mut trainer, mut losses) =
+            (Trainer::new(config, Some(FloatDType::F16), &device), vec![]);
+        for step in 1..=3 {
+            let loss;
+            (trainer, loss) = trainer.step(0.1, corpus.batch(8, 0, step, &device));
+            losses.push(loss.into_scalar());
+        }
+        let settings = [("--seed".into(), "0".into())].into();
+        checkpoint::save(path.as_ref(), &Run { settings, losses }, &trainer).unwrap();
+        for step in 4..=6 {
+            let loss;
+            (trainer, loss) = trainer.step(0.1, corpus.batch(8, 0, step, &device));
+            println!("{}", loss.into_scalar::<f32>());
+        }
+    }
+    let fresh = Trainer::new(config, Some(FloatDType::F16), &device);
+    let (Run { losses, .. }, mut trainer) =
+        checkpoint::resume(path.as_ref(), &settings, fresh).unwrap();
+    assert_eq!(losses.len(), 3);
+    for (step, expected) in (4..).zip(NEXT) {
+        let loss;
+        (trainer, loss) = trainer.step(0.1, corpus.batch(8, 0, step, &device));
+        assert!((loss.into_scalar::<f32>() - expected).abs() < 1e-4, "step {step}");
+    }
+}

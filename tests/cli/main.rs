@@ -1,0 +1,5 @@
+//! The `bf16` program, as a user runs it.
+
+mod checkpoints;
+mod commands;
+mod support;

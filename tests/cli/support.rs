@@ -1,0 +1,45 @@
+use std::process::Command;
+
+use tempfile::TempDir;
+
+/// A folder to run in, with a cache of its own.
+pub fn folder() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("cubecl.toml"), "[environment]\npath = \"local\"\n").unwrap();
+    folder
+}
+
+/// With no CUDA card in sight, so that it does the same on every machine.
+pub fn bf16(folder: &TempDir, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bf16"));
+    command
+        .args(arguments.split(' '))
+        .current_dir(folder)
+        .env("CUDA_VISIBLE_DEVICES", "")
+        .env("RUST_BACKTRACE", "1");
+    command
+}
+
+#[track_caller]
+pub fn printed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn losses(printed: &str) -> Vec<f64> {
+    let steps =
+        printed.lines().filter(|line| line.starts_with("step ") && line.ends_with("tokens/s"));
+    steps.map(|line| line.split_whitespace().nth(3).unwrap().parse().unwrap()).collect()
+}
+
+/// The message of a command that must fail, in good order.
+#[track_caller]
+pub fn refusal(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert!(matches!(output.status.code(), Some(1 | 2)), "{command:?}: {message}");
+    assert_eq!(message.matches("error: ").count(), 1, "{command:?}: {message}");
+    assert!(!message.contains("panicked") && !message.contains("backtrace"), "{message}");
+    message
+}

@@ -1,0 +1,100 @@
+//! Burn's `Learner`, with loader threads, on a convolutional model.
+
+use burn::data::dataloader::DataLoaderBuilder;
+use burn::data::dataloader::batcher::Batcher;
+use burn::data::dataset::InMemDataset;
+use burn::nn::conv::{Conv2d, Conv2dConfig};
+use burn::nn::loss::CrossEntropyLossConfig;
+use burn::nn::{Linear, LinearConfig};
+use burn::optim::AdamWConfig;
+use burn::tensor::activation::gelu;
+use burn::train::metric::{AccuracyMetric, LossMetric};
+use burn::train::{
+    ClassificationOutput, InferenceStep, Learner, SupervisedTraining, TrainOutput, TrainStep,
+};
+
+use crate::support::*;
+
+const SIDE: usize = 4;
+const IMAGES: u64 = 64;
+type Batch = (Tensor<4>, Tensor<1, Int>);
+
+/// Image `seed` is noise, with one bright row whose number is its class.
+struct Stripes;
+
+impl Batcher<u64, Batch> for Stripes {
+    fn batch(&self, seeds: Vec<u64>, device: &Device) -> Batch {
+        let class = |seed: u64| seed as usize % SIDE;
+        let pixels = seeds.iter().flat_map(|&seed| {
+            let noise = normal(&[SIDE * SIDE], seed, DType::BF16).values.into_iter().enumerate();
+            noise.map(move |(at, noise)| 0.2 * noise as f32 + f32::from(at / SIDE == class(seed)))
+        });
+        let images = TensorData::new(pixels.collect(), [seeds.len(), 1, SIDE, SIDE]);
+        let classes: Vec<_> = seeds.iter().map(|&seed| class(seed) as i32).collect();
+        (Tensor::from_data(images, device), Tensor::from_data(&classes[..], device))
+    }
+}
+
+#[derive(Module, Debug)]
+struct Classifier {
+    convolution: Conv2d,
+    head: Linear,
+}
+
+impl InferenceStep for Classifier {
+    type Input = Batch;
+    type Output = ClassificationOutput;
+
+    fn step(&self, (images, classes): Batch) -> ClassificationOutput {
+        let logits = self.head.forward(gelu(self.convolution.forward(images)).flatten(1, 3));
+        let function = CrossEntropyLossConfig::new().init(&logits.device());
+        ClassificationOutput::new(
+            function.forward(logits.clone(), classes.clone()),
+            logits,
+            classes,
+        )
+    }
+}
+
+impl TrainStep for Classifier {
+    type Input = Batch;
+    type Output = ClassificationOutput;
+
+    fn step(&self, batch: Batch) -> TrainOutput<ClassificationOutput> {
+        let output = InferenceStep::step(self, batch);
+        TrainOutput::new(self, output.loss.backward(), output)
+    }
+}
+
+#[test]
+fn the_learner_trains_a_convolutional_model_and_resumes_from_its_checkpoint() {
+    isolated(|| {
+        let (device, folder) = (device(), tempfile::tempdir().unwrap());
+        let loader = || {
+            let images = InMemDataset::new((0..IMAGES).collect());
+            DataLoaderBuilder::new(Stripes).batch_size(8).shuffle(1).num_workers(2).build(images)
+        };
+        let training = |epochs| {
+            SupervisedTraining::new(folder.path(), loader(), loader())
+                .metrics((AccuracyMetric::new(), LossMetric::new()))
+                .with_default_checkpointers()
+                .with_application_logger(None)
+                .num_epochs(epochs)
+        };
+        let learner = || {
+            let convolution = Conv2dConfig::new([1, 4], [3, 3]).init(&device);
+            let head = LinearConfig::new(16, SIDE).init(&device);
+            Learner::new(Classifier { convolution, head }, AdamWConfig::new().init(), 2e-2)
+        };
+        assert!(training(3).launch(learner()).error.is_none());
+        let resumed = training(4).checkpoint(3).launch(learner());
+        assert!(resumed.error.is_none());
+
+        let unseen = Stripes.batch((IMAGES..IMAGES + 8).collect(), &device.inner());
+        let loss = InferenceStep::step(&resumed.model, unseen).loss.into_scalar::<f32>();
+        let report = report();
+        assert!(loss < 0.2, "{loss}");
+        assert_eq!(report.ran("optimizer_step"), 4 * 4 * IMAGES / 8, "{report}");
+        assert!(report.ran("cross_entropy") > 0 && report.ran("linear") > 0, "{report}");
+    });
+}
