@@ -99,7 +99,7 @@ fn tune_shows_every_candidate_and_the_cache_remembers_them() {
             })
         };
         assert!(
-            ["cmma won", "plain not tried", "wgmma-128x256 does not apply no TMA", "10 no TMA"]
+            ["cmma won", "plain not tried", "wgmma-128x256 does not apply no TMA", "11 no TMA"]
                 .into_iter()
                 .all(has_row),
             "{printed}"

@@ -40,6 +40,8 @@ impl Tools {
         if let Some(lavapipe) = &self.lavapipe {
             let driver = format!("share/vulkan/icd.d/lvp_icd.{}.json", std::env::consts::ARCH);
             variables.push(("VK_DRIVER_FILES", lavapipe.join(driver).into()));
+            // The tests' problems are small, so optimizing a kernel takes longer than it saves.
+            variables.push(("GALLIVM_PERF", "nopt".into()));
         }
         variables.extend(cuda.map(|cuda| ("CUDA_PATH", cuda.into())));
         let ours = cuda.into_iter().chain(self.lavapipe.as_deref()).map(|tool| tool.join("lib"));

@@ -70,8 +70,8 @@ impl<S: Numeric> Blocks<S> {
         Place { batch: self.places[6], head: self.places[tile * 2], row: self.places[tile * 2 + 1] }
     }
 
-    /// Adds the product of the staged blocks to `sums`, from `first` on.
-    fn multiply(&mut self, sums: &mut Array<f32>, #[comptime] first: usize) {
+    /// Multiplies the staged blocks.
+    fn multiply(&mut self) {
         let pitch = comptime![BLOCK as usize];
         sync_cube();
         if comptime![self.fragment.is_some()] {
@@ -83,7 +83,6 @@ impl<S: Numeric> Blocks<S> {
                 comptime![UNITS as usize],
             ) {
                 let mut sum = 0.0f32;
-                #[unroll]
                 for k in 0..pitch {
                     sum = fma(
                         widen_one::<S>(self.lhs[at / pitch * pitch + k]),
@@ -95,10 +94,14 @@ impl<S: Numeric> Blocks<S> {
             }
         }
         sync_cube();
+    }
+
+    /// Adds the latest product to `sums`, from `first` on.
+    fn add_product(&self, sums: &mut Array<f32>, #[comptime] first: usize) {
         #[unroll]
         for i in 0..SHARE {
             let (row, col) = own(i);
-            sums[first + i] += self.products[row * pitch + col];
+            sums[first + i] += self.products[row * comptime![BLOCK as usize] + col];
         }
     }
 
@@ -123,7 +126,6 @@ impl<S: Numeric> Blocks<S> {
                 MatrixLayout::Undefined,
                 0.0f32,
             );
-            #[unroll]
             for slice in 0..comptime![pitch / k] {
                 let lhs = Matrix::<S>::from_slice(
                     MatrixIdent::A,
@@ -185,7 +187,8 @@ impl<S: Numeric> Tiles for Blocks<S> {
                 BLOCK,
                 false,
             );
-            self.multiply(scores, first);
+            self.multiply();
+            self.add_product(scores, first);
         }
     }
 
@@ -203,17 +206,19 @@ impl<S: Numeric> Tiles for Blocks<S> {
             self.lhs[row * comptime![BLOCK as usize] + col] =
                 narrow_one::<S>(weights[result * SHARE + i]);
         }
-        #[unroll]
-        for block in 0..comptime![self.blueprint.depth / BLOCK] {
-            stage::<S>(
-                &mut self.rhs,
-                &self.operands[comptime![side + 2]],
-                streamed,
-                comptime![block * BLOCK].runtime(),
-                BLOCK,
-                true,
-            );
-            self.multiply(sums, comptime![result * self.blueprint.sums() + block as usize * SHARE]);
+        // Only the choice of registers is unrolled: a CPU driver is slow to compile each barrier.
+        let blocks = comptime![self.blueprint.depth / BLOCK];
+        for block in 0..blocks {
+            let operand = &self.operands[comptime![side + 2]];
+            stage::<S>(&mut self.rhs, operand, streamed, block * BLOCK, BLOCK, true);
+            self.multiply();
+            #[unroll]
+            for target in 0..blocks {
+                if block == target {
+                    let first = comptime![result * self.blueprint.sums() + target as usize * SHARE];
+                    self.add_product(sums, first);
+                }
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ use super::tree::UNIT;
 use super::{Fp8, Gemm, Major};
 use crate::error::applies_if;
 use crate::ptx::matrix::{Fragments, multiply_add};
-use crate::ptx::transfer::{commit_copies, copy_async, global_address, wait_for_copies};
+use crate::ptx::transfer::{commit_copies, copy_async, copy_whole_async, global_address, wait_for_copies};
 use crate::ptx::{reserve_shared, uniform_plane};
 use crate::swizzle::{self, Swizzle, fragment_origin, load_fragment, swizzled};
 use crate::walk::{Walk, walk};
@@ -68,7 +68,8 @@ impl Tiling {
 
     pub(super) fn efficiency(self) -> f64 {
         match self.blocks().per_unit() {
-            128.. => 1.0,
+            128.. if self.depth == 64 => 1.0,
+            128.. => 0.83,
             32.. => 0.7,
             _ => 0.35,
         }
@@ -114,6 +115,9 @@ struct Lines {
     /// Whether a step must look its matrix up, as several are summed.
     #[cube(comptime)]
     folded: bool,
+    /// Whether lines end inside a chunk.
+    #[cube(comptime)]
+    ragged: bool,
 }
 
 /// An operand's part of a stage: lines of 16-byte chunks, as they lie in global memory.
@@ -172,21 +176,26 @@ impl Lines {
         let (line, chunk) =
             (UNIT_POS_X / comptime![staging.chunks()], UNIT_POS_X % comptime![staging.chunks()]);
         let element = first + chunk * 8;
-        let bytes = select(exists, min(line_len - min(element, line_len), 8) * 2, 0u32);
+        let bytes = min(line_len - min(element, line_len), 8) * 2;
         let start = self.matrices.offset(matrix as usize)
             + (first_line + line) as usize * self.line_stride
             + element as usize;
         let mut source = global_address::<u16>(&self.values) + u64::cast_from(start) * 2;
         let target = target + swizzled(line, chunk, comptime![staging.swizzle()]);
-        let lines_left = lines as i32 - (first_line + line) as i32;
+        let lines_left =
+            select(exists && element < line_len, lines as i32 - (first_line + line) as i32, 0i32);
 
         // Every round has the same permutation.
         let spacing = comptime![units / staging.chunks()];
         #[unroll]
         for round in 0..comptime![staging.lines() / spacing] {
             if comptime![round % portion.count == portion.index] {
-                let bytes = select(comptime![(round * spacing) as i32] < lines_left, bytes, 0u32);
-                copy_async(target + round * units * 16, source, bytes);
+                let exists = comptime![(round * spacing) as i32] < lines_left;
+                if comptime![self.ragged] {
+                    copy_async(target + round * units * 16, source, select(exists, bytes, 0u32));
+                } else {
+                    copy_whole_async(target + round * units * 16, source, exists);
+                }
             }
             source += u64::cast_from(self.line_stride) * comptime![u64::from(spacing) * 2];
         }
@@ -408,6 +417,7 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
             extent as u32,
             staging,
             gemm.summed_rank > 0,
+            !view.width().is_multiple_of(8),
         )
     };
     // SAFETY: copies past M, N or K read no bytes, and writes are guarded by M and N.

@@ -7,7 +7,7 @@ use crate::error::{require, require_alike};
 use crate::math::zeros;
 use crate::ptx::transfer::{commit_copies, wait_for_copies};
 use crate::rows::{
-    Appetite, CHUNK, Extent, Layout, Rows, STAGES, Staged, Team, knob, optional_rows, rows_argument,
+    Appetite, CHUNK, Extent, Layout, Rows, STAGES, Staged, Team, optional_rows, rows_argument,
 };
 use crate::{Dtype, Error, Sum, View, grid};
 
@@ -46,6 +46,14 @@ impl<S: Numeric, P: Numeric, N: Size> Inputs<S, P, N> {
         for i in 0..comptime![team.layout.share()] {
             x[i] =
                 (if comptime![self.centered] { x[i] - statistics.0 } else { x[i] }) * statistics.1;
+        }
+    }
+
+    fn times_gamma(&self, dy: &mut Array<f32>, team: &Team, round: usize) {
+        let gamma = self.gamma.read_any(team, round);
+        #[unroll]
+        for i in 0..comptime![team.layout.share()] {
+            dy[i] *= gamma[i];
         }
     }
 
@@ -92,13 +100,21 @@ impl ColumnSums {
         partials.write_to(cluster * 2 + 1, &self.beta, team, round);
     }
 
-    fn add_stored<N: Size>(&mut self, partials: &Rows<f32, N>, team: &Team, round: usize) {
+    fn load<N: Size>(&mut self, partials: &Rows<f32, N>, team: &Team, round: usize) {
         let gamma = partials.read_from(CUBE_POS * 2, team, round);
         let beta = partials.read_from(CUBE_POS * 2 + 1, team, round);
         #[unroll]
         for i in 0..comptime![team.layout.share()] {
-            self.gamma[i] += gamma[i];
-            self.beta[i] += beta[i];
+            self.gamma[i] = gamma[i];
+            self.beta[i] = beta[i];
+        }
+    }
+
+    fn add(&mut self, x: &Array<f32>, dy: &Array<f32>, #[comptime] share: usize) {
+        #[unroll]
+        for i in 0..share {
+            self.gamma[i] = fma(dy[i], x[i], self.gamma[i]);
+            self.beta[i] += dy[i];
         }
     }
 }
@@ -172,35 +188,38 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
             if comptime![!layout.holds] {
                 inputs.read(&mut x, &mut dy, &team, round, (mean, scale));
             }
-            let gamma = inputs.gamma.read_any(&team, round);
+            if layout.holds {
+                sums.add(&x, &dy, share);
+            }
+            inputs.times_gamma(&mut dy, &team, round);
             #[unroll]
             for i in 0..share {
-                moments[0] = fma(x[i], dy[i] * gamma[i], moments[0]);
-                moments[1] = fma(dy[i], gamma[i], moments[1]);
+                moments[0] = fma(x[i], dy[i], moments[0]);
+                moments[1] += dy[i];
             }
         }
         if inputs.staged {
             inputs.fetch(&stages, turn + STAGES, &team, extent);
         }
         team.sums(&mut moments, comptime![1 + centered as usize]);
-        let slope = -moments[0] * per_column;
-        let shift = if centered { -moments[1] * per_column } else { 0.0f32.runtime() };
+        let slope = -moments[0] * per_column * scale;
+        let shift = if centered { -moments[1] * per_column * scale } else { 0.0f32.runtime() };
 
         for round in 0..team.rounds() {
+            // A row too wide for registers has its sums in memory.
             if comptime![!layout.holds] {
                 inputs.read(&mut x, &mut dy, &team, round, (mean, scale));
+                let mut stored = ColumnSums { gamma: zeros(share), beta: zeros(share) };
+                if turn > 0 {
+                    stored.load(&*partials, &team, round);
+                }
+                stored.add(&x, &dy, share);
+                stored.store(partials, &team, round);
+                inputs.times_gamma(&mut dy, &team, round);
             }
-            let gamma = inputs.gamma.read_any(&team, round);
             #[unroll]
             for i in 0..share {
-                if layout.holds {
-                    sums.gamma[i] = fma(dy[i], x[i], sums.gamma[i]);
-                    sums.beta[i] += dy[i];
-                } else {
-                    sums.gamma[i] = dy[i] * x[i];
-                    sums.beta[i] = dy[i];
-                }
-                x[i] = fma(x[i], slope, fma(dy[i], gamma[i], shift)) * scale;
+                x[i] = fma(x[i], slope, fma(dy[i], scale, shift));
             }
             #[comptime]
             if let ComptimeOption::Some(addend) = &inputs.addend {
@@ -211,13 +230,6 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
                 }
             }
             dx.write(&x, &team, round);
-            // A row too wide for registers has its sums in memory.
-            if comptime![!layout.holds] {
-                if turn > 0 {
-                    sums.add_stored(&*partials, &team, round);
-                }
-                sums.store(partials, &team, round);
-            }
         }
         mean = next.0;
         scale = next.1;
@@ -266,15 +278,13 @@ impl Norm {
         );
 
         // About as many as the device holds at once: each one more costs two rows of partials.
-        let resident = (knob("ROW_RESIDENT", if layout.chunks > 2 { 256 } else { 512 })
-            / (layout.units * layout.teams))
-            .max(1)
-            * grid::processors(client);
+        let units = if layout.chunks > 2 { 256 } else { 512 };
+        let resident = (units / (layout.units * layout.teams)).max(1) * grid::processors(client);
         // More where rows are plenty, in case the device holds fewer and the last wait their turn.
         let (groups, resident) =
             (x.height().div_ceil(layout.teams), (resident / layout.cubes).max(1));
         let clusters =
-            groups.min(resident * (groups / resident / knob("ROW_TURNS", 64)).clamp(1, 8));
+            groups.min(resident * (groups / resident / 64).clamp(1, 8));
         // Padded so that beta's gradient starts where a buffer can be bound.
         let pitch = x.width().next_multiple_of(client.properties().memory.alignment as usize / 2);
         let padded = View::empty(client, &[clusters, 2, pitch], Dtype::F32);

@@ -100,6 +100,16 @@ pub(crate) fn copy_async(target: u32, source: u64, bytes: u32) {
     );
 }
 
+/// Copies all 16 bytes if they `exist`, or writes zeros. It takes fewer instructions than a count.
+#[cube]
+pub(crate) fn copy_whole_async(target: u32, source: u64, exist: bool) {
+    gpu_asm!(
+        "{{ .reg .pred absent; setp.eq.u32 absent, {}, 0;",
+        "cp.async.cg.shared.global.L2::128B [{}], [{}], 16, absent; }}",
+        in(_) r(u32::cast_from(exist)), in(_) r(target), in(_) l(source)
+    );
+}
+
 #[cube]
 pub(crate) fn commit_copies() {
     gpu_asm!("cp.async.commit_group;");

@@ -39,18 +39,9 @@ pub(crate) struct Layout {
     pub(crate) vector: usize,
 }
 
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
-
 impl Layout {
     /// For the rows of `views`, which lie along their last dimension and have the first's width.
     pub(crate) fn new(client: &Client, views: &[&View], appetite: Appetite) -> Self {
-        let appetite = Appetite {
-            usual: knob("ROW_USUAL", appetite.usual),
-            cube: knob("ROW_CUBE", appetite.cube),
-            ..appetite
-        };
         let device = client.properties();
         let plane = device.hardware.plane_size_min as usize;
         let most_units = MOST_UNITS.min(device.hardware.max_units_per_cube as usize);
@@ -59,7 +50,7 @@ impl Layout {
 
         let clusters = device.features.cube_cluster && appetite.most > 0 && wanted > most_units;
         let spread = if clusters {
-            wanted.div_ceil(knob("ROW_SPLIT", most_units)).next_power_of_two().min(LARGEST_CLUSTER)
+            wanted.div_ceil(most_units).next_power_of_two().min(LARGEST_CLUSTER)
         } else {
             1
         };

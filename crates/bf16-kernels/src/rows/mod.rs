@@ -9,7 +9,7 @@ mod operand;
 mod staged;
 mod team;
 
-pub(crate) use layout::{Appetite, CHUNK, Layout, knob};
+pub(crate) use layout::{Appetite, CHUNK, Layout};
 pub(crate) use operand::{Rows, optional_rows, rows_argument};
 pub(crate) use staged::{STAGES, Staged};
 pub(crate) use team::{Extent, Team};

@@ -7,14 +7,14 @@ use super::layout::{CHUNK, Layout};
 use super::operand::Rows;
 use super::team::{Extent, Team};
 use crate::element::widen;
-use crate::ptx::transfer::{commit_copies, copy_async, wait_for_copies};
+use crate::ptx::transfer::{commit_copies, copy_whole_async, wait_for_copies};
 
 /// Rows in flight for each team.
 pub(crate) const STAGES: usize = 2;
 
 /// Rows that a cluster takes in a forward pass. One at a time, it would wait for each with nothing
 /// in flight, and read wide parameters from L2 each time.
-const CLUSTER_TURNS: usize = 16;
+const CLUSTER_TURNS: usize = 4;
 
 /// Each unit copies and reads only its own chunks, so no barrier is needed.
 #[derive(CubeType)]
@@ -29,7 +29,7 @@ impl Layout {
     pub(crate) fn turns(self, client: &Client, rows: usize) -> Option<usize> {
         let clusters = crate::grid::processors(client);
         (self.cubes > 1 && self.chunks <= 4 && self.can_stage(client))
-            .then(|| rows.div_ceil(clusters).min(super::knob("ROW_REUSE", CLUSTER_TURNS)))
+            .then(|| rows.div_ceil(clusters).min(CLUSTER_TURNS))
     }
 
     /// Whether a chunk is the 16 bytes that an asynchronous copy moves.
@@ -65,11 +65,7 @@ impl<S: Numeric, N: Size> Staged<S, N> {
         for chunk in 0..comptime![self.layout.chunks] {
             let column = team.column(0usize, comptime![chunk * CHUNK]);
             let source = rows.address(row, select(column < width, column, 0usize), team);
-            copy_async(
-                base + self.place(turn, chunk) as u32 * 16,
-                source,
-                select(column < width, 16u32, 0u32),
-            );
+            copy_whole_async(base + self.place(turn, chunk) as u32 * 16, source, column < width);
         }
     }
 

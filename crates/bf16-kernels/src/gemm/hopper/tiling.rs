@@ -30,10 +30,11 @@ pub(in crate::gemm) struct Tiling {
     pub(super) turns: bool,
 }
 
-pub(in crate::gemm) const TILINGS: [Tiling; 10] = [
+pub(in crate::gemm) const TILINGS: [Tiling; 11] = [
     Tiling { rows: 128, cols: 256, cluster: 2, turns: false },
     Tiling { rows: 128, cols: 256, cluster: 1, turns: false },
     Tiling { rows: 192, cols: 192, cluster: 2, turns: false },
+    Tiling { rows: 192, cols: 192, cluster: 1, turns: false },
     Tiling { rows: 128, cols: 192, cluster: 2, turns: false },
     Tiling { rows: 128, cols: 128, cluster: 2, turns: true },
     Tiling { rows: 128, cols: 128, cluster: 1, turns: true },
