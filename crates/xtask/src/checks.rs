@@ -34,10 +34,7 @@ pub fn lint() -> Result<()> {
 pub fn test(arguments: &[String]) -> Result<()> {
     let tools = Tools::install()?;
     let cargo_test = |targets: &str, cuda: Option<&Path>| {
-        let mut cargo =
-            command("cargo", &format!("test --locked --workspace --no-fail-fast {targets}"));
-        cargo.envs(tools.environment(cuda));
-        cargo
+        tools.cargo(&format!("test --locked --workspace --no-fail-fast {targets}"), cuda)
     };
     // Naming targets, not packages, keeps one feature set and so one build.
     let mut targets = String::from("--lib --bins");
@@ -81,9 +78,7 @@ pub fn full(checks: &[SlowCheck]) -> Result<()> {
     let tools = Tools::install()?;
     ensure!(tools.lavapipe.is_some() && tools.cuda.is_some(), "the full matrix needs every tool");
     let cargo_test = |arguments: &str| {
-        let mut cargo = command("cargo", &format!("test --locked --workspace {arguments}"));
-        cargo.envs(tools.environment(tools.cuda.as_deref()));
-        cargo
+        tools.cargo(&format!("test --locked --workspace {arguments}"), tools.cuda.as_deref())
     };
     if checks.is_empty() {
         test(&[])?;

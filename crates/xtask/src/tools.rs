@@ -34,8 +34,19 @@ impl Tools {
         })
     }
 
-    /// The variables under which tests find lavapipe, and the toolkit `cuda`.
-    pub fn environment(&self, cuda: Option<&Path>) -> Vec<(&'static str, OsString)> {
+    /// Cargo, whose tests find lavapipe and the toolkit `cuda`. The build does not see them, as
+    /// a change of `CUDA_PATH` rebuilds cudarc and all of Burn.
+    pub fn cargo(&self, arguments: &str, cuda: Option<&Path>) -> Command {
+        let variables = self.environment(cuda).into_iter();
+        let settings = variables.map(|(name, value)| format!("{name}={}", value.display()));
+        let runner: serde_json::Value = ["env".into()].into_iter().chain(settings).collect();
+        let mut cargo = command("cargo", "--config");
+        cargo.arg(format!("target.'cfg(all())'.runner = {runner}"));
+        cargo.args(arguments.split_whitespace());
+        cargo
+    }
+
+    fn environment(&self, cuda: Option<&Path>) -> Vec<(&'static str, OsString)> {
         let mut variables = Vec::new();
         if let Some(lavapipe) = &self.lavapipe {
             let driver = format!("share/vulkan/icd.d/lvp_icd.{}.json", std::env::consts::ARCH);

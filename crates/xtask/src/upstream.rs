@@ -60,8 +60,8 @@ pub fn test(tools: &Tools) -> Result<()> {
     let folder = std::env::temp_dir().join("bf16-upstream-tests");
     stage(&folder)?;
     let cargo = |device: &str, arguments: &str| {
-        let mut cargo = command("cargo", &format!("test --no-fail-fast {arguments}"));
-        cargo.current_dir(&folder).envs(tools.environment(None)).env("BURN_DEVICE", device);
+        let mut cargo = tools.cargo(&format!("test --no-fail-fast {arguments}"), None);
+        cargo.current_dir(&folder).env("BURN_DEVICE", device);
         cargo.env("CARGO_TARGET_DIR", crate::outside::target());
         cargo
     };

@@ -14,7 +14,9 @@ use super::tree::UNIT;
 use super::{Fp8, Gemm, Major};
 use crate::error::applies_if;
 use crate::ptx::matrix::{Fragments, multiply_add};
-use crate::ptx::transfer::{commit_copies, copy_async, copy_whole_async, global_address, wait_for_copies};
+use crate::ptx::transfer::{
+    commit_copies, copy_async, copy_whole_async, global_address, wait_for_copies,
+};
 use crate::ptx::{reserve_shared, uniform_plane};
 use crate::swizzle::{self, Swizzle, fragment_origin, load_fragment, swizzled};
 use crate::walk::{Walk, walk};

@@ -283,8 +283,7 @@ impl Norm {
         // More where rows are plenty, in case the device holds fewer and the last wait their turn.
         let (groups, resident) =
             (x.height().div_ceil(layout.teams), (resident / layout.cubes).max(1));
-        let clusters =
-            groups.min(resident * (groups / resident / 64).clamp(1, 8));
+        let clusters = groups.min(resident * (groups / resident / 64).clamp(1, 8));
         // Padded so that beta's gradient starts where a buffer can be bound.
         let pitch = x.width().next_multiple_of(client.properties().memory.alignment as usize / 2);
         let padded = View::empty(client, &[clusters, 2, pitch], Dtype::F32);
