@@ -7,6 +7,7 @@ use bf16_cli::checkpoint::{self, Run};
 use bf16_cli::corpus::Corpus;
 use bf16_cli::gpt::GptConfig;
 use bf16_cli::trainer::Trainer;
+use bf16_reference::process::{again, log_of, role};
 use burn::tensor::{Device, FloatDType};
 use tempfile::TempDir;
 
@@ -71,6 +72,8 @@ fn ctrl_c_saves_the_run_even_with_no_checkpoint_named() {
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
     lines.find(|line| line.as_ref().unwrap().starts_with("step")).unwrap().unwrap();
+    // As `timeout` does, to the process and then to its group.
+    signal(&child, "INT");
     signal(&child, "INT");
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(130));
@@ -123,28 +126,15 @@ fn a_failed_save_or_load_leaves_the_file_as_it_was() {
 /// The sample was saved after steps 1 to 3, and `NEXT` holds what steps 4 to 6 then gave.
 #[test]
 fn the_stored_sample_of_format_1_opens_whole() {
-    const NEXT: [f32; 3] = [0.0; 3];
+    const NEXT: [f32; 3] = [4.43794, 3.95839, 3.43773];
+    if role().is_none() {
+        return drop(log_of(again("as the program").env("BURN_DEVICE", "flex").spawn().unwrap()));
+    }
     let config = GptConfig { vocabulary: 256, context: 4, width: 4, heads: 1, layers: 1 };
     let (device, corpus) = (Device::flex().autodiff(), Corpus::open(None, 4).unwrap());
     let path =
         concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/records/train-format-1.checkpoint");
     let settings = [("--seed".into(), "0".into())].into();
-    if !std::path::Path::new(path).exists() {
-        let (mut trainer, mut losses) =
-            (Trainer::new(config, Some(FloatDType::F16), &device), vec![]);
-        for step in 1..=3 {
-            let loss;
-            (trainer, loss) = trainer.step(0.1, corpus.batch(8, 0, step, &device));
-            losses.push(loss.into_scalar());
-        }
-        let settings = [("--seed".into(), "0".into())].into();
-        checkpoint::save(path.as_ref(), &Run { settings, losses }, &trainer).unwrap();
-        for step in 4..=6 {
-            let loss;
-            (trainer, loss) = trainer.step(0.1, corpus.batch(8, 0, step, &device));
-            println!("{}", loss.into_scalar::<f32>());
-        }
-    }
     let fresh = Trainer::new(config, Some(FloatDType::F16), &device);
     let (Run { losses, .. }, mut trainer) =
         checkpoint::resume(path.as_ref(), &settings, fresh).unwrap();

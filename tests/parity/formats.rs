@@ -42,7 +42,8 @@ fn bf16_far_outside_the_range_of_f16_runs_on_f16_units_in_both_passes() {
         }
         assert_eq!(report().gemm_kernels, [("on-f16-scaled".into(), 3)].into());
         let x = upload::<2>(&Array::new(&[1, 2], [1.0, 2f64.powi(-60)]), DType::BF16, &device);
-        drop(x.clone().matmul(x.transpose()));
+        assert_eq!(download(x.clone().matmul(x.transpose())).values, [1.0]);
+        assert_eq!(report().rounded_to_f16, 2);
         assert!(
             report()
                 .to_string()

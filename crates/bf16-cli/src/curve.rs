@@ -19,7 +19,7 @@ pub fn svg(curves: &[(&str, &[f32])]) -> Result<String> {
         .x_label_area_size(40)
         .y_label_area_size(48)
         .build_cartesian_2d(1..steps, 0.0..top)?;
-    chart.configure_mesh().max_light_lines(0).x_desc("step").y_desc("loss").draw()?;
+    chart.configure_mesh().max_light_lines(1).x_desc("step").y_desc("loss").draw()?;
     for ((name, losses), color) in curves.iter().zip(COLORS.into_iter().cycle()) {
         let points = (1..).zip(losses.iter().copied());
         chart
@@ -31,4 +31,12 @@ pub fn svg(curves: &[(&str, &[f32])]) -> Result<String> {
     area.present()?;
     drop((chart, area));
     Ok(text)
+}
+
+#[test]
+fn any_number_of_steps_is_drawn() {
+    for steps in [0, 1, 2, 7, 100_000] {
+        let text = svg(&[("a < b", &vec![1.5; steps])]).unwrap();
+        assert!(text.contains("a &lt; b") && text.trim_end().ends_with("</svg>"), "{steps}");
+    }
 }

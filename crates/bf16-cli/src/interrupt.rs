@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -24,26 +25,41 @@ impl std::fmt::Display for Interrupted {
     }
 }
 
-/// While it lives, the first signal only sets it. A second one ends the process.
-pub struct Interrupt(Arc<AtomicBool>);
+/// While it lives, a signal only sets it. Another one, a second or so later, ends the process.
+pub struct Interrupt {
+    asked: Arc<AtomicBool>,
+    next_is_fatal: Arc<AtomicBool>,
+}
 
 impl Interrupt {
     pub fn watch() -> std::io::Result<Self> {
-        let flag = Arc::new(AtomicBool::new(false));
+        /// `timeout` signals both the process and its group, which must count as one request.
+        const GRACE: Duration = Duration::from_millis(500);
+
+        let watch = Self { asked: Arc::default(), next_is_fatal: Arc::default() };
+        let (asked, next_is_fatal) = (watch.asked.clone(), watch.next_is_fatal.clone());
         for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register_conditional_default(signal, flag.clone())?;
-            signal_hook::flag::register(signal, flag.clone())?;
+            signal_hook::flag::register_conditional_default(signal, next_is_fatal.clone())?;
+            signal_hook::flag::register(signal, asked.clone())?;
         }
-        Ok(Self(flag))
+        std::thread::spawn(move || {
+            while !next_is_fatal.load(Ordering::SeqCst) {
+                let was_asked = asked.load(Ordering::SeqCst);
+                std::thread::sleep(GRACE);
+                next_is_fatal.fetch_or(was_asked, Ordering::SeqCst);
+            }
+        });
+        Ok(watch)
     }
 
     pub fn is_set(&self) -> bool {
-        self.0.load(Ordering::SeqCst)
+        self.asked.load(Ordering::SeqCst)
     }
 }
 
 impl Drop for Interrupt {
     fn drop(&mut self) {
-        self.0.store(true, Ordering::SeqCst);
+        // After a request, the process is about to end by itself.
+        self.next_is_fatal.fetch_or(!self.is_set(), Ordering::SeqCst);
     }
 }

@@ -32,6 +32,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    // Stock Burn loads an optimizer onto its default device, which is CUDA even without a card.
+    // SAFETY: there is no other thread yet.
+    unsafe { std::env::set_var("BURN_DEVICE", "flex") };
     env_logger::Builder::from_env(
         env_logger::Env::default().default_filter_or("warn,wgpu_hal=error"),
     )

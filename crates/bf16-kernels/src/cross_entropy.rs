@@ -215,7 +215,7 @@ impl CrossEntropy {
         self.check(logits)?;
         let statistics = View::empty(client, &[logits.height(), COLUMNS], Dtype::F32);
         if logits.len() > 0 {
-            let layout = Layout::new(client, &[logits], Appetite { usual: 4, most: 0, cube: 128 });
+            let layout = Layout::new(client, &[logits], Appetite { most: 0, ..Appetite::USUAL });
             // SAFETY: a team guards its columns, and a target is an address only once admitted.
             unsafe {
                 row_losses::launch_unchecked(

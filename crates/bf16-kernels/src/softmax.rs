@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use crate::error::{require, require_alike};
 use crate::math::{exp, minus_infinity};
-use crate::rows::{Appetite, Extent, Layout, Rows, Staged, Team, rows_argument};
+use crate::rows::{Appetite, Extent, Layout, Rows, Team, rows_argument};
 use crate::{Error, View, grid};
 
 /// Which function of a row.
@@ -54,57 +54,33 @@ impl Normalizer {
     }
 }
 
-#[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(layout.cubes as u32))]
+#[cube(launch_unchecked, address_type = "dynamic")]
 fn softmax_forward<S: Numeric, N: Size>(
     x: &Rows<S, N>,
     y: &mut Rows<S, N>,
     extent: &Extent,
-    turns: usize,
-    #[comptime] staged: bool,
     #[comptime] kind: Softmax,
     #[comptime] layout: Layout,
     #[define(S)] _storage: ElemType,
 ) {
+    let share = comptime![layout.share()];
     let mut team = Team::new(extent, layout);
-    let mut values = Array::<f32>::new(comptime![layout.share()]);
-    if staged {
-        let stages = Staged::<S, N>::new(layout, true);
-        for turn in 0..turns {
-            stages.take(x, &mut values, (turn, turns), &mut team, extent, minus_infinity());
-            softmax_row(x, &mut values, y, &mut team, kind);
-        }
-    } else {
-        if layout.holds {
-            x.read_into(&mut values, &team, 0usize, minus_infinity());
-        }
-        softmax_row(x, &mut values, y, &mut team, kind);
-    }
-}
-
-#[cube]
-fn softmax_row<S: Numeric, N: Size>(
-    x: &Rows<S, N>,
-    values: &mut Array<f32>,
-    y: &mut Rows<S, N>,
-    team: &mut Team,
-    #[comptime] kind: Softmax,
-) {
-    let share = comptime![team.layout.share()];
-    let keeps_terms = comptime![team.layout.holds && kind == Softmax::Plain];
+    let mut values = Array::<f32>::new(share);
+    let keeps_terms = comptime![layout.holds && kind == Softmax::Plain];
     let mut own = Normalizer::new();
     for round in 0..team.rounds() {
-        x.read_again(values, &*team, round, minus_infinity());
-        let terms = own.absorb(&*values, share);
+        x.read_into(&mut values, &team, round, minus_infinity());
+        let terms = own.absorb(&values, share);
         #[unroll]
         for i in 0..comptime![if keeps_terms { share } else { 0 }] {
             values[i] = terms[i];
         }
     }
-    let row = own.of_row(team);
+    let row = own.of_row(&mut team);
     let (scale, log_sum) = (1.0f32 / row.sum, row.sum.ln());
     let of_terms = exp(own.max - row.max) * scale;
     for round in 0..team.rounds() {
-        x.read_again(values, &*team, round, minus_infinity());
+        x.read_again(&mut values, &team, round, minus_infinity());
         #[unroll]
         for i in 0..share {
             let shifted = values[i] - row.max;
@@ -116,11 +92,11 @@ fn softmax_row<S: Numeric, N: Size>(
                 exp(shifted) * scale
             };
         }
-        y.write(&*values, &*team, round);
+        y.write(&values, &team, round);
     }
 }
 
-#[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(layout.cubes as u32))]
+#[cube(launch_unchecked, address_type = "dynamic")]
 fn softmax_backward<S: Numeric, N: Size>(
     y: &Rows<S, N>,
     dy: &Rows<S, N>,
@@ -169,21 +145,23 @@ impl Softmax {
         let out = x.empty_like(client);
         let [x, y] = as_rows([x, &out], dim)?;
         if x.len() > 0 {
-            let layout = Layout::new(client, &[&x, &y], Appetite { usual: 4, most: 8, cube: 128 });
-            let turns = layout.turns(client, x.height());
+            // Several small cubes on a multiprocessor fill each other's waits for their clusters.
+            let appetite = match client.properties().features.cube_cluster && x.width() > 16_384 {
+                true => Appetite { usual: 7, part: 256, ..Appetite::USUAL },
+                false => Appetite::USUAL,
+            };
+            let layout = Layout::new(client, &[&x, &y], appetite);
             // SAFETY: a team guards its columns, and writes only to a row that exists.
             unsafe {
                 softmax_forward::launch_unchecked(
                     client,
-                    layout.cube_count(client, x.height().div_ceil(turns.unwrap_or(1))),
+                    layout.cube_count(client, x.height()),
                     layout.cube_dim(),
                     grid::address_type([&x, &y]),
                     layout.vector,
                     rows_argument(&x, layout),
                     rows_argument(&y, layout),
                     Layout::extent(&x),
-                    turns.unwrap_or(1),
-                    turns.is_some(),
                     self,
                     layout,
                     x.dtype.storage(client),
@@ -199,8 +177,11 @@ impl Softmax {
         let out = y.empty_like(client);
         let [y, dy, dx] = as_rows([y, dy, &out], dim)?;
         if y.len() > 0 {
-            let layout =
-                Layout::new(client, &[&y, &dy, &dx], Appetite { usual: 3, most: 4, cube: 128 });
+            let layout = Layout::new(
+                client,
+                &[&y, &dy, &dx],
+                Appetite { usual: 3, most: 4, ..Appetite::USUAL },
+            );
             // SAFETY: as in the forward pass.
             unsafe {
                 softmax_backward::launch_unchecked(

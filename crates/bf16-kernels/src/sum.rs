@@ -207,7 +207,7 @@ impl Plan {
 }
 
 fn launch_rows(client: &Client, x: &View, out: &View, pass: PassLaunch) {
-    let layout = Layout::new(client, &[x], Appetite { usual: 4, most: 0, cube: 128 });
+    let layout = Layout::new(client, &[x], Appetite { most: 0, ..Appetite::USUAL });
     // SAFETY: a team guards its columns, and there is one result for each segment of each row.
     unsafe {
         sum_rows::launch_unchecked(

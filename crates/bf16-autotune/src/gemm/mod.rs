@@ -4,7 +4,7 @@ mod class;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use bf16_kernels::gemm::{Gemm, Kernel};
+use bf16_kernels::gemm::{Gemm, Kernel, Tally};
 use bf16_kernels::{Dtype, Error, View, normal};
 use cubecl::prelude::Client;
 use cubecl::tune::{LocalTuner, Tunable, TunableSet, TuneGroup};
@@ -125,7 +125,8 @@ fn choose(client: &Client, gemm: &Gemm, field: Field) -> Result<Candidate, Error
     static ONE_TUNING: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let problem = Problem {
         client: client.clone(),
-        gemm: gemm.clone(),
+        // The tuner runs its winner once, which must not count as the caller's product.
+        gemm: gemm.clone().with_tally(Tally::new(client)),
         class: class.clone().ranked(client, gemm),
     };
     let tuned = client.exclusive(|| {

@@ -1,6 +1,7 @@
 //! Which tiles a cube takes, and what streams past each.
 
 use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
 
 use super::Sizes;
 use super::engine::{Blueprint, Pass};
@@ -34,14 +35,18 @@ pub(super) struct Schedule {
     pub(super) heads: u32,
     /// Query heads for each key head.
     group: u32,
+    /// A plain division would keep its reciprocal in a register, and there is none to spare.
+    by_group: FastDivmod<u32>,
+    by_resident_heads: FastDivmod<u32>,
+    by_items_per_head: FastDivmod<u32>,
     /// Query `i` sees keys up to `i + reach`.
     pub(super) reach: i32,
     /// Resident tiles of one head.
     tiles: u32,
-    /// Tiles in an item. Under a causal mask an early and a late one together cost what any other
-    /// such pair does, so items can go in the order of their heads, which suits L2.
-    pub(super) paired: u32,
-    pub(super) items: u32,
+    /// 1 if an item is two tiles. Under a causal mask an early and a late one together cost what any
+    /// other such pair does, so items can go in the order of their heads, which suits L2.
+    paired: u32,
+    items: u32,
     #[cube(comptime)]
     blueprint: Blueprint,
 }
@@ -58,8 +63,9 @@ pub(super) fn schedule(
         _ => (sizes.queries, sizes.heads),
     };
     let tiles = length.div_ceil(blueprint.rows as usize);
-    let paired = if causal && sizes.batch * heads * tiles > processors { 2 } else { 1 };
-    let items = sizes.batch * heads * tiles.div_ceil(paired);
+    let paired = causal && sizes.batch * heads * tiles > processors;
+    let per_head = if paired { tiles.div_ceil(2) } else { tiles };
+    let (items, resident_heads) = (sizes.batch * heads * per_head, heads as u32);
     let reach = sizes.keys as i32 - if causal { sizes.queries as i32 } else { 0 };
     let [queries, keys, heads, group] =
         [sizes.queries, sizes.keys, sizes.heads, sizes.heads / sizes.key_heads].map(|n| n as u32);
@@ -69,9 +75,12 @@ pub(super) fn schedule(
             keys,
             heads,
             group,
+            group,
+            resident_heads,
+            per_head as u32,
             reach,
             tiles as u32,
-            paired as u32,
+            paired.into(),
             items as u32,
             blueprint,
         ),
@@ -83,21 +92,19 @@ pub(super) fn schedule(
 impl Schedule {
     /// Tiles that this cube takes.
     pub(super) fn turns(&self) -> u32 {
-        (self.items + CUBE_COUNT as u32 - 1 - CUBE_POS as u32) / CUBE_COUNT as u32 * self.paired
+        ((self.items + CUBE_COUNT as u32 - 1 - CUBE_POS as u32) / CUBE_COUNT as u32) << self.paired
     }
 
     pub(super) fn work(&self, turn: u32) -> Work {
         let blueprint = comptime![self.blueprint];
-        let item = CUBE_POS as u32 + turn / self.paired * CUBE_COUNT as u32;
-        let per_head = self.tiles.div_ceil(self.paired);
-        let (matrix, early) = (item / per_head, item % per_head);
-        let (late, second) = (self.tiles - 1 - early, turn % self.paired == 1);
+        let item = CUBE_POS as u32 + (turn >> self.paired) * CUBE_COUNT as u32;
+        let (matrix, early) = self.by_items_per_head.div_mod(item);
+        let (batch, head) = self.by_resident_heads.div_mod(matrix);
+        let (late, second) = (self.tiles - 1 - early, turn & self.paired == 1);
         let row = select(second, early, late) * blueprint.rows;
         let exists = !second || early != late;
 
         if comptime![blueprint.pass == Pass::Keys] {
-            let key_heads = self.heads / self.group;
-            let (batch, head) = (matrix / key_heads, matrix % key_heads);
             let tiles = self.queries.div_ceil(blueprint.cols);
             let skipped =
                 min(max(row as i32 - self.reach, 0i32) as u32 / blueprint.cols, tiles - 1);
@@ -109,9 +116,8 @@ impl Schedule {
                 exists,
             }
         } else {
-            let (batch, head) = (matrix / self.heads, matrix % self.heads);
             let seen = min(max((row + blueprint.rows) as i32 + self.reach, 1i32) as u32, self.keys);
-            let first = Place { batch, head: head / self.group, row: 0u32.runtime() };
+            let first = Place { batch, head: self.by_group.div(head), row: 0u32.runtime() };
             Work {
                 resident: Place { batch, head, row },
                 first,
@@ -125,10 +131,10 @@ impl Schedule {
     pub(super) fn place(&self, work: &Work, step: u32) -> Place {
         let cols = comptime![self.blueprint.cols];
         if comptime![self.blueprint.pass == Pass::Keys] {
-            let tile = step / self.group;
+            let (tile, member) = self.by_group.div_mod(step);
             Place {
                 batch: work.first.batch,
-                head: work.first.head + (step - tile * self.group),
+                head: work.first.head + member,
                 row: work.first.row + tile * cols,
             }
         } else {

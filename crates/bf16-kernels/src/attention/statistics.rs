@@ -61,8 +61,11 @@ pub(super) fn for_backward(
     rate: Option<f32>,
 ) -> View {
     let backward = View::empty(client, forward.shape(), Dtype::F32);
-    let layout =
-        Layout::new(client, &[output, gradient], Appetite { usual: 2, most: 2, cube: 256 });
+    let layout = Layout::new(
+        client,
+        &[output, gradient],
+        Appetite { usual: 2, most: 2, cube: 256, ..Appetite::USUAL },
+    );
     // SAFETY: a head dimension fits one round, and there is a team for each padded query.
     unsafe {
         backward_statistics::launch_unchecked(

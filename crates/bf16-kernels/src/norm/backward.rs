@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::{Norm, require_parameter};
+use super::{GAMMA, Norm, require_parameter};
 use crate::error::{require, require_alike};
 use crate::math::zeros;
 use crate::ptx::transfer::{commit_copies, wait_for_copies};
@@ -49,8 +49,14 @@ impl<S: Numeric, P: Numeric, N: Size> Inputs<S, P, N> {
         }
     }
 
-    fn times_gamma(&self, dy: &mut Array<f32>, team: &Team, round: usize) {
-        let gamma = self.gamma.read_any(team, round);
+    fn times_gamma(
+        &self,
+        dy: &mut Array<f32>,
+        parameters: &Staged<P, N>,
+        team: &Team,
+        round: usize,
+    ) {
+        let gamma = parameters.or_read(GAMMA, &self.gamma, team, round);
         #[unroll]
         for i in 0..comptime![team.layout.share()] {
             dy[i] *= gamma[i];
@@ -143,7 +149,7 @@ fn gather_teams(sums: &mut Array<f32>, exchange: &mut Shared<[f32]>, #[comptime]
     }
 }
 
-#[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(layout.cubes as u32))]
+#[cube(launch_unchecked, address_type = "dynamic")]
 fn norm_backward<S: Numeric, P: Numeric, N: Size>(
     inputs: &Inputs<S, P, N>,
     dx: &mut Rows<S, N>,
@@ -162,6 +168,12 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
 
     let stages =
         (Staged::<S, N>::new(layout, inputs.staged), Staged::<S, N>::new(layout, inputs.staged));
+    // A cluster's gamma is too wide to stay in L1.
+    let keeps_gamma = comptime![inputs.staged && layout.cubes > 1];
+    let parameters = Staged::<P, N>::new(layout, keeps_gamma);
+    if keeps_gamma {
+        parameters.fetch(&inputs.gamma, 0usize, extent.width, GAMMA, &team);
+    }
     if inputs.staged {
         for turn in 0..STAGES {
             inputs.fetch(&stages, turn, &team, extent);
@@ -191,7 +203,7 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
             if layout.holds {
                 sums.add(&x, &dy, share);
             }
-            inputs.times_gamma(&mut dy, &team, round);
+            inputs.times_gamma(&mut dy, &parameters, &team, round);
             #[unroll]
             for i in 0..share {
                 moments[0] = fma(x[i], dy[i], moments[0]);
@@ -215,7 +227,7 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
                 }
                 stored.add(&x, &dy, share);
                 stored.store(partials, &team, round);
-                inputs.times_gamma(&mut dy, &team, round);
+                inputs.times_gamma(&mut dy, &parameters, &team, round);
             }
             #[unroll]
             for i in 0..share {
@@ -274,7 +286,12 @@ impl Norm {
         let layout = Layout::new(
             client,
             &views,
-            Appetite { usual: if x.width() <= 768 { 3 } else { 2 }, most: 2, cube: 256 },
+            Appetite {
+                usual: if x.width() <= 768 { 3 } else { 2 },
+                most: 2,
+                cube: 256,
+                ..Appetite::USUAL
+            },
         );
 
         // About as many as the device holds at once: each one more costs two rows of partials.

@@ -1,6 +1,6 @@
 use cubecl::prelude::*;
 
-use super::{Norm, require_parameter};
+use super::{BETA, GAMMA, Norm, require_parameter};
 use crate::error::require_alike;
 use crate::math::minus_zero;
 use crate::rows::{Appetite, Extent, Layout, Rows, Staged, Team, optional_rows, rows_argument};
@@ -13,9 +13,12 @@ struct Affine<P: Numeric, N: Size> {
     epsilon: f32,
     #[cube(comptime)]
     centered: bool,
+    /// Whether the rows, and gamma and beta, pass through shared memory.
+    #[cube(comptime)]
+    staged: bool,
 }
 
-#[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(layout.cubes as u32))]
+#[cube(launch_unchecked, address_type = "dynamic")]
 fn norm_forward<S: Numeric, P: Numeric, N: Size>(
     x: &Rows<S, N>,
     affine: &Affine<P, N>,
@@ -23,23 +26,29 @@ fn norm_forward<S: Numeric, P: Numeric, N: Size>(
     statistics: &mut [f32],
     extent: &Extent,
     turns: usize,
-    #[comptime] staged: bool,
     #[comptime] layout: Layout,
     #[define(S, P)] _storage: [ElemType; 2],
 ) {
     let mut team = Team::new(extent, layout);
     let mut values = Array::<f32>::new(comptime![layout.share()]);
-    if staged {
+    let parameters = Staged::<P, N>::new(layout, affine.staged);
+    if affine.staged {
         let stages = Staged::<S, N>::new(layout, true);
+        // They arrive with the first row.
+        parameters.fetch(&affine.gamma, 0usize, extent.width, GAMMA, &team);
+        #[comptime]
+        if let ComptimeOption::Some(beta) = &affine.beta {
+            parameters.fetch(beta, 0usize, extent.width, BETA, &team);
+        }
         for turn in 0..turns {
-            stages.take(x, &mut values, (turn, turns), &mut team, extent, 0.0f32);
-            normalize_row(x, &mut values, affine, y, statistics, &mut team);
+            stages.take(x, &mut values, (turn, turns), &mut team, extent);
+            normalize_row(x, &mut values, affine, &parameters, y, statistics, &mut team);
         }
     } else {
         if layout.holds {
             x.read_into(&mut values, &team, 0usize, 0.0f32);
         }
-        normalize_row(x, &mut values, affine, y, statistics, &mut team);
+        normalize_row(x, &mut values, affine, &parameters, y, statistics, &mut team);
     }
 }
 
@@ -48,6 +57,7 @@ fn normalize_row<S: Numeric, P: Numeric, N: Size>(
     x: &Rows<S, N>,
     values: &mut Array<f32>,
     affine: &Affine<P, N>,
+    parameters: &Staged<P, N>,
     y: &mut Rows<S, N>,
     statistics: &mut [f32],
     team: &mut Team,
@@ -77,11 +87,11 @@ fn normalize_row<S: Numeric, P: Numeric, N: Size>(
     for round in 0..team.rounds() {
         x.read_again(values, &*team, round, 0.0f32);
         center(values, nearby, &*team, round, comptime![centered && !layout.holds]);
-        let gamma = affine.gamma.read_any(&*team, round);
+        let gamma = parameters.or_read(GAMMA, &affine.gamma, &*team, round);
         #[comptime]
         match &affine.beta {
             ComptimeOption::Some(beta) => {
-                let beta = beta.read_any(&*team, round);
+                let beta = parameters.or_read(BETA, beta, &*team, round);
                 #[unroll]
                 for i in 0..share {
                     values[i] = fma(fma(values[i], scale, shift), gamma[i], beta[i]);
@@ -162,7 +172,7 @@ impl Norm {
             return Ok([y, statistics]);
         }
         let views: Vec<_> = [x, &y, gamma].into_iter().chain(beta).collect();
-        let layout = Layout::new(client, &views, Appetite { usual: 4, most: 8, cube: 128 });
+        let layout = Layout::new(client, &views, Appetite::USUAL);
         let turns = layout.turns(client, x.height());
         // SAFETY: a team guards its columns, and writes only to a row that exists.
         unsafe {
@@ -178,12 +188,12 @@ impl Norm {
                     optional_rows(beta, layout),
                     self.epsilon,
                     self.centered,
+                    turns.is_some(),
                 ),
                 rows_argument(&y, layout),
                 statistics.buffer(),
                 Layout::extent(x),
                 turns.unwrap_or(1),
-                turns.is_some(),
                 layout,
                 [x.dtype.storage(client), gamma.dtype.storage(client)],
             );

@@ -6,6 +6,10 @@ mod forward;
 use crate::error::require;
 use crate::{Error, View};
 
+/// The stages of the parameters, where they wait in shared memory.
+const GAMMA: usize = 0;
+const BETA: usize = 1;
+
 /// `(x - mean) / sqrt(variance + epsilon) * gamma + beta`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Norm {

@@ -1,9 +1,23 @@
 //! Shared memory across the cubes of a cluster.
 
+use cubecl::ir::attributes::EntrypointInterface;
 use cubecl::prelude::*;
 
 use super::barrier::Barrier;
 use super::{f, r};
+
+/// Makes the kernel launch in clusters of `cubes`. The `cluster_dim` attribute cannot depend on the
+/// card, and before Hopper even a cluster of one does not compile.
+#[cube]
+#[allow(unused_variables)]
+pub(crate) fn launch_in_clusters(#[comptime] cubes: u32) {
+    intrinsic!(|scope| {
+        let kernel = scope.state().entry_func;
+        let mut abi = kernel.get_entrypoint_abi(scope.ctx()).expect("a kernel has an ABI");
+        abi.cluster_dim = Some(CubeDim::new_1d(cubes).into());
+        kernel.set_entrypoint_abi(scope.ctx_mut(), abi);
+    })
+}
 
 /// Says that this cube has started, and has initialised its barriers. Pair it with [`await_cluster`].
 #[cube]

@@ -19,6 +19,12 @@ pub(crate) struct Appetite {
     pub(crate) most: usize,
     /// Units of a cube, where rows are narrow enough to share one.
     pub(crate) cube: usize,
+    /// Units of a cube, past which a row is spread over a cluster.
+    pub(crate) part: usize,
+}
+
+impl Appetite {
+    pub(crate) const USUAL: Self = Self { usual: 4, most: 8, cube: 128, part: MOST_UNITS };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,9 +54,9 @@ impl Layout {
         let total = views[0].width().div_ceil(CHUNK).max(1);
         let wanted = total.div_ceil(appetite.usual);
 
-        let clusters = device.features.cube_cluster && appetite.most > 0 && wanted > most_units;
+        let clusters = device.features.cube_cluster && appetite.most > 0;
         let spread = if clusters {
-            wanted.div_ceil(most_units).next_power_of_two().min(LARGEST_CLUSTER)
+            wanted.div_ceil(appetite.part).next_power_of_two().min(LARGEST_CLUSTER)
         } else {
             1
         };

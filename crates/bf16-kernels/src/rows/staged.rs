@@ -1,4 +1,4 @@
-//! Rows that are fetched a turn or two ahead, for a kernel with no registers to spare.
+//! Rows that wait in shared memory, for a kernel with no registers to spare.
 
 use cubecl::prelude::*;
 use cubecl_cpp::cuda::ptx::generic_to_shared;
@@ -12,9 +12,9 @@ use crate::ptx::transfer::{commit_copies, copy_whole_async, wait_for_copies};
 /// Rows in flight for each team.
 pub(crate) const STAGES: usize = 2;
 
-/// Rows that a cluster takes in a forward pass. One at a time, it would wait for each with nothing
-/// in flight, and read wide parameters from L2 each time.
-const CLUSTER_TURNS: usize = 4;
+/// Rows that a cluster normalizes. One at a time, it would wait for each with nothing in flight,
+/// and read wide parameters from L2 each time.
+const CLUSTER_TURNS: usize = 16;
 
 /// Each unit copies and reads only its own chunks, so no barrier is needed.
 #[derive(CubeType)]
@@ -22,6 +22,8 @@ pub(crate) struct Staged<S: Numeric, N: Size> {
     chunks: Shared<[Vector<S, N>]>,
     #[cube(comptime)]
     layout: Layout,
+    #[cube(comptime)]
+    used: bool,
 }
 
 impl Layout {
@@ -43,7 +45,7 @@ impl<S: Numeric, N: Size> Staged<S, N> {
     pub(crate) fn new(#[comptime] layout: Layout, #[comptime] used: bool) -> Staged<S, N> {
         let len =
             comptime![if used { STAGES * layout.chunks * layout.units * layout.teams } else { 1 }];
-        Staged::<S, N> { chunks: Shared::new_slice(len), layout }
+        Staged::<S, N> { chunks: Shared::new_slice(len), layout, used }
     }
 
     fn place(&self, turn: usize, #[comptime] chunk: usize) -> usize {
@@ -69,8 +71,8 @@ impl<S: Numeric, N: Size> Staged<S, N> {
         }
     }
 
-    /// Moves `team` to its row of `turn`, of `turns` neighbours, and reads it with `fill` past its
-    /// end. The rows after it are then in flight.
+    /// Moves `team` to its row of `turn`, of `turns` neighbours, and reads it. The rows after it
+    /// are then in flight.
     pub(crate) fn take(
         &self,
         rows: &Rows<S, N>,
@@ -78,7 +80,6 @@ impl<S: Numeric, N: Size> Staged<S, N> {
         turns: (usize, usize),
         team: &mut Team,
         extent: &Extent,
-        fill: f32,
     ) {
         let (turn, first) = (turns.0, Team::index(comptime![self.layout]) * turns.1);
         let end = min(first + turns.1, extent.rows);
@@ -95,9 +96,22 @@ impl<S: Numeric, N: Size> Staged<S, N> {
         team.move_to(first + turn, extent);
         wait_for_copies(comptime![STAGES as u32 - 1]);
         self.read(values, turn);
-        #[unroll]
-        for i in 0..comptime![self.layout.share()] {
-            values[i] = select(team.has(0usize, i), values[i], fill);
+    }
+
+    /// A row that stays in `stage`; or if nothing is staged, this unit's share of `rows`.
+    pub(crate) fn or_read(
+        &self,
+        stage: usize,
+        rows: &Rows<S, N>,
+        team: &Team,
+        round: usize,
+    ) -> Array<f32> {
+        if comptime![self.used] {
+            let mut values = Array::<f32>::new(comptime![self.layout.share()]);
+            self.read(&mut values, stage);
+            values
+        } else {
+            rows.read_any(team, round)
         }
     }
 

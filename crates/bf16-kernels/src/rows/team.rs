@@ -7,7 +7,7 @@ use super::layout::{CHUNK, Layout};
 use crate::math::exp;
 use crate::ptx::await_previous_kernel;
 use crate::ptx::barrier::Barrier;
-use crate::ptx::cluster::{announce_to_cluster, await_cluster, send_to};
+use crate::ptx::cluster::{announce_to_cluster, await_cluster, launch_in_clusters, send_to};
 
 /// Values that one reduction can carry.
 const MOST_VALUES: usize = 3;
@@ -47,6 +47,7 @@ impl Team {
     pub(crate) fn new(extent: &Extent, #[comptime] layout: Layout) -> Team {
         let mut arrivals = 0u32;
         if comptime![layout.cubes > 1] {
+            launch_in_clusters(comptime![layout.cubes as u32]);
             arrivals = generic_to_shared::<u64>(Shared::<[u64]>::new_slice(2usize).as_ptr());
             if UNIT_POS < 2 {
                 Barrier { address: arrivals + UNIT_POS * 8 }.init(1u32);

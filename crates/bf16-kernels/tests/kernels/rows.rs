@@ -105,6 +105,7 @@ fn parameter_gradients_sum_more_rows_than_there_are_teams() {
 fn a_cluster_takes_several_wide_rows() {
     let height = if on_cuda() { 301 } else { 2 };
     check_softmax(&[height, 20_000], 1, Dtype::F16, Layout::Pitched);
+    check_norm(&[height, 20_000], false, Dtype::F16, Layout::Pitched, true);
 }
 
 #[test]

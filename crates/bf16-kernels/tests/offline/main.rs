@@ -1,4 +1,4 @@
-//! Compiles the kernels for NVIDIA cards with no GPU, and fails on a spill, a stack frame, a
+//! Compiles the kernels for NVIDIA cards with no GPU, and fails on a spill, an indexed array, a
 //! ptxas note or a missing tensor-core instruction. It cannot see a wrong descriptor or barrier.
 //!
 //! `BF16_OFFLINE=all` takes every combination of the GEMM's options on Hopper. Any other value
@@ -11,6 +11,7 @@ mod variants;
 use std::path::{Path, PathBuf};
 
 use card::Card;
+use toolkit::Demands;
 
 fn folder(name: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
@@ -30,7 +31,8 @@ fn compiles_for(arch: u32) {
         for (index, (kernel, source)) in sources {
             let stem = folder.join(format!("{launch}-{index}"));
             let instruction = if index == 0 { instruction } else { "" };
-            match source.and_then(|source| toolkit::compile(&source, arch, instruction, &stem)) {
+            let demands = Demands { instruction, may_spill: launch.ends_with(variants::CROWDED) };
+            match source.and_then(|source| toolkit::compile(&source, arch, demands, &stem)) {
                 Ok(registers) => println!("sm_{arch} {launch}-{index}: {registers} registers"),
                 Err(fault) => failures.push(format!("{} ({kernel}):\n{fault}", stem.display())),
             }
@@ -71,14 +73,25 @@ macro_rules! targets {
 targets!(sm_75: 75, sm_80: 80, sm_86: 86, sm_89: 89, sm_90a: 90, sm_120: 120);
 
 #[test]
-fn the_check_refuses_a_stack_frame_and_a_missing_instruction() {
+fn the_check_refuses_a_spill_an_indexed_array_and_a_missing_instruction() {
     let compile = |body: &str, instruction| {
-        let source = format!(r#"extern "C" __global__ void control(float* x, int i) {{ {body} }}"#);
-        toolkit::compile(&source, 90, instruction, &folder("controls").join("control"))
+        let head = r#"extern "C" __global__ void __launch_bounds__(1024)"#;
+        let source = format!("{head} control(volatile float* x, int i) {{ {body} }}");
+        let demands = Demands { instruction, may_spill: false };
+        toolkit::compile(&source, 90, demands, &folder("controls").join("control"))
     };
-    assert!(compile("x[0] = i;", "st.global").is_ok());
+    assert!(compile("x[0] = i;", "st.volatile").is_ok());
     assert!(compile("x[0] = i;", "wgmma").unwrap_err().contains("no wgmma"));
-    let indexed = "float a[64]; for (int j = 0; j < 64; j++) a[j] = x[j]; x[0] = a[i];";
-    assert!(compile(indexed, "").unwrap_err().contains("256 bytes stack frame"));
     assert!(compile("x[0] = ;", "").unwrap_err().contains("error"));
+
+    // A unit has 64 registers.
+    let holding = |count: u32, then: &str| {
+        let each = format!(r#"_Pragma("unroll") for (int j = 0; j < {count}; j++)"#);
+        compile(&format!("float a[{count}]; {each} a[j] = x[j]; {each} x[j] = a[{then}];"), "")
+    };
+    assert!(holding(40, "j").is_ok());
+    assert!(holding(8, "i").unwrap_err().contains("indexes a local array"));
+    for count in [64, 100] {
+        assert!(holding(count, "j").unwrap_err().contains("spill"), "{count}");
+    }
 }

@@ -5,6 +5,17 @@ use std::process::Command;
 
 use cudarc::nvrtc::{CompileError, CompileOptions, compile_ptx_with_opts, sys};
 
+/// Bytes of each unit, which is a few values that wait outside the inner loop.
+const SMALL_SPILL: u32 = 48;
+
+/// What a kernel must have.
+#[derive(Clone, Copy)]
+pub struct Demands<'a> {
+    pub instruction: &'a str,
+    /// A small spill even when it has every register.
+    pub may_spill: bool,
+}
+
 fn root() -> PathBuf {
     std::env::var_os("CUDA_PATH").expect("CUDA_PATH is not set: run `cargo xtask test`").into()
 }
@@ -18,7 +29,8 @@ pub fn major_version() -> i32 {
 
 /// Compiles `source` and leaves it, its PTX and its cubin at `stem`. Returns the number of
 /// registers, or what is wrong with the kernel.
-pub fn compile(source: &str, arch: u32, instruction: &str, stem: &Path) -> Result<u32, String> {
+pub fn compile(source: &str, arch: u32, demands: Demands, stem: &Path) -> Result<u32, String> {
+    let Demands { instruction, may_spill } = demands;
     std::fs::write(stem.with_extension("cu"), source).unwrap();
     let target = format!("{arch}{}", if arch >= 90 { "a" } else { "" });
     let options = CompileOptions {
@@ -35,15 +47,21 @@ pub fn compile(source: &str, arch: u32, instruction: &str, stem: &Path) -> Resul
     let ptx = ptx.to_src();
     std::fs::write(stem.with_extension("ptx"), &ptx).unwrap();
 
-    let mut ptxas = Command::new(root().join("bin/ptxas"));
-    ptxas.args(["-v", &format!("-arch=sm_{target}")]).arg(stem.with_extension("ptx"));
-    let output = ptxas.arg("-o").arg(stem.with_extension("cubin")).output().expect("ptxas");
-    let log = String::from_utf8_lossy(&output.stderr);
-    // ptxas exits with 0 after a C75xx note, which says that it serialised wgmma.
-    let clean = log.contains(" 0 bytes stack frame, 0 bytes spill stores")
-        && !["C75", "Performance Loss", "warning"].iter().any(|note| log.contains(note));
-    if !output.status.success() || !clean {
-        return Err(log.into_owned());
+    let log = assemble(stem, &target, &[])?;
+    // ptxas may trade a few words for one more resident cube. Told not to, it must spill nothing.
+    let fits = match stack_bytes(&log) {
+        0 => true,
+        1..=SMALL_SPILL => {
+            may_spill || stack_bytes(&assemble(stem, &target, &["--minnctapersm=1"])?) == 0
+        }
+        _ => false,
+    };
+    if !fits {
+        return Err(log);
+    }
+    // ptxas can hide one behind a chain of selects.
+    if ptx.contains("__local_depot") {
+        return Err("the PTX indexes a local array".into());
     }
     if !ptx.contains(instruction) {
         return Err(format!("the PTX has no {instruction}"));
@@ -54,5 +72,21 @@ pub fn compile(source: &str, arch: u32, instruction: &str, stem: &Path) -> Resul
         return Err("the PTX reads memory before it has waited for the previous kernel".into());
     }
     let registers = log.split("Used ").nth(1).and_then(|rest| rest.split(' ').next()?.parse().ok());
-    registers.ok_or_else(|| log.into_owned())
+    registers.ok_or(log)
+}
+
+/// Returns the log of ptxas.
+fn assemble(stem: &Path, target: &str, options: &[&str]) -> Result<String, String> {
+    let mut ptxas = Command::new(root().join("bin/ptxas"));
+    ptxas.args(["-v", &format!("-arch=sm_{target}")]).args(options).arg(stem.with_extension("ptx"));
+    let output = ptxas.arg("-o").arg(stem.with_extension("cubin")).output().expect("ptxas");
+    let log = String::from_utf8_lossy(&output.stderr).into_owned();
+    // ptxas exits with 0 after a C75xx note, which says that it serialised wgmma.
+    let has_note = ["C75", "Performance Loss", "warning"].iter().any(|note| log.contains(note));
+    if output.status.success() && !has_note { Ok(log) } else { Err(log) }
+}
+
+fn stack_bytes(log: &str) -> u32 {
+    let (before, _) = log.split_once(" bytes stack frame").expect("ptxas reports the frame");
+    before.split_whitespace().next_back().unwrap().parse().unwrap()
 }

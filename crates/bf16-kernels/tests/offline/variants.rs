@@ -10,6 +10,10 @@ use cubecl::prelude::*;
 /// Called after each launch with its name, and an instruction that its first kernel must contain.
 pub type Launched<'a> = &'a mut dyn FnMut(String, &str);
 
+/// Ends the name of attention at its widest, with two masks and dropout. A tile that did not spill
+/// would be half as wide.
+pub const CROWDED: &str = "-128-adorned";
+
 /// Bit sets over `count` switches: all of them if `exhaustive`, or else a few in which each
 /// switch takes both values.
 fn settings(count: u32, exhaustive: bool) -> Vec<u32> {
@@ -191,7 +195,8 @@ pub fn attention(client: &Client, launched: Launched) {
                 _ if dtype == Dtype::F16 => "wmma.mma",
                 _ => "fma",
             };
-            launched(format!("attention-{engine:?}-{dimension}-{plain}"), instruction);
+            let scores = if plain { "plain" } else { "adorned" };
+            launched(format!("attention-{engine:?}-{dimension}-{scores}"), instruction);
         }
     }
 }
