@@ -112,7 +112,8 @@ fn layer_norm_keeps_its_statistics_in_f32() {
 #[test]
 fn activations_have_their_own_derivatives() {
     type Function = fn(Tensor<3>) -> Tensor<3>;
-    let all: [(&str, Function, exact::Activation); 4] = [
+    let all: [(&str, Function, exact::Activation); 5] = [
+        ("relu", activation::relu, exact::relu),
         ("gelu", activation::gelu, exact::gelu),
         ("gelu_tanh", activation::gelu_approximate, exact::gelu_tanh),
         ("silu", activation::silu, exact::silu),
@@ -133,9 +134,6 @@ fn activations_have_their_own_derivatives() {
             .into_iter()
             .for_each(|dtype| check(&[op, "activation_backward"], dtype, function, exact));
     }
-    model_dtypes().for_each(|dtype| {
-        check(&[], dtype, activation::relu, |x| (x.max(0.0), f64::from(x > 0.0)))
-    });
 }
 
 #[test]

@@ -4,5 +4,5 @@ pub mod gate;
 mod seed;
 mod tensors;
 
-pub use seed::backward_with;
+pub use seed::{backward_with, backward_with_each};
 pub use tensors::{client, download, format, gpu, indices, upload, view};

@@ -99,6 +99,10 @@ impl OpOverrides for Hook {
         activation::call("gelu", Activation::Gelu, &[&x]).unwrap_or_else(|| Stock.gelu(x))
     }
 
+    fn relu(&self, x: Tensor) -> Tensor {
+        activation::call("relu", Activation::Relu, &[&x]).unwrap_or_else(|| Stock.relu(x))
+    }
+
     fn sigmoid(&self, x: Tensor) -> Tensor {
         activation::call("sigmoid", Activation::Sigmoid, &[&x]).unwrap_or_else(|| Stock.sigmoid(x))
     }

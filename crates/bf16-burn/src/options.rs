@@ -162,7 +162,8 @@ impl Options {
         };
         bf16_autotune::install();
         crate::hook::install()?;
-        keep_fusion_plans_short();
+        #[cfg(feature = "fusion")]
+        crate::fusion::configure();
         if let cubecl::Device::Cuda(card) = &cube {
             let driver = toolkit::driver(card.index)?;
             if self.bundle.is_none() {
@@ -235,22 +236,6 @@ impl Options {
         let refusals: Option<Vec<_>> =
             field.kernels().map(|kernel| kernel.applies(client, &probe).err()).collect();
         refusals.map_or(Ok(field), |why| Err(cannot_force(name, &why[0])))
-    }
-}
-
-/// With several blocks, fusion's plans span our operations, seldom recur, and each new one costs
-/// milliseconds. A `burn.toml` that sets another number, and a configuration in use, both stand.
-fn keep_fusion_plans_short() {
-    use burn::BurnConfig;
-    use cubecl::config::RuntimeConfig;
-
-    let blocks = |config: &BurnConfig| config.fusion().beam_search.max_blocks;
-    let config = BurnConfig::from_current_dir().override_from_env();
-    if blocks(&config) == blocks(&BurnConfig::default()) {
-        // Its fields are private.
-        let mut fields = serde_json::to_value(config).expect("a configuration is plain data");
-        fields["fusion"]["beam_search"]["max_blocks"] = 1.into();
-        BurnConfig::try_set(serde_json::from_value(fields).expect("only a number changed"));
     }
 }
 

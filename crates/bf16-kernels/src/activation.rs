@@ -16,6 +16,8 @@ pub enum Activation {
     Gelu,
     /// The approximation of that by tanh.
     GeluTanh,
+    /// `max(x, 0)`.
+    Relu,
     /// `x * sigmoid(x)`.
     Silu,
     /// `1 / (1 + exp(-x))`.
@@ -34,6 +36,8 @@ pub(crate) fn activate(x: f32, #[comptime] activation: Activation) -> (f32, f32)
         let square = min(x * x, 1e4f32);
         let (gate, rest) = logistic(x * fma(square, 0.071_354_814f32, 1.595_769f32));
         (x * gate, fma(gate * rest * x, fma(square, 0.214_064_45f32, 1.595_769f32), gate))
+    } else if comptime![activation == Activation::Relu] {
+        (select(x <= 0.0f32, 0.0f32, x), select(x <= 0.0f32, 0.0f32, 1.0f32))
     } else if comptime![activation == Activation::Silu] {
         let (gate, rest) = logistic(x);
         (x * gate, fma(gate * rest, x, gate))
@@ -72,7 +76,12 @@ fn apply<S: Numeric, N: Size>(
         slope.insert(i, derivative);
     }
     if backward {
-        outputs.index_mut(0usize).write(ABSOLUTE_POS, slope * factor * gradient);
+        let (zero, mut of_x) = (Vector::<f32, N>::new(0.0f32), slope * factor * gradient);
+        // As in PyTorch, it stops even a gradient that is not finite.
+        if comptime![activation == Activation::Relu] {
+            of_x = select_many(slope.equal(&zero), zero, of_x);
+        }
+        outputs.index_mut(0usize).write(ABSOLUTE_POS, of_x);
         if gated {
             outputs.index_mut(1usize).write(ABSOLUTE_POS, value * gradient);
         }

@@ -26,6 +26,10 @@ pub fn sigmoid(x: f64) -> (f64, f64) {
     (logistic(x), logistic(x) * logistic(-x))
 }
 
+pub fn relu(x: f64) -> (f64, f64) {
+    if x <= 0.0 { (0.0, 0.0) } else { (x, 1.0) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

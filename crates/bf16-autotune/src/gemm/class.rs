@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Candidate, Field};
 
-/// Everything that decides whether a kernel applies, and sizes rounded up to powers of two.
+/// Everything that decides whether a kernel applies.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Class {
+pub(super) struct Traits {
     dtypes: [Dtype; 2],
     /// Batches, M, K and N.
     sizes: [usize; 4],
@@ -23,6 +23,28 @@ pub(super) struct Class {
     tree: Option<KTree>,
     fp8: Option<Recipe>,
     field: Field,
+}
+
+impl Traits {
+    pub(super) fn of(gemm: &Gemm, field: Field) -> Self {
+        Self {
+            dtypes: [gemm.dtype(), gemm.output_dtype()],
+            sizes: [gemm.batches(), gemm.m(), gemm.k(), gemm.n()],
+            batch_rank: gemm.batch_rank(),
+            majors: gemm.majors(),
+            aligned: gemm.aligned(),
+            bias: gemm.has_bias(),
+            tree: gemm.tree(),
+            fp8: gemm.fp8(),
+            field,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Class {
+    /// With sizes rounded up to powers of two.
+    traits: Traits,
     /// The rules' first choice. It splits a range of sizes where the last wave of tiles does.
     favourite: usize,
     #[serde(skip)]
@@ -53,16 +75,9 @@ impl Class {
             let refusal = field.kernels().find_map(|kernel| kernel.applies(client, gemm).err());
             return Err(refusal.expect("a field is never empty"));
         };
+        let exact = Traits::of(gemm, field);
         Ok(Self {
-            dtypes: [gemm.dtype(), gemm.output_dtype()],
-            sizes: [gemm.batches(), gemm.m(), gemm.k(), gemm.n()].map(usize::next_power_of_two),
-            batch_rank: gemm.batch_rank(),
-            majors: gemm.majors(),
-            aligned: gemm.aligned(),
-            bias: gemm.has_bias(),
-            tree: gemm.tree(),
-            fp8: gemm.fp8(),
-            field,
+            traits: Traits { sizes: exact.sizes.map(usize::next_power_of_two), ..exact },
             favourite: Kernel::all().position(|kernel| kernel == favourite).unwrap_or_default(),
             priorities: Priorities::default(),
         })
@@ -70,7 +85,7 @@ impl Class {
 
     /// Lower priorities are tried only when all of a higher one fail.
     pub(super) fn ranked(self, client: &Client, gemm: &Gemm) -> Self {
-        let shortlist = Kernel::shortlist_among(self.field.kernels(), client, gemm);
+        let shortlist = Kernel::shortlist_among(self.traits.field.kernels(), client, gemm);
         let priority = |kernel: Kernel| match () {
             // One that does not apply says so at no cost, and is then counted with its reason.
             _ if shortlist.contains(&kernel) || kernel.applies(client, gemm).is_err() => FIRST,
@@ -79,14 +94,15 @@ impl Class {
             _ if gemm.tree().is_some() || kernel.rounds_operands() => NEVER,
             _ => i8::from(kernel != Kernel::PLAIN),
         };
-        let priorities =
-            Priorities(self.field.kernels().map(|kernel| (kernel, priority(kernel))).collect());
+        let priorities = Priorities(
+            self.traits.field.kernels().map(|kernel| (kernel, priority(kernel))).collect(),
+        );
         Self { priorities, ..self }
     }
 
     pub(super) fn priority(&self, candidate: Candidate) -> i8 {
         match candidate {
-            Candidate::Cublas if self.field.cublas => FIRST,
+            Candidate::Cublas if self.traits.field.cublas => FIRST,
             Candidate::Cublas => NEVER,
             Candidate::Ours(kernel) => self
                 .priorities
@@ -101,6 +117,12 @@ impl Class {
 impl AutotuneKey for Class {}
 
 impl std::fmt::Display for Class {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.traits.fmt(f)
+    }
+}
+
+impl std::fmt::Display for Traits {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let ([dtype, out], [batches, m, k, n]) = (self.dtypes, self.sizes);
         let lhs = if self.majors[0] == Major::K { 'N' } else { 'T' };

@@ -2,14 +2,17 @@
 
 mod class;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bf16_kernels::gemm::{Gemm, Kernel, Tally};
 use bf16_kernels::{Dtype, Error, View, normal};
 use cubecl::prelude::Client;
 use cubecl::tune::{LocalTuner, Tunable, TunableSet, TuneGroup};
+use cubecl_common::device::ServiceId;
 
-use self::class::Class;
+use self::class::{Class, Traits};
 use crate::cublas::{self, Reduction};
 use crate::{Card, Precision};
 
@@ -113,13 +116,32 @@ fn choose(client: &Client, gemm: &Gemm, field: Field) -> Result<Candidate, Error
     if [gemm.batches(), gemm.m(), gemm.k(), gemm.n()].contains(&0) {
         return Ok(Candidate::Ours(Kernel::PLAIN));
     }
-    let class = Class::of(client, gemm, field)?;
+    // Finding a product's class takes longer than launching it.
+    thread_local!(static RECENT: RefCell<HashMap<(ServiceId, Traits), Candidate>> = RefCell::default());
+    /// Bounds the memory of a run whose sizes keep changing.
+    const MOST_RECENT: usize = 4096;
+
+    let key = (client.service_id(), Traits::of(gemm, field));
+    if let Some(winner) = RECENT.with_borrow(|recent| recent.get(&key).copied()) {
+        return Ok(winner);
+    }
+    let winner = winner_of(Class::of(client, gemm, field)?, client, gemm);
+    RECENT.with_borrow_mut(|recent| {
+        if recent.len() == MOST_RECENT {
+            recent.clear();
+        }
+        recent.insert(key, winner)
+    });
+    Ok(winner)
+}
+
+fn winner_of(class: Class, client: &Client, gemm: &Gemm) -> Candidate {
     let identity = &client.properties().identity;
     let device = format!("{} {}", identity.name, identity.fingerprint);
     let candidates = TUNER.init(&device, candidates);
     let winner = || TUNER.fastest_identity(&device, &candidates, &class);
     if let Some(winner) = winner() {
-        return Ok(winner);
+        return winner;
     }
     // A thread that met a tuning in progress would run an unchecked candidate, so they queue.
     static ONE_TUNING: std::sync::Mutex<()> = std::sync::Mutex::new(());
@@ -134,7 +156,7 @@ fn choose(client: &Client, gemm: &Gemm, field: Field) -> Result<Candidate, Error
         TUNER.execute(&device, client, candidates.clone(), problem)
     });
     tuned.unwrap_or_else(|error| panic!("tuning {class} failed: {error}"));
-    Ok(winner().expect("the tuner has settled the class"))
+    winner().expect("the tuner has settled the class")
 }
 
 fn candidates() -> TunableSet<Class, Problem, (), Candidate> {

@@ -3,7 +3,8 @@ use bf16_reference::{Array, activation};
 
 use crate::support::*;
 
-const ALL: [(Activation, activation::Activation); 4] = [
+const ALL: [(Activation, activation::Activation); 5] = [
+    (Activation::Relu, activation::relu),
     (Activation::Gelu, activation::gelu),
     (Activation::GeluTanh, activation::gelu_tanh),
     (Activation::Silu, activation::silu),
@@ -74,4 +75,12 @@ fn nan_stays_nan_and_infinity_saturates() {
             "special values",
         );
     }
+}
+
+#[test]
+fn relu_stops_a_gradient_that_is_not_finite() {
+    let [x, dy] = [[-1.0, 0.0, 2.0], [f64::INFINITY, f64::NAN, f64::INFINITY]]
+        .map(|values| upload(&Array::new(&[3], values), Dtype::F16));
+    let dx = Activation::Relu.backward(&client(), &x, None, &dy).unwrap();
+    assert_eq!(download(&dx[0]).values, [0.0, 0.0, f64::INFINITY]);
 }

@@ -120,13 +120,12 @@ pub fn rows(client: &Client, launched: Launched) {
 
 pub fn elementwise(client: &Client, launched: Launched) {
     let x = View::empty(client, &[64, 768], Dtype::Bf16);
-    for activation in
-        [Activation::Gelu, Activation::GeluTanh, Activation::Silu, Activation::Sigmoid]
-    {
-        let factor = (activation == Activation::Silu).then_some(&x);
+    use Activation::*;
+    for activation in [Gelu, GeluTanh, Relu, Silu, Sigmoid] {
+        let factor = (activation == Silu).then_some(&x);
         activation.forward(client, &x, factor).unwrap();
         activation.backward(client, &x, factor, &x).unwrap();
-        launched(format!("{activation:?}"), "ex2");
+        launched(format!("{activation:?}"), if activation == Relu { "setp" } else { "ex2" });
     }
 
     let keys =
