@@ -37,7 +37,9 @@ pub(crate) fn activate(x: f32, #[comptime] activation: Activation) -> (f32, f32)
         let (gate, rest) = logistic(x * fma(square, 0.071_354_814f32, 1.595_769f32));
         (x * gate, fma(gate * rest * x, fma(square, 0.214_064_45f32, 1.595_769f32), gate))
     } else if comptime![activation == Activation::Relu] {
-        (select(x <= 0.0f32, 0.0f32, x), select(x <= 0.0f32, 0.0f32, 1.0f32))
+        // A shader may compare a subnormal as 0.
+        let is_off = x <= 0.0f32 && i32::reinterpret(x) <= 0;
+        (select(is_off, 0.0f32, x), select(is_off, 0.0f32, 1.0f32))
     } else if comptime![activation == Activation::Silu] {
         let (gate, rest) = logistic(x);
         (x * gate, fma(gate * rest, x, gate))
