@@ -191,12 +191,6 @@ impl Schedule {
         max((1u32 << self.leaf_levels) / 2, 1u32)
     }
 
-    /// In steps.
-    pub(super) fn longest_pair(&self) -> u32 {
-        let levels = self.split_levels + max(self.leaf_levels, 1u32) - 1;
-        ((self.steps - 1) >> levels) + 1
-    }
-
     /// The leaves of pair `index`. Only the left one can be empty.
     pub(super) fn pair(&self, work: &Work, index: u32) -> (Span, Span) {
         let levels = max(self.leaf_levels, 1u32) - 1;

@@ -57,13 +57,9 @@ pub(crate) fn named_sync(id: u32, #[comptime] units: u32) {
     gpu_asm!("bar.sync {}, {units};", in(_) r(id));
 }
 
-/// A branch around it would make ptxas serialise the products in flight.
 #[cube]
-pub(crate) fn named_arrive_if(condition: bool, id: u32, #[comptime] units: u32) {
-    gpu_asm!(
-        "{{ .reg .pred arrives; setp.ne.u32 arrives, {}, 0; @arrives bar.arrive {}, {units}; }}",
-        in(_) r(u32::cast_from(condition)), in(_) r(id)
-    );
+pub(crate) fn named_arrive(id: u32, #[comptime] units: u32) {
+    gpu_asm!("bar.arrive {}, {units};", in(_) r(id));
 }
 
 /// Hands this warpgroup's registers beyond `count` a unit to the other warpgroups.

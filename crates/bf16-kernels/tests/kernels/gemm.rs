@@ -8,6 +8,14 @@ use crate::support::*;
 
 /// The result of every kernel that applies.
 pub fn results(gemm: &Gemm, shape: &[usize]) -> Vec<(Kernel, Array)> {
+    results_among(Kernel::all(), gemm, shape)
+}
+
+fn results_among(
+    kernels: impl Iterator<Item = Kernel>,
+    gemm: &Gemm,
+    shape: &[usize],
+) -> Vec<(Kernel, Array)> {
     let launch = |kernel: Kernel| {
         spoil_free_memory(shape, gemm.output_dtype());
         match kernel.launch(&client(), gemm) {
@@ -16,14 +24,31 @@ pub fn results(gemm: &Gemm, shape: &[usize]) -> Vec<(Kernel, Array)> {
             Err(error) => panic!("{kernel}: {error}"),
         }
     };
-    let results: Vec<_> = Kernel::all().filter_map(launch).collect();
+    let results: Vec<_> = kernels.filter_map(launch).collect();
     assert!(results.iter().any(|(kernel, _)| *kernel == Kernel::PLAIN));
     results
 }
 
 #[track_caller]
 fn check(gemm: &Gemm, expected: &Array) {
-    for (kernel, actual) in results(gemm, &expected.shape) {
+    check_among(Kernel::all(), gemm, expected);
+}
+
+/// Each draw of a property compiles new variants, so it takes only a third of a family's tilings.
+fn check_some(gemm: &Gemm, expected: &Array) {
+    let is_taken = |&(index, kernel): &(usize, Kernel)| {
+        kernel.to_string() == kernel.family() || (index + gemm.m() + gemm.n()).is_multiple_of(3)
+    };
+    check_among(
+        Kernel::all().enumerate().filter(is_taken).map(|(_, kernel)| kernel),
+        gemm,
+        expected,
+    );
+}
+
+#[track_caller]
+fn check_among(kernels: impl Iterator<Item = Kernel>, gemm: &Gemm, expected: &Array) {
+    for (kernel, actual) in results_among(kernels, gemm, &expected.shape) {
         let what = format!("{kernel} on {} {}x{}x{}", gemm.dtype(), gemm.m(), gemm.k(), gemm.n());
         Tolerance::long_sum(format(gemm.output_dtype())).assert(&actual, expected, &what);
     }
@@ -37,54 +62,41 @@ fn extent() -> impl Strategy<Value = usize> {
     prop_oneof![1..4usize, 1..70usize, (1..18usize).prop_map(|n| n * 8), 120..300usize]
 }
 
-/// A CPU driver takes seconds to compile each draw's kernels.
-fn draws() -> usize {
-    if on_cuda() { 20 } else { 10 }
-}
+proptest! {
+    #![proptest_config(cases(if on_cuda() { 20 } else { 10 }))]
 
-#[test]
-fn any_shape_in_any_layout() {
-    let problems =
-        ([extent(), extent(), extent()], [layout(), layout()], half(), any::<[bool; 2]>());
-    for_draws(
-        draws(),
-        problems,
-        |([m, k, n], [lhs_layout, rhs_layout], dtype, [with_bias, wide])| {
-            let (lhs, rhs) = operands(&[m, k], &[k, n], dtype);
-            let mut expected = matmul(&lhs, &rhs);
-            let mut gemm =
-                Gemm::new(upload_as(&lhs, dtype, lhs_layout), upload_as(&rhs, dtype, rhs_layout))
-                    .unwrap();
-            if with_bias {
-                let bias = Array::normal(&[n], 3, format(dtype));
-                expected = expected.zip(&bias, |sum, bias| sum + bias);
-                gemm = gemm.with_bias(upload_as(&bias, dtype, rhs_layout)).unwrap();
-            }
-            check(&if wide { gemm.with_f32_output() } else { gemm }, &expected);
-        },
-    );
-}
+    #[test]
+    fn any_shape_in_any_layout(
+        (m, k, n) in (extent(), extent(), extent()),
+        (lhs_layout, rhs_layout, dtype) in (layout(), layout(), half()),
+        (with_bias, wide) in any::<(bool, bool)>(),
+    ) {
+        let (lhs, rhs) = operands(&[m, k], &[k, n], dtype);
+        let mut expected = matmul(&lhs, &rhs);
+        let mut gemm = Gemm::new(upload_as(&lhs, dtype, lhs_layout), upload_as(&rhs, dtype, rhs_layout)).unwrap();
+        if with_bias {
+            let bias = Array::normal(&[n], 3, format(dtype));
+            expected = expected.zip(&bias, |sum, bias| sum + bias);
+            gemm = gemm.with_bias(upload_as(&bias, dtype, rhs_layout)).unwrap();
+        }
+        check_some(&if wide { gemm.with_f32_output() } else { gemm }, &expected);
+    }
 
-#[test]
-fn batches_broadcast_and_sum() {
-    let batch = prop::collection::vec((2..4usize, 0..4u8, any::<bool>()), 1..5);
-    let problems = (batch, [1..40usize, 1..80, 1..40], [layout(), layout()]);
-    for_draws(draws(), problems, |(batch, [m, k, n], [lhs_layout, rhs_layout])| {
+    #[test]
+    fn batches_broadcast_and_sum(
+        batch in prop::collection::vec((2..4usize, 0..4u8, any::<bool>()), 1..5),
+        (m, k, n) in (1..40usize, 1..80usize, 1..40usize),
+        (lhs_layout, rhs_layout) in (layout(), layout()),
+    ) {
         let shape = |broadcast, matrix: [usize; 2]| -> Vec<usize> {
-            batch
-                .iter()
-                .map(|&(size, side, _)| if side == broadcast { 1 } else { size })
-                .chain(matrix)
-                .collect()
+            batch.iter().map(|&(size, side, _)| if side == broadcast { 1 } else { size }).chain(matrix).collect()
         };
         let (lhs, rhs) = operands(&shape(0, [m, k]), &shape(1, [k, n]), Dtype::F16);
-        let kept: Vec<_> =
-            batch.iter().map(|&(size, _, summed)| if summed { 1 } else { size }).collect();
-        let views =
-            (upload_as(&lhs, Dtype::F16, lhs_layout), upload_as(&rhs, Dtype::F16, rhs_layout));
+        let kept: Vec<_> = batch.iter().map(|&(size, _, summed)| if summed { 1 } else { size }).collect();
+        let views = (upload_as(&lhs, Dtype::F16, lhs_layout), upload_as(&rhs, Dtype::F16, rhs_layout));
         let expected = matmul(&lhs, &rhs).summed_to(&[&kept[..], &[m, n]].concat());
-        check(&Gemm::summed_to(views.0, views.1, &kept).unwrap(), &expected);
-    });
+        check_some(&Gemm::summed_to(views.0, views.1, &kept).unwrap(), &expected);
+    }
 }
 
 #[test]

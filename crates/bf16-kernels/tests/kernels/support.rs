@@ -1,34 +1,16 @@
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, Mutex};
-
 use bf16_kernels::index::IndexView;
 use bf16_kernels::{Dtype, View};
 use bf16_reference::{Array, Format, Tolerance};
 use cubecl::Device;
 use cubecl::prelude::*;
 use proptest::prelude::*;
-use proptest::strategy::ValueTree;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngSeed};
 
 pub const HALVES: [Dtype; 2] = [Dtype::Bf16, Dtype::F16];
 
-fn devices() -> &'static [Device] {
-    static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
-        let cards: Vec<_> = (0..).map_while(|index| Device::cuda(index).ok()).collect();
-        if !cards.is_empty() {
-            return cards;
-        }
-        let vulkan = Device::vulkan(Default::default());
-        vec![vulkan.expect("no CUDA or Vulkan device: run `cargo xtask test`, which sets one up")]
-    });
-    &DEVICES
-}
-
-/// Threads take the devices in turn: the tests mostly compile, which a device does on one thread.
 pub fn client() -> Client {
-    static THREADS: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static TURN: usize = THREADS.fetch_add(1, Ordering::Relaxed));
-    devices()[TURN.with(|turn| turn % devices().len())].client()
+    let device = Device::cuda(0).or_else(|_| Device::vulkan(Default::default()));
+    device.expect("no CUDA or Vulkan device: run `cargo xtask test`, which sets one up").client()
 }
 
 pub fn on_cuda() -> bool {
@@ -49,23 +31,6 @@ pub fn cases(cases: u32) -> Config {
         max_shrink_iters: 0,
         ..Config::default()
     }
-}
-
-/// Checks `count` seeded draws, which the devices share out.
-pub fn for_draws<S: Strategy>(count: usize, strategy: S, check: impl Fn(S::Value) + Sync)
-where
-    S::Value: Send,
-{
-    let mut runner = TestRunner::new(cases(1));
-    let draws: Vec<_> =
-        (0..count).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect();
-    let draws = Mutex::new(draws.into_iter());
-    let next = || draws.lock().unwrap().next().inspect(|draw| println!("{draw:?}"));
-    std::thread::scope(|scope| {
-        for _ in devices() {
-            scope.spawn(|| std::iter::from_fn(next).for_each(&check));
-        }
-    });
 }
 
 pub fn half() -> impl Strategy<Value = Dtype> {

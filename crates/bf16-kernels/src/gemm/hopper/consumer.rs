@@ -13,7 +13,7 @@ use crate::gemm::reduce::Bias;
 use crate::gemm::schedule::{Schedule, Work};
 use crate::gemm::tree::{Span, UNIT};
 use crate::math::minus_zero;
-use crate::ptx::barrier::{named_arrive_if, named_sync};
+use crate::ptx::barrier::{named_arrive, named_sync};
 use crate::ptx::wgmma::{
     self, Accumulator, AccumulatorExpand, BLOCK_BYTES, ROW_BYTES, descriptor, slice_bytes,
 };
@@ -56,10 +56,6 @@ impl Consumer {
             CUBE_POS_X % tiling.cluster * tiling.rows + self.first_row() + self.plane % 4 * 16;
         let mut passed = 0u32;
         let mut turn = 0u32;
-        let alternates = self.alternates(schedule);
-        if comptime![blueprint.can_alternate()] {
-            named_arrive_if(alternates && self.plane >= 4, 1u32, 256u32);
-        }
 
         for item in range_stepped(CUBE_POS_X / tiling.cluster, schedule.items, clusters) {
             let work = schedule.work(item);
@@ -93,27 +89,7 @@ impl Consumer {
             passed %= comptime![2 * blueprint.stages()];
             turn += 1;
         }
-        if comptime![blueprint.can_alternate()] {
-            if alternates && self.plane < 4 {
-                named_sync(1u32, 256u32);
-            }
-        }
         epilogue.finish();
-    }
-
-    /// Whether the consumers take turns on pairs of leaves, so that one's additions hide behind the
-    /// other's products. The ring must hold a whole pair for the one that waits.
-    fn alternates(&self, schedule: &Schedule) -> bool {
-        let most = comptime![(self.blueprint.stages() - 2) * DEPTH / UNIT];
-        comptime![self.blueprint.can_alternate()] && schedule.longest_pair() <= most
-    }
-
-    /// Lets the other consumer start, then waits for this one's products.
-    fn finish_pair(&self, alternates: bool) {
-        if comptime![self.blueprint.can_alternate()] {
-            named_arrive_if(alternates, 2 - self.plane / 4, 256u32);
-        }
-        wgmma::wait(0u32);
     }
 
     /// Of this consumer's part of the tile.
@@ -132,7 +108,9 @@ impl Consumer {
 
     fn pass_turn(&self, is_last: bool) {
         if comptime![self.blueprint.tiling.turns] {
-            named_arrive_if(!is_last, 2 - self.plane / 4, 256u32);
+            if !is_last {
+                named_arrive(2 - self.plane / 4, 256u32);
+            }
         }
     }
 
@@ -162,20 +140,16 @@ impl Consumer {
             footprint,
             comptime![schedule.nodes.unwrap()],
         );
-        let alternates = self.alternates(schedule);
         for index in 0..schedule.pairs() {
             let (left, right) = schedule.pair(work, index);
-            if alternates {
-                named_sync(1 + self.plane / 4, 256u32);
-            }
             // ptxas serialises wgmma if the branches meet, or a sum is written, before the wait.
             if left.start < left.end {
                 self.multiply_leaf(self.left, ring, left, work);
                 self.multiply_leaf(self.sums, ring, right, work);
-                self.finish_pair(alternates);
+                wgmma::wait(0u32);
             } else {
                 self.multiply_leaf(self.sums, ring, right, work);
-                self.finish_pair(alternates);
+                wgmma::wait(0u32);
                 #[unroll]
                 for i in 0..comptime![footprint.per_unit as u32] {
                     self.left.write(i, minus_zero());

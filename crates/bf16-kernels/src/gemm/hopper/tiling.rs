@@ -138,10 +138,6 @@ impl Blueprint {
         }
     }
 
-    pub(super) fn can_alternate(self) -> bool {
-        self.tree && !self.tiling.turns
-    }
-
     /// f32 results go straight from registers to memory.
     pub(super) fn stores_boxes(self) -> bool {
         self.out != Dtype::F32
