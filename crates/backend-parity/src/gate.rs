@@ -1,6 +1,5 @@
 //! A gate holds a rate between a peer's floor and the card's ceiling.
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::time::Instant;
 
@@ -11,22 +10,12 @@ use serde::Serialize;
 pub const ITERATIONS: usize = 10;
 const REPEATS: usize = 3;
 
-/// Sets a batch of [`ITERATIONS`] up off the clock, and returns the call that queues it. What that
-/// returns is dropped off the clock too.
-pub type Batch<'a> = Box<dyn Fn() -> Box<dyn FnOnce() -> Box<dyn Any> + 'a> + 'a>;
+/// Sets a batch of [`ITERATIONS`] up off the clock, and returns the call that queues it.
+pub type Batch<'a> = Box<dyn Fn() -> Box<dyn FnOnce() + 'a> + 'a>;
 
-/// A batch that needs no set-up, and drops each result at once.
+/// A batch that needs no set-up.
 pub fn repeated<'a, T>(run: &'a impl Fn() -> T) -> Batch<'a> {
-    Box::new(move || Box::new(move || Box::new([(); ITERATIONS].map(|()| drop(run())))))
-}
-
-/// The same for results of `bytes`. Small ones are kept, so that they are not written to one place
-/// in L2, and because a model passes results on: under fusion, dropping one is an op of its own.
-pub fn producing<'a, T: 'static>(bytes: usize, run: &'a impl Fn() -> T) -> Batch<'a> {
-    if bytes > 128 << 20 {
-        return repeated(run);
-    }
-    Box::new(move || Box::new(move || Box::new([(); ITERATIONS].map(|()| run()))))
+    Box::new(move || Box::new(move || (0..ITERATIONS).for_each(|_| drop(run()))))
 }
 
 /// Of one iteration, in milliseconds.
@@ -44,7 +33,7 @@ pub fn time<const N: usize>(device: &Device, sides: [Batch; N]) -> [Time; N] {
             let batch = side();
             device.sync().unwrap();
             let start = Instant::now();
-            let _results = batch();
+            batch();
             device.sync().unwrap();
             times.push(start.elapsed().as_secs_f64() * 1e3 / ITERATIONS as f64);
         }

@@ -27,18 +27,26 @@ const LEFT: i32 = 330;
 const PAR: f64 = 220.0;
 const ROW: i32 = 36;
 
+fn lines_of(file: &'static str) -> Result<Vec<Value>> {
+    let text = std::fs::read_to_string(root().join(file)).context(file)?;
+    Ok(text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+}
+
 pub fn draw() -> Result<()> {
-    let (path, bottom) = (root().join("docs/chart.svg"), ROW * (ROWS.len() as i32 + 1));
+    let [ours, stock] = SERIES.map(|(_, file, _)| lines_of(file));
+    let all_lines = [ours?, stock?];
+    let is_measured =
+        |(_, gate): &(&str, &str)| all_lines[0].iter().any(|line| line["gate"] == *gate);
+    let rows: Vec<_> = ROWS.into_iter().filter(is_measured).collect();
+    let (path, bottom) = (root().join("docs/chart.svg"), ROW * (rows.len() as i32 + 1));
     let area = SVGBackend::new(&path, (860, bottom as u32 + 30)).into_drawing_area();
     area.fill(&WHITE)?;
     let write = |text: &str, at, side| {
         let style = TextStyle::from(("sans-serif", 16)).pos(Pos::new(side, VPos::Center));
         area.draw_text(text, &style, at)
     };
-    for (series, (name, file, color)) in (0..).zip(SERIES) {
-        let text = std::fs::read_to_string(root().join(file)).context(file)?;
-        let lines: Vec<Value> = text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
-        for (row, (label, gate)) in (1..).zip(ROWS) {
+    for (series, ((name, _, color), lines)) in (0..).zip(SERIES.into_iter().zip(&all_lines)) {
+        for (row, &(label, gate)) in (1..).zip(&rows) {
             let Some(line) = lines.iter().rfind(|line| line["gate"] == gate) else { continue };
             let (ratio, peer) = line["ratio"].as_f64().zip(line["peer"].as_str()).context(gate)?;
             let (top, right) = (row * ROW + series * 14, LEFT + (ratio * PAR) as i32);

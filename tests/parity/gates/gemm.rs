@@ -1,6 +1,6 @@
 use std::cell::Cell;
 
-use backend_parity::gate::{Gate, ITERATIONS, Measurement, Work, producing, repeated, time};
+use backend_parity::gate::{Gate, ITERATIONS, Measurement, Work, repeated, time};
 use backend_parity::view;
 use bf16_autotune::Precision;
 use bf16_autotune::cublas::{self, Reduction};
@@ -114,8 +114,7 @@ impl Product {
             }
         };
         let ours = || if stock { self.run_now() } else { self.run() };
-        let bytes = dtype.size() * self.operands[0].dims()[0] * self.operands[1].dims()[1];
-        let [time, peer] = time(&device, [producing(bytes, &ours), producing(bytes, &peer)]);
+        let [time, peer] = time(&device, [repeated(&ours), repeated(&peer)]);
         let winner = report()
             .gemm_kernels
             .into_iter()

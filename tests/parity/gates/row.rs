@@ -1,4 +1,4 @@
-use backend_parity::gate::{Batch, Gate, ITERATIONS, Measurement, Work, producing, time};
+use backend_parity::gate::{Batch, Gate, ITERATIONS, Measurement, Work, repeated, time};
 use backend_parity::{backward_with_each, view};
 use bf16_autotune::device_copy;
 use bf16_reference::{activation as exact, rows};
@@ -86,18 +86,19 @@ fn measure(name: &str, op: &Op, shape: [usize; 2], device: &Device) -> [Measurem
     let backward: Batch = Box::new(|| {
         let (leaf, dy) = (|| x.clone().detach().require_grad(), dy.clone());
         let outputs = [(); ITERATIONS].map(|()| (op.build)(shape[1], device)(leaf()));
-        Box::new(move || Box::new(backward_with_each(outputs, dy)))
+        Box::new(move || drop(backward_with_each(outputs, dy)))
     });
-    let (bytes, copy) = (2 * shape[0] * shape[1], || device_copy(&client, &source).unwrap());
-    let [forward, backward, copy] =
-        time(device, [producing(bytes, &forward), backward, producing(bytes, &copy)]);
+    let [forward, backward, copy] = time(
+        device,
+        [repeated(&forward), backward, repeated(&|| device_copy(&client, &source).unwrap())],
+    );
     let passes = [("forward", forward, 2.0, 0.85), ("backward", backward, 3.0, 0.75)];
     std::array::from_fn(|index| {
         let (pass, time, tensors, floor) = passes[index];
         Measurement {
             name: format!("{name}/{pass}"),
             check: checks[index].clone(),
-            work: Work::Bytes(tensors * bytes as f64),
+            work: Work::Bytes(tensors * 2.0 * (shape[0] * shape[1]) as f64),
             time,
             kernel: op.name.into(),
             peer: "copy",
@@ -122,7 +123,7 @@ fn row_arm(dtype: FloatDType, prefix: &str) {
             }
         }
         for op in OPS.iter().take(4).filter(|_| Gate::wants(&format!("{prefix}/scaling"))) {
-            let [few, many] = [16_384, 163_840]
+            let [few, many] = [24_576, 245_760]
                 .map(|rows| measure("", op, [rows, 4096], &device).map(|pass| pass.time.best));
             let growth = [0, 1].map(|pass| many[pass] / few[pass]);
             gate.require(
