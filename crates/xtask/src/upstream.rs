@@ -1,10 +1,8 @@
 //! The tests that burn-nn and burn-optim ship, on the patched crates.
 
-use std::collections::BTreeSet;
 use std::path::Path;
-use std::process::Stdio;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use crate::shell::{Run, command, root};
 use crate::tools::Tools;
@@ -18,6 +16,15 @@ fn install_our_kernels() {
         let options = bf16_burn::Options::default().dtype(burn_core::tensor::FloatDType::F16);
         options.autocast(true).install(Default::default()).unwrap();
     }
+}
+
+#[test]
+fn our_kernels_run_unless_the_device_is_the_cpu() {
+    let device = Default::default();
+    let x = burn_core::tensor::Tensor::<2>::ones([2, 2], &device);
+    LinearConfig::new(2, 2).init(&device).forward(x).into_data();
+    let on_the_cpu = std::env::var("BURN_DEVICE").unwrap() == "flex";
+    assert_eq!(bf16_burn::report().ran("linear") == 0, on_the_cpu);
 }
 "#;
 
@@ -45,17 +52,18 @@ fn stage(folder: &Path) -> Result<()> {
     };
     // Publishing strips this one.
     append("burn-optim/Cargo.toml", "\n[dev-dependencies.burn-nn]\npath = \"../burn-nn\"\n")?;
+    // Burn takes another name, as the tests already call burn-core `burn`.
     let additions = format!(
         "\n[dev-dependencies]\nctor = \"0.6\"\nbf16-burn.path = {:?}\n\
-         burn = {{ version = \"0.22.1\", default-features = false, features = [\"vulkan\"] }}\n",
+         with-vulkan = {{ package = \"burn\", version = \"0.22.1\", default-features = false, \
+         features = [\"vulkan\"] }}\n",
         root().join("crates/bf16-burn")
     );
     append("burn-nn/Cargo.toml", &additions)?;
     Ok(append("burn-nn/src/lib.rs", INSTALL)?)
 }
 
-/// On Burn's CPU backend all must pass. With our kernels on lavapipe, burn-nn's must too, except
-/// those that tests/upstream-differences.txt explains.
+/// Both crates' on Burn's CPU backend, then burn-nn's with our kernels on lavapipe.
 pub fn test(tools: &Tools) -> Result<()> {
     let folder = std::env::temp_dir().join("bf16-upstream-tests");
     stage(&folder)?;
@@ -66,16 +74,5 @@ pub fn test(tools: &Tools) -> Result<()> {
         cargo
     };
     cargo("flex", "-p burn-nn -p burn-optim --tests").run()?;
-
-    let output = cargo("vulkan", "-p burn-nn --lib").stderr(Stdio::inherit()).output()?;
-    let printed = String::from_utf8_lossy(&output.stdout);
-    println!("{printed}");
-    ensure!(printed.contains("test result: "), "burn-nn's tests did not finish");
-    let failed = printed.lines().filter(|line| line.ends_with("... FAILED"));
-    let failed: BTreeSet<_> = failed.filter_map(|line| line.split(' ').nth(1)).collect();
-    let explained = std::fs::read_to_string(root().join("tests/upstream-differences.txt"))?;
-    let explained = explained.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let surprises: Vec<_> = failed.symmetric_difference(&explained.collect()).copied().collect();
-    ensure!(surprises.is_empty(), "these fail unexplained, or no longer fail: {surprises:#?}");
-    Ok(())
+    cargo("vulkan", "-p burn-nn --lib").run()
 }

@@ -1,5 +1,6 @@
 //! Fine-tunes a published GPT-2 on a text file, and saves a folder that `transformers` loads.
 
+mod hub;
 mod model;
 
 use std::path::{Path, PathBuf};
@@ -12,9 +13,9 @@ use burn::prelude::*;
 use burn::tensor::FloatDType;
 use clap::Parser;
 use clap::builder::RangedU64ValueParser as Range;
-use hf_hub::api::sync::ApiBuilder;
 use tokenizers::Tokenizer;
 
+use self::hub::fetch;
 use self::model::{Gpt2, Gpt2Config};
 
 const WEIGHTS: &str = "model.safetensors";
@@ -45,21 +46,6 @@ struct Arguments {
     /// Also writes the logits of the text's first tokens, for tests/transformers_twin.py.
     #[arg(long)]
     logits: bool,
-}
-
-fn fetch(model: &str, file: &str) -> Result<PathBuf> {
-    if Path::new(model).is_dir() {
-        let path = Path::new(model).join(file);
-        ensure!(
-            path.is_file(),
-            "{model} has no {file}: name a folder that `save_pretrained` wrote"
-        );
-        return Ok(path);
-    }
-    let download = ApiBuilder::from_env().build()?.model(model.into()).get(file);
-    download.with_context(|| {
-        format!("cannot fetch {file} of {model} (check the name, or give a folder)")
-    })
 }
 
 fn read_text(path: &Path) -> Result<String> {
