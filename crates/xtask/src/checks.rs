@@ -89,7 +89,9 @@ pub fn full(checks: &[SlowCheck]) -> Result<()> {
         SlowCheck::NoFusion => cargo_test("--no-default-features --test parity").run(),
         SlowCheck::Upstream => upstream::test(&tools),
         SlowCheck::Package => outside::package(),
-        SlowCheck::Downstream => outside::run_downstream(),
+        SlowCheck::Downstream => {
+            outside::resolve_downstream().and_then(|()| outside::run_downstream())
+        }
         SlowCheck::Install => outside::install(),
         SlowCheck::Dist => outside::unpack_dist(),
     })

@@ -12,9 +12,23 @@ use crate::shell::{Run, command, root};
 const PLACEHOLDER: &str = "https://example.com/bf16-burn.git";
 const MARKER: &str = "patched-for-bf16-burn";
 
-/// Cargo takes its last commit, not the working tree.
-fn url() -> String {
-    format!("file://{}", root().display())
+/// Commits the working tree to a repository of its own, as Cargo cannot fetch from a shallow clone.
+/// The same files give the same commit, which Cargo need not build again.
+fn publish() -> Result<String> {
+    let origin = target().join("origin.git");
+    command("git", "init --quiet --bare").arg(&origin).run()?;
+    let git = |arguments: &str| {
+        let mut git = command("git", &format!("--work-tree=. {arguments}"));
+        for role in ["AUTHOR", "COMMITTER"] {
+            let identity = [("NAME", "xtask"), ("EMAIL", "xtask"), ("DATE", "@1000000000 +0000")];
+            git.envs(identity.map(|(key, value)| (format!("GIT_{role}_{key}"), value)));
+        }
+        git.env("GIT_DIR", &origin).text()
+    };
+    git("add --all")?;
+    let commit = git(&format!("commit-tree -m snapshot {}", git("write-tree")?))?;
+    git(&format!("update-ref HEAD {commit}"))?;
+    Ok(format!("file://{}", origin.display()))
 }
 
 fn read(path: &str) -> Result<String> {
@@ -24,12 +38,10 @@ fn read(path: &str) -> Result<String> {
 /// A copy of tests/downstream with `manifest`, and a cargo command in it.
 fn project(manifest: &str, arguments: &str) -> Result<(TempDir, Command)> {
     let folder = tempfile::tempdir()?;
-    std::fs::write(folder.path().join("Cargo.toml"), manifest.replace(PLACEHOLDER, &url()))?;
+    std::fs::write(folder.path().join("Cargo.toml"), manifest.replace(PLACEHOLDER, &publish()?))?;
     command("cp", "-R tests/downstream/src").arg(folder.path()).run()?;
     let mut cargo = command("cargo", arguments);
     cargo.current_dir(&folder).env("CARGO_TARGET_DIR", target());
-    // Cargo's own git cannot fetch from a shallow clone.
-    cargo.env("CARGO_NET_GIT_FETCH_WITH_CLI", "true");
     Ok((folder, cargo))
 }
 
@@ -77,7 +89,7 @@ pub fn run_downstream() -> Result<()> {
 pub fn install() -> Result<()> {
     let folder = tempfile::tempdir()?;
     command("cargo", "install --locked bf16-cli --git")
-        .arg(url())
+        .arg(publish()?)
         .arg("--root")
         .arg(folder.path())
         .current_dir(&folder)
