@@ -1,7 +1,10 @@
 //! What has run in this process, and what fell back.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
+use bf16_autotune::gemm::Candidate;
 use bf16_kernels::attention::Engine;
 
 use crate::installed::Installed;
@@ -40,8 +43,18 @@ pub(crate) fn count_fallback(installed: &Installed, op: &'static str, reason: &'
     }
 }
 
-pub(crate) fn count_gemm(kernel: String, repacks: usize) {
-    *counters().gemm_kernels.entry(kernel).or_default() += 1;
+pub(crate) fn count_gemm(kernel: Candidate, in_fp8: bool, repacks: usize) {
+    // Spelling a name takes a tenth of a launch's time.
+    thread_local!(static NAMES: RefCell<HashMap<(Candidate, bool), String>> = RefCell::default());
+    NAMES.with_borrow_mut(|names| {
+        let spell = || format!("{kernel}{}", if in_fp8 { " in fp8" } else { "" });
+        let name = names.entry((kernel, in_fp8)).or_insert_with(spell);
+        let kernels = &mut counters().gemm_kernels;
+        match kernels.get_mut(name) {
+            Some(count) => *count += 1,
+            None => drop(kernels.insert(name.clone(), 1)),
+        }
+    });
     count_repacks(repacks);
 }
 

@@ -173,7 +173,7 @@ fn queue(
         }
         Ok(())
     });
-    let outputs = client.register(StreamId::current(), description, operation);
+    let outputs = client.register_opaque(StreamId::current(), description, operation);
     // Fusion's thread gets its tasks 32 at a time, and may be idle.
     if is_first {
         client.flush_queue();

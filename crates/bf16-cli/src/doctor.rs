@@ -17,8 +17,8 @@ use cubecl_environment::environment;
 use crate::device::DeviceKind;
 
 /// Only the patched copies have the marker feature that we build with, so all of these are active.
-const PATCHED: &str =
-    "burn-core, burn-dispatch, burn-nn, burn-optim, burn-tensor, cubecl-cuda, cubecl-runtime";
+const PATCHED: &str = "burn-core, burn-dispatch, burn-fusion, burn-nn, burn-optim, burn-tensor, \
+     cubecl-cuda, cubecl-runtime";
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -103,10 +103,7 @@ impl Product {
             ))
         })?;
         let repacks = if let Candidate::Ours(kernel) = winner { kernel.repacks(gemm) } else { 0 };
-        count_gemm(
-            format!("{winner}{}", if gemm.fp8().is_some() { " in fp8" } else { "" }),
-            repacks,
-        );
+        count_gemm(winner, gemm.fp8().is_some(), repacks);
         Ok(out)
     }
 }
