@@ -68,6 +68,19 @@ fn a_scalar_is_not_rounded_to_the_half_type() {
 }
 
 #[test]
+fn log1p_keeps_a_small_input_in_both_passes() {
+    for dtype in model_dtypes() {
+        let inputs = Array::new(&[6, 1], [1.2e-7, -3.8e-6, 2e-4, -0.02, 0.5, 300.0]);
+        let inputs = inputs.rounded(format(dtype));
+        let x = leaf::<2>(&inputs, dtype);
+        let y = x.clone().log1p();
+        assert_rounded(&download(y.clone()), &inputs.map(f64::ln_1p), dtype, "log1p");
+        let slopes = host(&x, &y.sum().backward());
+        assert_rounded(&slopes, &inputs.map(|x| 1.0 / (1.0 + x)), dtype, "its gradient");
+    }
+}
+
+#[test]
 fn a_nan_wins_on_either_side_of_a_pair() {
     let x = upload::<1>(&Array::new(&[2], [f64::NAN, 1.0]), half(), &device().inner());
     for pair in [Tensor::min_pair, Tensor::max_pair] {

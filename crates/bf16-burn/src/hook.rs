@@ -131,7 +131,7 @@ impl OpOverrides for Hook {
     }
 
     fn float_log1p(&self, x: Tensor) -> Tensor {
-        elementwise::in_f32(x, |x| Stock.float_log1p(x))
+        elementwise::log1p(x)
     }
 
     fn float_slice(&self, x: Tensor, slices: &[Slice]) -> Tensor {

@@ -1,8 +1,9 @@
 //! Stock elementwise operations that round too early in half precision. They run in f32 instead,
 //! which costs nothing under fusion.
 
-use burn::backend::{DispatchTensor, Scalar, TensorMetadata};
-use burn::tensor::{DType, FloatDType, bf16, f16};
+use burn::backend::ops::FloatTensorOps;
+use burn::backend::{Dispatch, DispatchTensor, Scalar, TensorMetadata};
+use burn::tensor::{DType, Device, FloatDType, bf16, f16};
 use burn_dispatch::overrides::{OpOverrides, Stock};
 
 use crate::counters::counters;
@@ -23,13 +24,32 @@ pub(crate) fn with_scalar(
     if rounded == value { op(x, scalar) } else { in_f32(x, |x| op(x, scalar)) }
 }
 
+/// CubeCL computes `log(1 + x)`, which even in f32 loses a small `x`.
+pub(crate) fn log1p(x: DispatchTensor) -> DispatchTensor {
+    /// Below it `x` is the closer of the two, and either is within half an ulp of f16.
+    const SMALL: f32 = 1.0 / 4096.0;
+    if !is_installed_half(&x) {
+        return Stock.float_log1p(x);
+    }
+    let flags = Device::new(x.device()).settings().bool_dtype;
+    in_f32(x, |x| {
+        let is_small =
+            Dispatch::float_lower_elem(Dispatch::float_abs(x.clone()), SMALL.into(), flags);
+        Dispatch::float_mask_where(Stock.float_log1p(x.clone()), is_small, x)
+    })
+}
+
+fn is_installed_half(x: &DispatchTensor) -> bool {
+    matches!(x.dtype(), DType::BF16 | DType::F16) && Installed::on(&x.device()).is_some()
+}
+
 /// `op` on an f32 copy of `x`, if that is a half tensor on an installed device.
 pub(crate) fn in_f32(
     x: DispatchTensor,
     op: impl FnOnce(DispatchTensor) -> DispatchTensor,
 ) -> DispatchTensor {
     let dtype = x.dtype();
-    if !matches!(dtype, DType::BF16 | DType::F16) || Installed::on(&x.device()).is_none() {
+    if !is_installed_half(&x) {
         return op(x);
     }
     if !cfg!(feature = "fusion") && x.shape().num_elements() > 1 {
