@@ -183,7 +183,7 @@ def follow() -> None:
         # Burn keeps a Linear's weight as [inputs, outputs].
         target = parameter.data.t() if id(parameter) in linears else parameter.data
         target.copy_(values.view(target.shape))
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, eps=1e-5, weight_decay=1e-4)
+    optimizer = torch.optim.AdamW(model.parameters(), start["rate"], eps=1e-5, weight_decay=1e-4)
     losses = []
     for batch in start["batches"]:
         tokens, targets = torch.tensor(batch).cuda().view(2, -1, model.length)

@@ -5,7 +5,7 @@ use bf16_reference::gemm::matmul;
 use burn::tensor::module::linear;
 
 use crate::support::*;
-use crate::training::{SMALLEST, assert_within_two_percent, train};
+use crate::training::{SMALLEST, STEADY_RATE, assert_within_two_percent, train_at};
 
 /// A Linear layer's three products, each with its value in f64.
 fn products(dtype: DType, scale: f64, device: &Device) -> [[Array; 2]; 3] {
@@ -89,7 +89,7 @@ fn the_gpt_in_fp8_ends_at_its_bf16_loss() {
         let config = GptConfig { width: 256, heads: 4, context: 64, layers: 2, ..SMALLEST };
         assert_within_two_percent([Options::default(), in_fp8()].map(|options| {
             let [_, model] = twins(&install(options), |device| config.init(device));
-            train(model, [16, config.context], 300).1
+            train_at(STEADY_RATE, model, [16, config.context], 300).1
         }));
         assert_eq!(report().fp8_layers, 300 * 9);
     });

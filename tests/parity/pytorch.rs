@@ -6,7 +6,7 @@ use bf16_cli::gpt::GptConfig;
 
 use crate::gates::twin;
 use crate::support::*;
-use crate::training::train;
+use crate::training::{STEADY_RATE, train_at};
 
 /// With `BF16_CURVES=FILE`, it also draws both curves.
 #[test]
@@ -22,12 +22,13 @@ fn after_200_steps_the_loss_is_within_one_percent_of_pytorch() {
     });
     let start = serde_json::json!({
         "shape": [config.vocabulary, config.context, config.width, config.layers],
+        "rate": STEADY_RATE,
         "weights": flattened(&model, None).values,
         "batches": batches.collect::<Vec<_>>(),
     });
     let theirs = twin(&["follow"], &start.to_string()).remove("follow").unwrap();
     let theirs: Vec<f32> = serde_json::from_value(theirs["losses"].clone()).unwrap();
-    let ours = train(model, [16, config.context], STEPS).1;
+    let ours = train_at(STEADY_RATE, model, [16, config.context], STEPS).1;
 
     if let Some(path) = std::env::var_os("BF16_CURVES") {
         let curves = [("bf16-burn", &ours[..]), ("PyTorch, bf16 autocast", &theirs)];
