@@ -152,8 +152,8 @@ fn queue(
     use burn_cubecl::CubeBackend;
     use std::sync::{Arc, LazyLock};
 
-    /// Each operation in fusion's queue holds a clone.
-    static WAITING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+    /// The last operation handed over to fusion's thread holds a clone until it has run.
+    static HANDED_OVER: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
 
     let client = inputs[0].client.clone();
     let sources: Vec<_> = inputs.into_iter().map(Raw::into_ir).collect();
@@ -162,10 +162,10 @@ fn queue(
     };
     let targets: Vec<_> = outputs.iter().map(declare).collect();
     let description = OperationIr::Custom(CustomOpIr::new(op, &sources, &targets));
-    let waiting = WAITING.clone();
-    let is_first = Arc::strong_count(&waiting) == 2;
+    let is_idle = Arc::strong_count(&HANDED_OVER) == 1;
+    let token = is_idle.then(|| HANDED_OVER.clone());
     let operation = OperationFn(move |handles: &mut HandleContainer<_>| {
-        let _held_until_now = &waiting;
+        let _held_until_now = &token;
         let inputs =
             sources.iter().map(|source| handles.get_float_tensor::<CubeBackend>(source)).collect();
         for (target, tensor) in targets.iter().zip(execute(op, inputs, &outputs, &*launcher)) {
@@ -174,8 +174,8 @@ fn queue(
         Ok(())
     });
     let outputs = client.register_opaque(StreamId::current(), description, operation);
-    // Fusion's thread gets its tasks 32 at a time, and may be idle.
-    if is_first {
+    // Fusion's thread gets its tasks 32 at a time, however long it has been waiting.
+    if is_idle {
         client.flush_queue();
     }
     outputs

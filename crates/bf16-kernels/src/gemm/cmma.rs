@@ -354,7 +354,7 @@ impl<S: Numeric, L: Size, R: Size> Workspace<S, L, R> {
 }
 
 pub(super) fn capacity(client: &Client, gemm: &Gemm) -> Result<Capacity, Error> {
-    Ok(Capacity { tile: Tiling::new(client, gemm)?.tile(), slots: 2 * grid::processors(client) })
+    Ok(Capacity::new(Tiling::new(client, gemm)?.tile(), 2 * grid::processors(client)))
 }
 
 fn lines_argument<S: Numeric, N: Size>(

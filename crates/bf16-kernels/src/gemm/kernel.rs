@@ -62,15 +62,20 @@ impl Kernel {
         /// Each takes up to a second to compile.
         const MOST: usize = 2;
 
-        let mut ranked: Vec<(Self, f64)> = Vec::new();
+        let mut plans: Vec<(Self, Plan)> = Vec::new();
         for kernel in kernels {
-            if ranked.first().is_some_and(|(first, _)| first.family() != kernel.family()) {
+            if plans.first().is_some_and(|(first, _)| first.family() != kernel.family()) {
                 break;
             }
-            if let Ok(plan) = kernel.plan(client, gemm) {
-                ranked.push((kernel, plan.cost(gemm) as f64 / kernel.efficiency(gemm)));
-            }
+            plans.extend(kernel.plan(client, gemm).map(|plan| (kernel, plan)));
         }
+        // The tuner times only the device.
+        if plans.iter().any(|(_, plan)| plan.is_host_bound()) {
+            plans.retain(|(_, plan)| plan.splits == 1);
+        }
+        let estimate =
+            |(kernel, plan): (Self, Plan)| (kernel, plan.cost as f64 / kernel.efficiency(gemm));
+        let mut ranked: Vec<_> = plans.into_iter().map(estimate).collect();
         ranked.sort_by(|a, b| a.1.total_cmp(&b.1));
         let close = ranked.iter().take_while(|(_, cost)| *cost <= ranked[0].1 * MARGIN);
         close.take(MOST).map(|&(kernel, _)| kernel).collect()
@@ -122,17 +127,29 @@ impl Kernel {
         let dense = self.needs_dense_depth(gemm).then(|| gemm.with_dense_depth(client));
         let gemm = dense.as_ref().unwrap_or(gemm);
 
-        let bias = gemm.bias.as_ref();
+        let matrices = as_matrices(&out, gemm);
         if let Family::OnF16(mode) = self.0 {
-            on_f16::launch(client, gemm, mode, &as_matrices(&out, gemm))?;
-        } else if plan.splits == 1 {
-            self.run(Job { client, gemm, plan, bias, out: as_matrices(&out, gemm) });
+            on_f16::launch(client, gemm, mode, &matrices)?;
+        } else if let Some(tail) = plan.tail {
+            for (start, len) in [(0, tail), (tail, gemm.m() - tail)] {
+                let (rows, out) = (gemm.rows(start, len), matrices.clone().narrow(1, start, len));
+                self.follow(plan.of_part(&rows), client, &rows, out);
+            }
         } else {
-            let parts = output(client, &[&[plan.splits], out.shape()].concat(), Dtype::F32);
-            self.run(Job { client, gemm, plan, bias: None, out: as_matrices(&parts, gemm) });
-            reduce::sum_into(client, &parts, gemm.tree.map(|tree| tree.nodes), bias, &out);
+            self.follow(plan, client, gemm, matrices);
         }
         Ok(out)
+    }
+
+    /// `out` is `[batches, M, N]`.
+    fn follow(self, plan: Plan, client: &Client, gemm: &Gemm, out: View) {
+        let bias = gemm.bias.as_ref();
+        if plan.splits == 1 {
+            return self.run(Job { client, gemm, plan, bias, out });
+        }
+        let parts = output(client, &[&[plan.splits], out.shape()].concat(), Dtype::F32);
+        self.run(Job { client, gemm, plan, bias: None, out: as_matrices(&parts, gemm) });
+        reduce::sum_into(client, &parts, gemm.tree.map(|tree| tree.nodes), bias, &out);
     }
 
     fn plan(self, client: &Client, gemm: &Gemm) -> Result<Plan, Error> {

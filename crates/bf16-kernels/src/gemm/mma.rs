@@ -94,7 +94,7 @@ impl Tiling {
         // A unit may use 255 of the multiprocessor's 65,536 registers.
         let resident = by_memory.min(256 / self.units()) as usize;
         let tile = Tile { rows: self.rows, cols: self.cols, depth: self.depth };
-        Ok(Capacity { tile, slots: resident * grid::processors(client) })
+        Ok(Capacity::new(tile, resident * grid::processors(client)))
     }
 }
 

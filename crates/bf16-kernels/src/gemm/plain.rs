@@ -122,7 +122,7 @@ fn sum_leaf<S: Numeric>(
 }
 
 pub(super) fn capacity(client: &Client) -> Capacity {
-    Capacity { tile: TILE, slots: 8 * grid::processors(client) }
+    Capacity::new(TILE, 8 * grid::processors(client))
 }
 
 pub(super) fn launch(job: Job) {

@@ -289,6 +289,12 @@ impl Gemm {
         self.lhs.0.shape[rank - self.summed_rank..rank].iter().product()
     }
 
+    /// Some rows of a product that has no batch.
+    pub(super) fn rows(&self, start: usize, len: usize) -> Self {
+        let lhs = Operand(self.lhs.0.clone().narrow(0, start, len));
+        Self { lhs, out_shape: [len, self.n()].into(), ..self.clone() }
+    }
+
     /// The same product with the summed batch dimensions copied into K, which a tree needs.
     pub(super) fn with_dense_depth(&self, client: &Client) -> Self {
         let kept = self.lhs.batch_rank() - self.summed_rank;

@@ -12,6 +12,8 @@ const SMALLEST_GROUP: usize = 8;
 /// Bounds the f32 partial results of a split product.
 const MAX_SCRATCH_BYTES: usize = 128 << 20;
 const MAX_SPLITS: usize = 64;
+/// The cost of one more launch.
+const SECOND_LAUNCH: usize = 1 << 30;
 
 /// The part of the product that one cube, or one cluster, computes at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +29,14 @@ pub(crate) struct Tile {
 pub(super) struct Capacity {
     pub(super) tile: Tile,
     pub(super) slots: usize,
+    /// The cost under which a product takes less time than the host needs for two launches.
+    pub(super) host_bound: usize,
+}
+
+impl Capacity {
+    pub(super) fn new(tile: Tile, slots: usize) -> Self {
+        Self { tile, slots, host_bound: 0 }
+    }
 }
 
 /// A product laid out on a kernel.
@@ -35,39 +45,61 @@ pub(super) struct Plan {
     capacity: Capacity,
     pub(super) splits: usize,
     pub(super) items: usize,
+    /// The product's time, in the multiply-adds that the whole device could do meanwhile.
+    pub(super) cost: usize,
+    /// The rows from here on would leave the last wave mostly idle, and get a launch of their own.
+    pub(super) tail: Option<usize>,
 }
 
 impl Plan {
-    /// Splits K as far as that shortens the product.
+    /// Splits K, and cuts off a tail of rows, as far as that shortens the product.
     pub(super) fn new(gemm: &Gemm, capacity: Capacity) -> Self {
-        let Tile { rows, cols, .. } = capacity.tile;
-        let tiles =
-            gemm.batches() * gemm.m().div_ceil(rows as usize) * gemm.n().div_ceil(cols as usize);
-        let most = if tiles >= 2 * capacity.slots { 1 } else { most_splits(gemm) };
-        (1..=most)
-            .filter(|splits| gemm.tree.is_none() || splits.is_power_of_two())
-            .map(|splits| Self { capacity, splits, items: tiles * splits })
-            .min_by_key(|plan| plan.cost(gemm))
-            .expect("one split is always possible")
+        let unsplit = Self::split(gemm, gemm.m(), capacity, 1);
+        if unsplit.is_host_bound() {
+            return unsplit;
+        }
+        let whole = Self::for_rows(gemm, gemm.m(), capacity);
+        let cut = rows_in_whole_waves(gemm, capacity).map(|head| {
+            let costs = [head, gemm.m() - head].map(|m| Self::for_rows(gemm, m, capacity).cost);
+            Self { cost: costs[0] + costs[1] + SECOND_LAUNCH, tail: Some(head), ..whole }
+        });
+        // A smaller gain is within the model's error.
+        cut.filter(|cut| cut.cost < whole.cost / 20 * 19).unwrap_or(whole)
     }
 
-    /// The product's time, in the multiply-adds that the whole device could do meanwhile.
-    pub(super) fn cost(&self, gemm: &Gemm) -> usize {
+    /// Whether a second launch would cost the host more than it could save the device.
+    pub(super) fn is_host_bound(&self) -> bool {
+        self.splits == 1 && self.cost < self.capacity.host_bound
+    }
+
+    /// The plan for `rows`, which is one side of the cut.
+    pub(super) fn of_part(&self, rows: &Gemm) -> Self {
+        Self::for_rows(rows, rows.m(), self.capacity)
+    }
+
+    fn for_rows(gemm: &Gemm, m: usize, capacity: Capacity) -> Self {
+        let unsplit = Self::split(gemm, m, capacity, 1);
+        let most = if unsplit.items >= 2 * capacity.slots { 1 } else { most_splits(gemm, m) };
+        (2..=most)
+            .filter(|splits| gemm.tree.is_none() || splits.is_power_of_two())
+            .map(|splits| Self::split(gemm, m, capacity, splits))
+            .fold(unsplit, |best, plan| if plan.cost < best.cost { plan } else { best })
+    }
+
+    fn split(gemm: &Gemm, m: usize, capacity: Capacity, splits: usize) -> Self {
         /// Filling the pipeline and storing a tile take about as long as this much of K.
         const TILE_OVERHEAD: usize = 192;
         /// An f32 partial result is written and read back.
         const PER_PARTIAL: usize = 768;
-        const SECOND_LAUNCH: usize = 1 << 30;
 
-        let Capacity { tile, slots } = self.capacity;
-        let area = self.items.next_multiple_of(slots) * (tile.rows * tile.cols) as usize;
-        let products = area.saturating_mul(gemm.k().div_ceil(self.splits) + TILE_OVERHEAD);
-        match self.splits {
-            1 => products,
-            splits => {
-                products + splits * gemm.out_shape.num_elements() * PER_PARTIAL + SECOND_LAUNCH
-            }
+        let (rows, cols) = (capacity.tile.rows as usize, capacity.tile.cols as usize);
+        let items = splits * gemm.batches() * m.div_ceil(rows) * gemm.n().div_ceil(cols);
+        let area = items.next_multiple_of(capacity.slots) * rows * cols;
+        let mut cost = area.saturating_mul(gemm.k().div_ceil(splits) + TILE_OVERHEAD);
+        if splits > 1 {
+            cost += splits * gemm.batches() * m * gemm.n() * PER_PARTIAL + SECOND_LAUNCH;
         }
+        Self { capacity, splits, items, cost, tail: None }
     }
 
     /// Cubes or clusters to launch. Each loops over the items.
@@ -105,9 +137,18 @@ impl Plan {
     }
 }
 
-fn most_splits(gemm: &Gemm) -> usize {
+/// For a single matrix whose rows can be taken apart at no cost.
+fn rows_in_whole_waves(gemm: &Gemm, Capacity { tile, slots, .. }: Capacity) -> Option<usize> {
+    let across = gemm.n().div_ceil(tile.cols as usize).max(1);
+    let waves = gemm.m().div_ceil(tile.rows as usize) * across / slots;
+    let head = waves * slots / across * tile.rows as usize;
+    let is_plain = gemm.batch_rank() == 0 && gemm.tree.is_none() && gemm.scales.is_none();
+    (is_plain && (1..gemm.m()).contains(&head) && gemm.aligned() == [true; 2]).then_some(head)
+}
+
+fn most_splits(gemm: &Gemm, m: usize) -> usize {
     const SHALLOWEST_SPLIT: usize = 256;
-    let by_scratch = MAX_SCRATCH_BYTES / (4 * gemm.out_shape.num_elements().max(1));
+    let by_scratch = MAX_SCRATCH_BYTES / (4 * (gemm.batches() * m * gemm.n()).max(1));
     let by_tree = gemm.tree.map_or(usize::MAX, |tree| 1 << tree.levels(gemm.k()));
     (gemm.k() / SHALLOWEST_SPLIT).min(by_scratch).min(by_tree).clamp(1, MAX_SPLITS)
 }

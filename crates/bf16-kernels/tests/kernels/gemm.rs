@@ -125,6 +125,29 @@ fn more_tiles_than_cubes_in_every_layout() {
     }
 }
 
+/// On 132 multiprocessors, the largest tiles leave the last rows to a launch of their own.
+#[test]
+#[ignore = "too large for lavapipe"]
+fn a_little_over_one_wave_of_tiles() {
+    let (m, k, n) = (2200, 4096, 2040);
+    let (lhs, rhs) = operands(&[m, k], &[k, n], Dtype::Bf16);
+    let bias = Array::normal(&[n], 3, format(Dtype::Bf16));
+    let rows: Vec<_> = (0..m).step_by(97).chain([2047, 2048, m - 1]).collect();
+    let expected = matmul(&lhs.select(0, &rows), &rhs).zip(&bias, |sum, bias| sum + bias);
+    for layout in [Layout::Pitched, Layout::Transposed] {
+        let gemm = Gemm::new(upload_as(&lhs, Dtype::Bf16, layout), upload(&rhs, Dtype::Bf16));
+        let gemm = gemm.unwrap().with_bias(upload(&bias, Dtype::Bf16)).unwrap();
+        let largest = Kernel::all().filter(|kernel| {
+            ["x256", "192x192", "plain"].iter().any(|part| kernel.to_string().contains(part))
+        });
+        for (kernel, actual) in results_among(largest, &gemm, &[m, n]) {
+            assert!(actual.values.iter().all(|value| value.is_finite()), "{kernel}");
+            let tolerance = Tolerance::long_sum(format(Dtype::Bf16));
+            tolerance.assert(&actual.select(0, &rows), &expected, &kernel.to_string());
+        }
+    }
+}
+
 #[test]
 fn a_thin_deep_product_is_right_and_repeatable() {
     for dtype in HALVES {

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::tiling::{BOX_BYTES, BOXES, Blueprint};
+use super::tiling::{BOX_BYTES, Blueprint};
 use crate::gemm::fragments::{Origin, Pairs, PlaneBias};
 use crate::gemm::partial_sums::Sums;
 use crate::gemm::schedule::Schedule;
@@ -48,15 +48,16 @@ impl Epilogue {
         let blocks = comptime![self.blueprint.tiling.blocks()];
         let across = comptime![blocks.cols / 64];
         let count = comptime![blocks.count * across];
+        let boxes = comptime![self.blueprint.tiling.boxes()];
         let lane = UNIT_POS_X % 32;
         #[unroll]
         for index in 0..count {
-            let staging = self.boxes + comptime![index % BOXES * BOX_BYTES];
+            let staging = self.boxes + comptime![index % boxes * BOX_BYTES];
             // After an odd number of boxes, the previous tile's last store read this one.
-            wait_for_stores(comptime![if index == 0 && count % BOXES == 1 {
+            wait_for_stores(comptime![if index == 0 && count % boxes == 1 {
                 0
             } else {
-                BOXES - 1
+                boxes - 1
             }]);
             sync_plane();
             #[unroll]

@@ -13,7 +13,7 @@ use cubecl_cpp::cuda::ptx::tensor_map_address;
 use self::consumer::Consumer;
 use self::epilogue::Epilogue;
 use self::producer::{Part, produce};
-use self::tiling::{BOX_BYTES, BOXES, Blueprint};
+use self::tiling::{BOX_BYTES, Blueprint};
 pub(super) use self::tiling::{TILINGS, Tiling};
 use super::Major;
 use super::fp8::{Scales, scales_argument};
@@ -80,8 +80,9 @@ fn hopper_gemm<S: Numeric>(
         if comptime![blueprint.moves_registers()] {
             claim_registers(comptime![blueprint.registers().1]);
         }
-        let boxes =
-            base + comptime![blueprint.boxes_offset()] + (plane - 4) * comptime![BOXES * BOX_BYTES];
+        let boxes = base
+            + comptime![blueprint.boxes_offset()]
+            + (plane - 4) * comptime![blueprint.tiling.boxes() * BOX_BYTES];
         let epilogue = Epilogue { map: tensor_map_address(&*out_map), boxes, blueprint };
         let consumer = Consumer { sums, left, base, plane: plane - 4, blueprint };
         consumer.run::<S>(scales, bias, &epilogue, out, scratch, schedule);

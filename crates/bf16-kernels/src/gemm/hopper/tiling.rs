@@ -16,8 +16,8 @@ use crate::{Dtype, Error, grid};
 pub(super) const DEPTH: u32 = 64;
 /// Bytes of the 16 x 64 box in which a plane stages its results.
 pub(super) const BOX_BYTES: u32 = 16 * ROW_BYTES;
-/// Boxes per plane, so that one is filled while the other is stored.
-pub(super) const BOXES: u32 = 2;
+/// The multiply-adds of 17 µs, in which the host queues two launches.
+const TWO_LAUNCHES: f64 = 6.5e9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::gemm) struct Tiling {
@@ -59,6 +59,11 @@ impl Tiling {
         Blocks { count: self.consumer_rows() / 64, spacing: 64, cols: self.cols }
     }
 
+    /// Per plane: one is filled while the other is stored, unless that would cost a fourth stage.
+    pub(super) fn boxes(self) -> u32 {
+        if self.consumers() == 3 { 1 } else { 2 }
+    }
+
     pub(super) fn footprint(self) -> Footprint {
         let units = 128 * self.consumers() as usize;
         Footprint { per_unit: self.blocks().per_unit() as usize, units }
@@ -75,13 +80,17 @@ impl Tiling {
             applies_if(!self.turns && [64, 256].contains(&self.cols), "no FP8 form")?;
         }
         let tile = Tile { rows: self.rows * self.cluster, cols: self.cols, depth: DEPTH };
-        Ok(Capacity { tile, slots: grid::processors(client) / self.cluster as usize })
+        let slots = grid::processors(client) / self.cluster as usize;
+        // The estimate leaves out what a tree costs.
+        let host_bound =
+            if gemm.tree.is_some() { 0.0 } else { TWO_LAUNCHES * self.efficiency(gemm) };
+        Ok(Capacity { tile, slots, host_bound: host_bound as usize })
     }
 
     /// Small tiles read more shared memory per product, and lone cubes more of L2.
     pub(in crate::gemm) fn efficiency(self, gemm: &Gemm) -> f64 {
         let by_size = match self.rows * self.cols {
-            // Only three stages fit beside its boxes.
+            // Its epilogue waits for each box.
             36864.. => 0.97,
             32768.. => 1.0,
             24576.. => 0.96,
@@ -149,7 +158,11 @@ impl Blueprint {
     }
 
     fn boxes_bytes(self) -> u32 {
-        if self.stores_boxes() { 4 * self.tiling.consumers() * BOXES * BOX_BYTES } else { 0 }
+        if self.stores_boxes() {
+            4 * self.tiling.consumers() * self.tiling.boxes() * BOX_BYTES
+        } else {
+            0
+        }
     }
 
     pub(super) fn boxes_offset(self) -> u32 {
