@@ -15,8 +15,6 @@
 mod autodiff;
 mod counters;
 mod error;
-#[cfg(feature = "fusion")]
-mod fusion;
 mod hook;
 mod installed;
 mod launch;
