@@ -15,6 +15,8 @@
 mod autodiff;
 mod counters;
 mod error;
+#[cfg(feature = "fusion")]
+mod fusion;
 mod hook;
 mod installed;
 mod launch;

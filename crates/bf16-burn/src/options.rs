@@ -162,6 +162,8 @@ impl Options {
         };
         bf16_autotune::install();
         crate::hook::install()?;
+        #[cfg(feature = "fusion")]
+        crate::fusion::configure();
         if let cubecl::Device::Cuda(card) = &cube {
             let driver = toolkit::driver(card.index)?;
             if self.bundle.is_none() {
