@@ -91,6 +91,18 @@ fn ctrl_c_saves_the_run_even_with_no_checkpoint_named() {
 }
 
 #[test]
+fn a_run_is_saved_with_no_reader_left_and_through_a_link_to_a_new_file() {
+    let folder = folder();
+    std::os::unix::fs::symlink("elsewhere", folder.path().join("run")).unwrap();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let job = format!("{ON_THE_CPU} --steps 2 --checkpoint run");
+    assert!(bf16(&folder, &job).stdout(writer).status().unwrap().success());
+    assert!(folder.path().join("run").is_symlink());
+    assert!(read(&folder, "elsewhere").starts_with(b"bf16ckpt"));
+}
+
+#[test]
 fn a_failed_save_or_load_leaves_the_file_as_it_was() {
     let folder = folder();
     let job = format!("{ON_THE_CPU} --checkpoint run");

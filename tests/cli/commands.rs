@@ -18,7 +18,8 @@ fn on_vulkan_it_trains_on_our_kernels_and_a_bundle_spares_another_machine_the_tu
         printed(&mut bf16(&user, &format!("train {job} --steps 8 --profile --bundle job.bundle")));
     let losses = losses(&printed);
     assert!(losses[7] < losses[0] - 0.5, "{printed}");
-    let tunings = made.split("autotune: ").nth(1).unwrap().split(' ').next().unwrap();
+    assert!(made.contains("Resuming after step"), "{made}");
+    let tunings = made.rsplit("autotune: ").next().unwrap().split(' ').next().unwrap();
     let all_cached = format!("{tunings} problems ({tunings} from the cache), 0 failures");
     for expected in ["in f16 on ", "0 fallbacks", "  cmma ", "CmmaGemm", &all_cached] {
         assert!(printed.contains(expected), "no {expected:?} in {printed}");

@@ -46,9 +46,15 @@ pub fn prepare(path: &Path) -> Result<()> {
 /// The file that `path` leads to, whether or not it exists yet.
 pub fn resolved(path: &Path) -> std::io::Result<PathBuf> {
     path.canonicalize().or_else(|error| {
+        let is_absent = error.kind() == std::io::ErrorKind::NotFound;
         let absolute = std::path::absolute(path)?;
         let (folder, name) = absolute.parent().zip(absolute.file_name()).ok_or(error)?;
-        Ok(folder.canonicalize()?.join(name))
+        let folder = folder.canonicalize()?;
+        // A link to a file that is yet to be written. A loop of links is another error.
+        match std::fs::read_link(&absolute) {
+            Ok(target) if is_absent => resolved(&folder.join(target)),
+            _ => Ok(folder.join(name)),
+        }
     })
 }
 

@@ -13,7 +13,7 @@ use clap::builder::RangedU64ValueParser as Range;
 
 use crate::device::{DeviceKind, Half};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct Job {
     /// The text to learn. Each byte is a token [default: three chapters of Alice in Wonderland]
     pub file: Option<PathBuf>,

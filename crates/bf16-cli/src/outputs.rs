@@ -45,6 +45,11 @@ pub fn prepare<'a>(
 }
 
 impl Outputs {
+    /// Nothing but a checkpoint at the end.
+    pub fn saving_to(checkpoint: PathBuf) -> Self {
+        Self { checkpoint: Some(checkpoint), ..Self::default() }
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         [&self.checkpoint, &self.metrics, &self.plot].into_iter().flatten()
     }

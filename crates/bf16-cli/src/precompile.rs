@@ -3,10 +3,12 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
+use crate::interrupt::Interrupted;
 use crate::job::Job;
-use crate::{outputs, train};
+use crate::outputs::{self, Outputs};
+use crate::train;
 
 /// Enough to meet every kernel of steps that report their loss, and of steps that do not.
 const STEPS: u64 = 12;
@@ -20,7 +22,7 @@ pub struct Arguments {
     job: Job,
 }
 
-pub fn run(Arguments { out, mut job }: Arguments) -> Result<()> {
+pub fn run(Arguments { out, job }: Arguments) -> Result<()> {
     outputs::prepare([&out], job.inputs())?;
     // A cache of its own, so that the bundle holds this job and nothing else.
     let cache = tempfile::tempdir()?;
@@ -30,8 +32,19 @@ pub fn run(Arguments { out, mut job }: Arguments) -> Result<()> {
         job.device.open(true)?.is_some(),
         "the CPU has no kernels to compile: use a CUDA card, or --device vulkan"
     );
-    job.steps = STEPS;
-    let device = train::run(train::Arguments { job, outputs: Default::default() })?;
+    let train_until = |steps| {
+        let (mut job, outputs) = (job.clone(), Outputs::saving_to(cache.path().join("run")));
+        job.steps = steps;
+        train::run(train::Arguments { job, outputs }).map_err(|error| {
+            match error.is::<Interrupted>() {
+                true => anyhow!("interrupted, so no bundle was written: run it again"),
+                false => error,
+            }
+        })
+    };
+    // Saving and resuming launch kernels of their own.
+    train_until(STEPS)?;
+    let device = train_until(2 * STEPS)?;
     bf16_burn::save_bundle(&device, &out)?;
     Ok(writeln!(std::io::stdout(), "Wrote {}. Pass it to `bf16 train --bundle`.", out.display())?)
 }

@@ -34,16 +34,16 @@ pub fn run(arguments: Arguments) -> Result<Device> {
     let corpus = Corpus::open(job.file.as_deref(), config.context)?;
     outputs::prepare(outputs.paths(), job.inputs())?;
     let (device, half, description) = job.device()?;
-    let (device, mut out) = (device.autodiff(), std::io::stdout());
+    let device = device.autodiff();
     device.seed(job.seed);
 
     let mut trainer = Trainer::new(config, half, &device);
     let mut run = Run { settings: job.settings(&corpus), losses: Vec::new() };
     let (parameters, bytes) = (trainer.model.num_params(), corpus.bytes().len());
-    writeln!(out, "Training {parameters} parameters on {bytes} bytes, {description}")?;
+    say(&format!("Training {parameters} parameters on {bytes} bytes, {description}"))?;
     if let Some(path) = outputs.checkpoint.as_deref().filter(|path| path.exists()) {
         (run, trainer) = checkpoint::resume(path, &run.settings, trainer)?;
-        writeln!(out, "Resuming after step {} of {}", run.losses.len(), job.steps)?;
+        say(&format!("Resuming after step {} of {}", run.losses.len(), job.steps))?;
     }
     let trained = take_steps(&arguments, &corpus, &device, &mut run, trainer);
     let drawn = outputs.draw(&run.losses);
@@ -52,20 +52,27 @@ pub fn run(arguments: Arguments) -> Result<Device> {
     if job.sample > 0 {
         let model = trainer.model.valid();
         let text = sample(&model, config.context, corpus.bytes(), job.sample, job.seed);
-        writeln!(out, "\nSample:\n{text}")?;
+        say(&format!("\nSample:\n{text}"))?;
     }
     if job.profile {
         let batch = corpus.batch(job.batch, job.seed, job.steps + 1, &device);
-        writeln!(out, "\n{}", Profile::of(&device, || drop(trainer.step(rate, batch)))?)?;
+        say(&format!("\n{}", Profile::of(&device, || drop(trainer.step(rate, batch)))?))?;
     }
     match half {
-        Some(_) => writeln!(out, "\n{}", bf16_burn::report())?,
-        None => writeln!(
-            out,
-            "\nThe kernels were not used: this ran on Burn's CPU backend. They need a CUDA card, or --device vulkan."
+        Some(_) => say(&format!("\n{}", bf16_burn::report()))?,
+        None => say(
+            "\nThe kernels were not used: this ran on Burn's CPU backend. They need a CUDA card, or --device vulkan.",
         )?,
     }
     Ok(device)
+}
+
+/// A reader that has left, as `head` does, must not cost the files that the run is to write.
+fn say(line: &str) -> std::io::Result<()> {
+    match writeln!(std::io::stdout(), "{line}") {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
 }
 
 fn take_steps(
@@ -102,7 +109,8 @@ fn take_steps(
         progress.set_message(format!("loss {loss:.4}"));
         if prints {
             let line = format!("step {step:>5}  loss {loss:.4}  {speed:>9.0} tokens/s");
-            progress.suspend(|| writeln!(std::io::stdout(), "{line}"))?;
+            // A line that cannot be shown must not cost the save below.
+            progress.suspend(|| say(&line)).ok();
         }
         // Before the save, which would replace a good checkpoint with a ruined one.
         if let Some((step, loss)) =

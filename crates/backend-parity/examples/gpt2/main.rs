@@ -80,8 +80,8 @@ fn main() -> Result<()> {
     let Arguments { text, out, model: name, device, steps, batch, length, learning_rate, logits } =
         Arguments::parse();
     ensure!(
-        !out.join(WEIGHTS).exists(),
-        "{} holds a model already: name a new folder",
+        out.read_dir().map_or(true, |mut entries| entries.next().is_none()),
+        "{} is not empty: name a new folder",
         out.display()
     );
     let (text, (device, mut scaler)) = (read_text(&text)?, open(&device)?);
