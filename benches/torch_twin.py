@@ -6,10 +6,12 @@ usage: torch_twin.py gemm | fp8 | rows | attention | gpt-eager | gpt-compile | l
 """
 
 import json
+import math
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -48,9 +50,16 @@ def report(name: str, call: Callable[[], object], **extra: Callable[[], float]) 
     print(json.dumps({"name": name, "ms": min(times[1:]), **figures}), flush=True)
 
 
+def product(m: int, k: int, n: int) -> Callable[[], Tensor]:
+    """As in the gates, operands take turns, so that none is found in L2."""
+    count = min(10, math.ceil(2**27 / (2 * k * (m + n))))
+    rota = cycle([(normal(m, k), normal(k, n)) for _ in range(count)])
+    return lambda: torch.matmul(*next(rota))
+
+
 def gemm() -> None:
     for m, k, n in GEMMS:
-        report(f"gemm {m}x{k}x{n}", partial(torch.matmul, normal(m, k), normal(k, n)))
+        report(f"gemm {m}x{k}x{n}", product(m, k, n))
 
 
 def fp8() -> None:

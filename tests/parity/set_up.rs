@@ -25,7 +25,7 @@ fn the_patched_crates_are_the_ones_in_the_graph() {
             "{name}: {uses:?}"
         );
     });
-    assert_eq!(checked.count(), 7);
+    assert_eq!(checked.count(), 8);
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn a_forced_kernel_and_cublas_are_named_in_the_report() {
             Some(Tensor::ones([256], &device) * 2.0),
         );
         assert_eq!(download(y.clone()), Array::full(&[256, 256], 258.0));
-        assert_eq!(host(&x, &backward_with(y, x.clone())), Array::full(&[256, 256], 512.0));
+        assert_eq!(gradient_of(&x, &backward_with(y, x.clone())), Array::full(&[256, 256], 512.0));
         assert_eq!(
             report().gemm_kernels,
             [(if on_cuda() { "cublas" } else { "plain" }.into(), 3)].into()

@@ -210,8 +210,8 @@ impl Gate {
             .iter()
             .for_each(|verdict| println!("{}", serde_json::to_string(verdict).unwrap()));
         assert!(
-            self.verdicts.len() + self.findings > 0 || std::env::var_os("BF16_GATE").is_some(),
-            "the gate measured nothing"
+            self.verdicts.len() + self.findings > 0,
+            "the gate measured nothing. If BF16_GATE is set, name only the arms that it matches"
         );
         assert!(self.failures.is_empty(), "the gate failed:\n{}", self.failures.join("\n"));
     }

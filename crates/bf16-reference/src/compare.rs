@@ -60,8 +60,8 @@ impl Tolerance {
         // The correctly rounded reference itself can miss the bound, and in a small result a
         // single sum that falls near a tie can exceed it.
         let near_tie = if expected.values.len() < 256 { self.format.ulp(1.0) / 2.0 } else { 0.0 };
-        let bound = self.l2.max(1.2 * relative_l2(&rounded, expected)).max(near_tie);
-        match relative_l2(actual, expected) {
+        let bound = self.l2.max(1.2 * finite_l2(&rounded, expected)).max(near_tie);
+        match finite_l2(actual, expected) {
             error if error <= bound => Ok(()),
             error => Err(format!("relative L2 error {error:.3e} exceeds {bound:.3e}")),
         }
@@ -79,8 +79,15 @@ fn largest(values: &[f64]) -> f64 {
     values.iter().filter(|value| value.is_finite()).fold(0.0, |most, value| value.abs().max(most))
 }
 
-/// Over the elements that are finite in both.
+/// NaN, which no bound admits, if the sizes differ or an element is not finite.
 pub fn relative_l2(actual: &Array, expected: &Array) -> f64 {
+    let finite = actual.values.iter().chain(&expected.values).all(|value| value.is_finite());
+    let comparable = finite && actual.values.len() == expected.values.len();
+    if comparable { finite_l2(actual, expected) } else { f64::NAN }
+}
+
+/// Over the elements that are finite in both.
+fn finite_l2(actual: &Array, expected: &Array) -> f64 {
     let pairs = actual.values.iter().zip(&expected.values);
     let finite = pairs.filter(|(got, want)| got.is_finite() && want.is_finite());
     let (error, norm) = finite.fold((0.0, 0.0), |(error, norm), (got, want)| {
@@ -144,6 +151,7 @@ mod tests {
             let mut actual = rounded.clone();
             actual.values[40] = wrong;
             assert!(check(&actual).unwrap_err().starts_with("row 1, column 8"));
+            assert_eq!(relative_l2(&actual, &expected).is_nan(), !wrong.is_finite());
         }
         let truncated = expected.map(|x| (x / Format::Bf16.ulp(x)).trunc() * Format::Bf16.ulp(x));
         assert!(check(&truncated).unwrap_err().starts_with("relative L2"));

@@ -47,7 +47,9 @@ pub fn draw() -> Result<()> {
     };
     for (series, ((name, _, color), lines)) in (0..).zip(SERIES.into_iter().zip(&all_lines)) {
         for (row, &(label, gate)) in (1..).zip(&rows) {
-            let Some(line) = lines.iter().rfind(|line| line["gate"] == gate) else { continue };
+            let on_stock = gate.replace("gemm_bf16", "gemm_stock");
+            let is_row = |line: &&Value| line["gate"] == gate || line["gate"] == on_stock;
+            let Some(line) = lines.iter().rfind(is_row) else { continue };
             let (ratio, peer) = line["ratio"].as_f64().zip(line["peer"].as_str()).context(gate)?;
             let (top, right) = (row * ROW + series * 14, LEFT + (ratio * PAR) as i32);
             area.draw(&Rectangle::new([(LEFT, top), (right, top + 13)], color.filled()))?;

@@ -38,8 +38,12 @@ pub fn test(arguments: &[String]) -> Result<()> {
     };
     // Naming targets, not packages, keeps one feature set and so one build.
     let mut targets = String::from("--lib --bins");
+    let has_card = command("nvidia-smi", "--list-gpus").text().is_ok();
+    if tools.lavapipe.is_some() || has_card {
+        targets += " --test kernels --test autotune --test parity";
+    }
     if tools.lavapipe.is_some() {
-        targets += " --test kernels --test autotune --test parity --test cli";
+        targets += " --test cli";
     }
     if tools.cuda.is_some() {
         targets += " --test offline";
@@ -51,6 +55,9 @@ pub fn test(arguments: &[String]) -> Result<()> {
         if let Some(cuda_12) = &tools.cuda_12 {
             cargo_test("--test offline -- --ignored sm_70", Some(cuda_12)).run()?;
         }
+    }
+    if tools.lavapipe.is_none() || tools.cuda.is_none() || tools.cuda_12.is_none() {
+        eprintln!("SKIPPED: some tests, for want of a tool. The first lines above say which.");
     }
     Ok(())
 }
@@ -86,7 +93,10 @@ pub fn full(checks: &[SlowCheck]) -> Result<()> {
     let checks = if checks.is_empty() { SlowCheck::value_variants() } else { checks };
     checks.iter().try_for_each(|check| match check {
         SlowCheck::Variants => cargo_test("--test offline sm_90a").env("BF16_OFFLINE", "all").run(),
-        SlowCheck::NoFusion => cargo_test("--no-default-features --test parity").run(),
+        // Alone, so that no test takes another's launches for its own.
+        SlowCheck::NoFusion => {
+            cargo_test("--no-default-features --test parity -- --test-threads=1").run()
+        }
         SlowCheck::Upstream => upstream::test(&tools),
         SlowCheck::Package => outside::package(),
         SlowCheck::Downstream => {

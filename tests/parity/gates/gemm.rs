@@ -219,7 +219,14 @@ fn gemm_stock() {
 #[ignore = "a gate"]
 fn gemm_other_models() {
     arm(&[], |gate, _| {
-        suite(gate, "gemm_other", &OTHER_LAYERS, &PASSES, 0.85, &bf16_burn::cuda(0).unwrap());
+        suite(
+            gate,
+            "gemm_other_models",
+            &OTHER_LAYERS,
+            &PASSES,
+            0.85,
+            &bf16_burn::cuda(0).unwrap(),
+        );
         gate.require_mean("the layers", 0.95, |_| true);
     });
 }
@@ -230,7 +237,7 @@ fn gemm_edges() {
     arm(&["gemm"], |gate, twin| {
         let device = bf16_burn::cuda(0).unwrap();
         for (shape, floor) in [([16, 4096, 4096], 0.8), ([4097, 4099, 4095], 2.0)] {
-            let Some(product) = Product::forward("gemm_edge", shape, &device) else {
+            let Some(product) = Product::forward("gemm_edges", shape, &device) else {
                 continue;
             };
             let peer_ms = twin[&format!("gemm {}", joined(&shape))]["ms"].as_f64().unwrap();

@@ -115,7 +115,8 @@ fn row_arm(dtype: FloatDType, prefix: &str) {
         for shape in SUITE {
             for op in &OPS {
                 let name = format!("{prefix}/{}/{}", op.name, joined(&shape));
-                if Gate::wants(&name) {
+                if ["forward", "backward"].iter().any(|pass| Gate::wants(&format!("{name}/{pass}")))
+                {
                     measure(&name, op, shape, &device)
                         .into_iter()
                         .for_each(|pass| gate.record(pass));
