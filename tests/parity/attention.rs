@@ -65,7 +65,7 @@ fn every_option_in_both_passes_with_grouped_heads() {
         });
         for (index, actual) in [download(y)]
             .into_iter()
-            .chain(leaves.iter().map(|leaf| host(leaf, &gradients)))
+            .chain(leaves.iter().map(|leaf| gradient_of(leaf, &gradients)))
             .enumerate()
         {
             assert_eq!(
@@ -92,7 +92,9 @@ fn a_query_with_no_visible_key_gives_zero_and_finite_gradients() {
         "the output",
     );
     let gradients = y.sum().backward();
-    assert!([q, k, v].iter().flat_map(|leaf| host(leaf, &gradients).values).all(f64::is_finite));
+    assert!(
+        [q, k, v].iter().flat_map(|leaf| gradient_of(leaf, &gradients).values).all(f64::is_finite)
+    );
 }
 
 #[test]
@@ -119,6 +121,20 @@ fn a_wide_head_is_a_counted_fallback_whose_products_are_ours() {
             ),
             (1, 2)
         );
+    });
+}
+
+#[test]
+fn a_wide_head_broadcasts_its_query_and_has_room_for_large_scores() {
+    isolated(|| {
+        let device = install(Options::default());
+        // Each product is 65,536, which f16 cannot hold.
+        let [q, k] = [1, 4].map(|heads| {
+            upload::<4>(&Array::full(&[1, heads, 3, 256], 16.0), DType::F16, &device).require_grad()
+        });
+        let y = attention(q.clone(), k.clone(), k, None, None, Default::default());
+        assert_rounded(&download(y.clone()), &Array::full(&[1, 4, 3, 256], 16.0), DType::F16, "y");
+        assert_eq!(gradient_of(&q, &y.mean().backward()), Array::full(&[1, 1, 3, 256], 0.0));
     });
 }
 

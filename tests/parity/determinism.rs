@@ -120,7 +120,12 @@ fn sharded_layers_have_the_bits_of_the_whole_layer() {
                 weights.iter().map(|weight| weight.grad(&gradients).unwrap()).collect(),
                 axis,
             );
-            [download(y), host(&x, &gradients), download(weight), host(&bias, &gradients)]
+            [
+                download(y),
+                gradient_of(&x, &gradients),
+                download(weight),
+                gradient_of(&bias, &gradients),
+            ]
         };
         for options in
             [deterministic(), deterministic().bf16_tree_nodes(true).narrowest_tree_leaves()]
@@ -156,6 +161,23 @@ fn sharded_layers_have_the_bits_of_the_whole_layer() {
 }
 
 #[test]
+fn a_layer_stays_trained_or_frozen_when_it_is_cut_and_joined() {
+    for (device, trained) in
+        [device(), device().inner()].iter().flat_map(|d| [(d, true), (d, false)])
+    {
+        let mut whole = LinearConfig::new(64, 8).init(device);
+        whole.weight = whole.weight.set_require_grad(trained);
+        let cut = ParallelLinear::by_rows(whole, &[device.clone(), device.clone()]).unwrap();
+        let weights =
+            cut.clone().train().shards.into_iter().chain([cut.into_linear().train().weight]);
+        assert!(
+            weights.map(|weight| weight.val().is_require_grad()).eq([trained; 3]),
+            "{device:?}"
+        );
+    }
+}
+
+#[test]
 fn shards_that_are_not_subtrees_are_refused_with_a_size_that_would_do() {
     let refusal = |count| {
         ParallelLinear::by_rows(LinearConfig::new(200, 8).init(&device()), &vec![device(); count])
@@ -176,7 +198,7 @@ fn a_stock_op_whose_order_is_tuned_is_counted_or_refused() {
         let device = install(Options::default().deterministic(true));
         let gradient = |width| {
             let scale = Tensor::<2>::ones([1, width], &device).require_grad();
-            host(
+            gradient_of(
                 &scale,
                 &(Tensor::<2>::ones([64, width], &device) * scale.clone()).sum().backward(),
             )

@@ -1,5 +1,7 @@
 use bf16_burn::{Error, check};
+use burn::nn::RotaryEncodingConfig;
 use burn::nn::loss::CrossEntropyLossConfig;
+use burn::optim::SgdConfig;
 use burn::tensor::module::{attention, embedding, layer_norm, linear};
 
 use crate::support::*;
@@ -80,6 +82,42 @@ fn a_fallback_is_counted_and_logged_once() {
         assert_eq!(json["ops"]["sigmoid"]["fallbacks"]["its type is not bf16, f16 or f32"], 3);
     });
     assert!(log.is_none_or(|log| log.matches("fallback: sigmoid runs on stock Burn").count() == 1));
+}
+
+#[test]
+fn a_table_computed_from_a_parameter_falls_back_and_keeps_its_gradient() {
+    isolated(|| {
+        let device = install(Options::default());
+        let x = upload::<2>(&normal(&[2, 4], 1, half()), half(), &device);
+        let moves = |gradient: Array| gradient.values.iter().any(|&value| value != 0.0);
+
+        let mut loss = CrossEntropyLossConfig::new().init(&device);
+        let weights = Tensor::<1>::zeros([4], &device).require_grad();
+        loss.weights = Some(weights.clone().exp());
+        let mean = loss.forward(x.clone(), Tensor::from_ints([0, 3], &device));
+        assert!(moves(gradient_of(&weights, &mean.backward())));
+
+        let mut rotary = RotaryEncodingConfig::new(2, 4).init(&device);
+        let table = rotary.freq_complex.detach().require_grad();
+        rotary.freq_complex = table.clone() * 2.0;
+        assert!(moves(gradient_of(&table, &rotary.forward(x).sum().backward())));
+
+        let counts = report().ops;
+        assert_eq!(counts["cross_entropy"].fallbacks["its class weights are trained"], 1);
+        assert_eq!(counts["rotary"].fallbacks["its table is trained"], 1);
+    });
+}
+
+#[test]
+fn f64_is_counted_in_a_broadcast_and_in_the_optimizer() {
+    isolated(|| {
+        let model =
+            Weights::new(&Array::full(&[1, 2], 1.0), DType::F64, &install(Options::default()));
+        drop(model.values.val() + model.values.val().transpose());
+        let gradients = model.gradients(&model.host());
+        assert_eq!(SgdConfig::new().init().step(0.5, model, gradients).host().values, [0.5; 2]);
+        assert!(["add", "optimizer"].iter().all(|op| report().ops[op].fallbacks.len() == 1));
+    });
 }
 
 #[test]

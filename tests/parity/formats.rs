@@ -16,8 +16,8 @@ fn products(dtype: DType, scale: f64, device: &Device) -> [[Array; 2]; 3] {
     let gradients = backward_with(y.clone(), upload(&dy, dtype, device));
     [
         [download(y), matmul(&x, &w)],
-        [host(&input, &gradients), matmul(&dy, &w.transposed())],
-        [host(&weight, &gradients), matmul(&x.transposed(), &dy)],
+        [gradient_of(&input, &gradients), matmul(&dy, &w.transposed())],
+        [gradient_of(&weight, &gradients), matmul(&x.transposed(), &dy)],
     ]
 }
 

@@ -59,7 +59,7 @@ fn the_last_row_past_2_to_the_32_elements_is_right() {
             function.forward(tracked, indices(&ids.reshaped(&[HEIGHT]), &device)).backward();
         let (_, expected) =
             rows::cross_entropy(&table, &[None, Some(1)], &Array::full(&[WIDTH], 1.0), 0.0);
-        assert_rounded(&host(&weights, &gradients), &expected, dtype, "the gradient");
+        assert_rounded(&gradient_of(&weights, &gradients), &expected, dtype, "the gradient");
     });
 }
 

@@ -9,7 +9,7 @@ fn an_embedding_gradient_of_4096_is_4096() {
     let rows = on_ours(&["embedding"], || {
         embedding(table.clone(), indices(&Array::full(&[1, 4096], 1.0), &device()))
     });
-    let gradient = host(&table, &backward_with(rows, full([1, 4096, 8], 1.0, DType::BF16)));
+    let gradient = gradient_of(&table, &backward_with(rows, full([1, 4096, 8], 1.0, DType::BF16)));
     assert_eq!(gradient, Array::from_fn(&[3, 8], |at| 4096.0 * f64::from(at[0] == 1)));
 }
 

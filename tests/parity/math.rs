@@ -75,7 +75,7 @@ fn log1p_keeps_a_small_input_in_both_passes() {
         let x = leaf::<2>(&inputs, dtype);
         let y = x.clone().log1p();
         assert_rounded(&download(y.clone()), &inputs.map(f64::ln_1p), dtype, "log1p");
-        let slopes = host(&x, &y.sum().backward());
+        let slopes = gradient_of(&x, &y.sum().backward());
         assert_rounded(&slopes, &inputs.map(|x| 1.0 / (1.0 + x)), dtype, "its gradient");
     }
 }

@@ -18,13 +18,13 @@ fn matmul_and_both_gradients_with_broadcast_batches() {
             backward_with(product, upload(&upstream, dtype, &device()))
         });
         assert_summed(
-            &host(&x, &gradients),
+            &gradient_of(&x, &gradients),
             &matmul(&upstream, &b.transposed()).summed_to(&lhs),
             dtype,
             "the left gradient",
         );
         assert_summed(
-            &host(&y, &gradients),
+            &gradient_of(&y, &gradients),
             &matmul(&a.transposed(), &upstream).summed_to(&rhs),
             dtype,
             "the right gradient",
@@ -47,19 +47,19 @@ fn linear_adds_its_bias_before_the_one_rounding() {
             backward_with(y, upload(&upstream, dtype, &device()))
         });
         assert_summed(
-            &host(&tensors.0, &gradients),
+            &gradient_of(&tensors.0, &gradients),
             &matmul(&upstream, &batched.transposed()),
             dtype,
             "dX",
         );
         assert_summed(
-            &host(&tensors.1, &gradients),
+            &gradient_of(&tensors.1, &gradients),
             &matmul(&x.transposed(), &upstream).summed_to(&[40, 24]),
             dtype,
             "dW",
         );
         assert_summed(
-            &host(&tensors.2, &gradients),
+            &gradient_of(&tensors.2, &gradients),
             &upstream.summed_to(&[24]),
             dtype,
             "the bias's gradient",
@@ -90,8 +90,8 @@ fn one_past_a_tile() {
     let size = if on_cuda() { 1024 } else { 64 };
     let (x, weight) = (full([2, size, size + 1], 1.0, half()), full([size + 1, size], 1.0, half()));
     let gradients = linear(x.clone(), weight.clone(), None).sum().backward();
-    assert_eq!(host(&weight, &gradients), Array::full(&[size + 1, size], 2.0 * size as f64));
-    assert_eq!(host(&x, &gradients), Array::full(&[2, size, size + 1], size as f64));
+    assert_eq!(gradient_of(&weight, &gradients), Array::full(&[size + 1, size], 2.0 * size as f64));
+    assert_eq!(gradient_of(&x, &gradients), Array::full(&[2, size, size + 1], size as f64));
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn autocast_rounds_only_the_operands_in_both_passes() {
         assert_summed(&download(product.clone()), &matmul(&a, &b), DType::F32, "the product");
         let gradients = backward_with(product, upload(&upstream, DType::F32, &device()));
         assert_summed(
-            &host(&y, &gradients),
+            &gradient_of(&y, &gradients),
             &matmul(&a.transposed(), &rounded),
             DType::F32,
             "the gradient",

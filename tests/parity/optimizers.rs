@@ -148,6 +148,21 @@ fn stochastic_rounding_keeps_no_master_and_is_right_on_average() {
 }
 
 #[test]
+fn gradients_of_another_module_are_refused_and_not_dropped() {
+    let model = Weights::new(&Array::full(&SHAPE, 1.0), half(), &device());
+    let with_stray = || {
+        let mut gradients = model.gradients(&model.host());
+        gradients.register(8.into(), model.values.val().inner());
+        gradients
+    };
+    let messages = [
+        panic_of(|| clip_global_norm(with_stray(), &model, 1.0)),
+        panic_of(|| LossScaler::guard().unscale(with_stray(), &model)),
+    ];
+    assert!(messages.iter().all(|message| message.contains("belong to no parameter")));
+}
+
+#[test]
 fn global_clipping_accumulation_and_the_average_keep_f32_precision() {
     let model = Weights::new(&Array::full(&SHAPE, 1.0), half(), &device());
     let mut accumulator = GradientsAccumulator::new();

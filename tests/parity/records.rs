@@ -28,7 +28,7 @@ fn a_model_saved_in_f32_loads_in_the_half_type() {
     let loaded = LinearConfig::new(8, 4).init(&device()).load_record(saved.clone().into_record());
     assert_eq!(flattened(&loaded, None), flattened(&saved, None).rounded(format(half())));
     let gradients = loaded.forward(full([3, 8], 1.0, half())).sum().backward();
-    assert_eq!(host(&loaded.weight.val(), &gradients), Array::full(&[8, 4], 3.0));
+    assert_eq!(gradient_of(&loaded.weight.val(), &gradients), Array::full(&[8, 4], 3.0));
 }
 
 #[test]

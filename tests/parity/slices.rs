@@ -9,7 +9,7 @@ use crate::support::*;
 #[track_caller]
 fn check(what: &str, loss: impl Fn(Tensor<3>) -> Tensor<1>) {
     let values = Array::integers(&[3, 20, 24], 1, -1..2);
-    let gradient = |x: Tensor<3>| host(&x, &loss(x.clone().neg()).backward());
+    let gradient = |x: Tensor<3>| gradient_of(&x, &loss(x.clone().neg()).backward());
     let expected = gradient(upload(&values, DType::F32, &Device::flex().autodiff()).require_grad());
     let actual = on_ours(&["slice_backward"], || gradient(leaf(&values, half())));
     assert_eq!(actual.values, expected.values, "{what}");
@@ -42,7 +42,7 @@ fn slices_that_tile_overlap_or_leave_gaps() {
 fn slices_of_a_parameter_serve_separate_backward_passes() {
     let x = full([4, 8], 1.0, half());
     for (index, part) in x.clone().chunk(2, 0).into_iter().enumerate() {
-        let gradient = host(&x, &part.sum().backward());
+        let gradient = gradient_of(&x, &part.sum().backward());
         assert_eq!(gradient.values.iter().position(|&slope| slope == 1.0), Some(index * 16));
     }
 }
@@ -55,7 +55,7 @@ fn attention_writes_one_projections_gradient_in_place() {
             let heads = [0, 256, 512]
                 .map(|start| whole().narrow(2, start, 256).reshape([2, 24, 8, 32]).swap_dims(1, 2));
             let [q, k, v] = heads;
-            host(&x, &squares(attention(q, k, v, None, None, Default::default())).backward())
+            gradient_of(&x, &squares(attention(q, k, v, None, None, Default::default())).backward())
         };
         let (projection, mut shared) = (x.clone().neg(), None);
         let profile = Profile::of(&device(), || shared = Some(gradient(&|| projection.clone())));

@@ -74,7 +74,7 @@ pub fn full<const D: usize>(shape: [usize; D], value: f64, dtype: DType) -> Tens
     leaf(&Array::full(&shape, value), dtype)
 }
 
-pub fn host<const D: usize>(x: &Tensor<D>, gradients: &burn::tensor::Gradients) -> Array {
+pub fn gradient_of<const D: usize>(x: &Tensor<D>, gradients: &burn::tensor::Gradients) -> Array {
     download(x.grad(gradients).expect("a gradient"))
 }
 

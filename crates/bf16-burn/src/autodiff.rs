@@ -130,14 +130,20 @@ pub(crate) fn from_tracked(tensor: Tracked, autodiff: DispatchAutodiffContext) -
     DispatchTensor { kind: DispatchTensorKind::Autodiff(Box::new(kind)), autodiff }
 }
 
+/// The tensor, if it is on a CubeCL device and wants a gradient, as a leaf or as a result.
+pub(crate) fn tracked(tensor: &DispatchTensor) -> Option<&Tracked> {
+    let DispatchTensorKind::Autodiff(inner) = &tensor.kind else { return None };
+    let DispatchTensorKind::Cube(BackendTensor::Autodiff(tracked)) = &**inner else { return None };
+    tracked.is_tracked().then_some(tracked)
+}
+
 /// The tensor, if it is a result that wants a gradient, on a CubeCL device without checkpointing.
 /// Only for those may a later operation take the place of the one that made it in the graph.
 pub(crate) fn intermediate(tensor: &DispatchTensor) -> Option<&Tracked> {
-    let DispatchTensorKind::Autodiff(inner) = &tensor.kind else { return None };
-    let DispatchTensorKind::Cube(BackendTensor::Autodiff(tracked)) = &**inner else { return None };
+    let tracked = tracked(tensor)?;
     let plain = DispatchAutodiffContext::Enabled(GradientCheckpointingStrategy::Disabled);
     let is_leaf = Autodiff::<Cube>::float_is_require_grad(tracked);
-    (tensor.autodiff == plain && tracked.is_tracked() && !is_leaf).then_some(tracked)
+    (tensor.autodiff == plain && !is_leaf).then_some(tracked)
 }
 
 #[derive(Clone)]

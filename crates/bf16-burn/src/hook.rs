@@ -177,7 +177,7 @@ impl OpOverrides for Hook {
     }
 
     fn float_cumprod(&self, x: Tensor, dim: usize) -> Tensor {
-        sum::cumprod(x, dim)
+        elementwise::cumprod(x, dim)
     }
 
     fn embedding(&self, table: Tensor, ids: Tensor) -> Tensor {

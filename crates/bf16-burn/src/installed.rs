@@ -42,6 +42,18 @@ struct Faults {
     raised: Option<Error>,
 }
 
+impl Faults {
+    /// The others stay, as another thread may have raised them since `fault` was read.
+    fn forget(&mut self, fault: &Error) {
+        match fault {
+            Error::IndexOutOfRange { op, .. } => drop(self.flags.remove(op)),
+            // A flag that a failed launch held cannot be read again.
+            Error::Device(_) => self.flags.clear(),
+            _ => self.raised = None,
+        }
+    }
+}
+
 impl Installed {
     pub(crate) fn register(
         device: cubecl::Device,
@@ -129,7 +141,7 @@ pub fn check(device: &Device) -> Result<(), Error> {
     let Some(installed) = Installed::on(device.as_dispatch()) else { return Ok(()) };
     let faults = installed.faults();
     let Some(first) = faults.first().cloned() else { return Ok(()) };
-    *installed.pending() = Faults::default();
+    faults.iter().for_each(|fault| installed.pending().forget(fault));
     crate::counters::keep_faults(faults);
     Err(first)
 }

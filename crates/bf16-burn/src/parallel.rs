@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bf16_kernels::gemm::{KTree, sum_tree};
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Cube, DispatchTensor, TensorMetadata};
-use burn::module::{Module, Param};
+use burn::module::{Module, Param, ParamId};
 use burn::nn::Linear;
 use burn::tensor::{DType, Device, Shape, Slice, Tensor};
 
@@ -50,10 +50,10 @@ impl ParallelLinear {
         let weight = linear.weight.val();
         let size = weight.dims()[axis];
         Shards::new(devices, axis, size, weight.dtype())?;
-        let (width, trained) = (size / devices.len(), weight.is_require_grad());
+        let width = size / devices.len();
         let shard = |(index, device): (usize, &Device)| {
             let part = weight.clone().detach().narrow(axis, index * width, width).to_device(device);
-            Param::from_tensor(part.detach()).set_require_grad(trained)
+            param_like(&linear.weight, part)
         };
         let bias = linear.bias.map(|bias| bias.fork(&devices[0]));
         Ok(Self { shards: devices.iter().enumerate().map(shard).collect(), bias, axis })
@@ -64,7 +64,7 @@ impl ParallelLinear {
         let device = self.shards[0].val().device();
         let parts = self.shards.iter().map(|shard| shard.val().detach().to_device(&device));
         Linear {
-            weight: Param::from_tensor(Tensor::cat(parts.collect(), self.axis).detach()),
+            weight: param_like(&self.shards[0], Tensor::cat(parts.collect(), self.axis)),
             bias: self.bias,
         }
     }
@@ -101,6 +101,14 @@ impl ParallelLinear {
         require_one_dtype(OP, &inputs.iter().collect::<Vec<_>>());
         Tensor::from_dispatch(apply(function, inputs))
     }
+}
+
+/// A new parameter that is trained or frozen as `model` is. Outside autodiff only the `Param`
+/// knows which, and its tensor does not.
+fn param_like(model: &Param<Tensor<2>>, value: Tensor<2>) -> Param<Tensor<2>> {
+    let (_, own, settings) = model.clone().consume();
+    let value = value.detach().set_require_grad(own.is_require_grad());
+    Param::from_mapped_value(ParamId::new(), value, settings)
 }
 
 /// The devices of a layer, and how their sums join.

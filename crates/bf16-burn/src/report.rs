@@ -32,7 +32,8 @@ pub struct Report {
     pub attention_kernels: BTreeMap<String, u64>,
     /// Operands that were copied because the copy engine could not read them in place.
     pub repacks: u64,
-    /// Conversions of a tensor of more than one element to another float type.
+    /// Conversions of a tensor of more than one element to another float type. Autocast's are
+    /// counted as the op `convert` instead.
     pub casts: u64,
     /// bf16 elements that a forced `on-f16` mode rounded, as f16 could not hold them.
     pub rounded_to_f16: u64,

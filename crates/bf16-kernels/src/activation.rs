@@ -32,7 +32,7 @@ pub(crate) fn activate(x: f32, #[comptime] activation: Activation) -> (f32, f32)
         (x * cumulative, fma(x, density, cumulative))
     } else if comptime![activation == Activation::GeluTanh] {
         // (1 + tanh(u)) / 2 is the logistic function of 2u, which does not cancel in the tail.
-        // Clamped where it has long saturated, so that the cube cannot overflow.
+        // Clamped where it has long saturated, so that `x^3` cannot overflow.
         let square = min(x * x, 1e4f32);
         let (gate, rest) = logistic(x * fma(square, 0.071_354_814f32, 1.595_769f32));
         (x * gate, fma(gate * rest * x, fma(square, 0.214_064_45f32, 1.595_769f32), gate))
@@ -127,7 +127,7 @@ impl Activation {
         }
         let inputs: Vec<_> = [x].into_iter().chain(factor).chain(dy).collect();
         let views: Vec<_> = inputs.iter().copied().chain(&outputs).collect();
-        let width = grid::vector_width(client, &views, x.rank() - 1);
+        let width = grid::row_vector_width(client, &views);
         let (cubes, units) = grid::units(client, x.len() / width);
         // SAFETY: the kernel guards its index, and all the views have one shape.
         unsafe {

@@ -31,7 +31,7 @@ pub(crate) fn copy_into(client: &Client, source: &View, target: &View) {
     if source.len() == 0 {
         return;
     }
-    let width = grid::vector_width(client, &[source, target], source.rank() - 1);
+    let width = grid::row_vector_width(client, &[source, target]);
     let vectors = source.len() / width;
     let (cubes, units) = grid::units(client, vectors);
     // SAFETY: the kernel guards its index, and both walks stay inside their views.
@@ -67,7 +67,7 @@ pub(crate) fn fill(client: &Client, target: &View, value: f32) {
     if target.len() == 0 {
         return;
     }
-    let width = grid::vector_width(client, &[target], target.rank() - 1);
+    let width = grid::row_vector_width(client, &[target]);
     let (vectors, address) = (target.len() / width, grid::address_type([target]));
     let (cubes, units) = grid::units(client, vectors);
     // SAFETY: the kernel guards its index.

@@ -2,14 +2,13 @@
 
 use cubecl::prelude::*;
 
-use crate::element::{narrow_one, widen_one};
+use crate::dtype::{narrow_one, widen_one};
 use crate::elements::{Elements, elements};
 use crate::error::require;
 use crate::index::{Fault, FaultSlot, IndexView, Indices, indices_argument};
 use crate::math::{exp, minus_infinity, nan, zeros};
 use crate::ptx::await_previous_kernel;
-use crate::rows::{Appetite, Extent, Layout, Rows, Team, rows_argument};
-use crate::softmax::Normalizer;
+use crate::rows::{Appetite, Extent, Layout, Normalizer, Rows, Team, rows_argument};
 use crate::{Dtype, Error, Sum, View, grid};
 
 /// The columns of the statistics, which have one row for each row of logits.
@@ -39,13 +38,20 @@ pub struct CrossEntropy {
 pub struct Loss {
     /// `[1]`.
     pub mean: View,
-    /// For the backward pass: a few f32 for each row.
+    /// For the backward pass.
+    pub kept: LossSums,
+}
+
+/// What the backward pass needs of the forward pass.
+#[derive(Clone, Debug)]
+pub struct LossSums {
+    /// A few f32 for each row.
     pub statistics: View,
-    /// For the backward pass: the sums of the losses and of their weights, in f32.
+    /// The sums of the losses and of their weights, in f32.
     pub totals: View,
 }
 
-impl Loss {
+impl LossSums {
     /// Of the statistics and the totals, for logits with `rows` rows.
     pub fn shapes(rows: usize) -> [[usize; 2]; 2] {
         [[rows, COLUMNS], [1, 2]]
@@ -250,19 +256,25 @@ impl CrossEntropy {
                 dtype.storage(client),
             );
         }
-        Ok(Loss { mean, statistics, totals: totals.reshaped(&[1, 2]) })
+        Ok(Loss { mean, kept: LossSums { statistics, totals: totals.reshaped(&[1, 2]) } })
     }
 
-    /// The gradient of `logits`, written over them if nothing else holds them. `loss.mean` must
-    /// hold the gradient of the mean.
-    pub fn backward(&self, client: &Client, logits: View, loss: &Loss) -> Result<View, Error> {
+    /// The gradient of `logits`, written over them if nothing else holds them. `gradient` is
+    /// that of the mean.
+    pub fn backward(
+        &self,
+        client: &Client,
+        logits: View,
+        kept: &LossSums,
+        gradient: &View,
+    ) -> Result<View, Error> {
         self.check(&logits)?;
-        let kept = [(&loss.statistics, logits.height() * COLUMNS), (&loss.totals, 2)];
+        let sizes = [(&kept.statistics, logits.height() * COLUMNS), (&kept.totals, 2)];
         require!(
-            loss.mean.len() == 1
-                && kept.iter().all(|(view, len)| view.dtype == Dtype::F32
+            gradient.len() == 1
+                && sizes.iter().all(|(view, len)| view.dtype == Dtype::F32
                     && [view.len(), view.span()] == [*len; 2]),
-            "the loss does not belong to logits of shape {:?}",
+            "expected a gradient of one element, and what the loss of logits of shape {:?} kept",
             logits.shape()
         );
         let (out, source) = if logits.is_writable() {
@@ -282,22 +294,22 @@ impl CrossEntropy {
                 client,
                 cubes,
                 units,
-                grid::address_type(views.into_iter().chain([&loss.statistics])),
+                grid::address_type(views.into_iter().chain([&kept.statistics])),
                 width,
                 source.as_ref().map(|source| elements(source, width)).into(),
                 elements(&out, width),
                 self.argument(),
                 UpstreamLaunch::new(
-                    loss.statistics.buffer(),
-                    loss.totals.buffer(),
-                    loss.mean.buffer(),
+                    kept.statistics.buffer(),
+                    kept.totals.buffer(),
+                    gradient.buffer(),
                 ),
                 Layout::extent(&out),
                 [
                     out.dtype.storage(client),
                     self.targets.dtype,
                     self.weight_storage(client),
-                    loss.mean.dtype.storage(client),
+                    gradient.dtype.storage(client),
                 ],
             );
         }

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use crate::View;
-use crate::element::{narrow, widen};
+use crate::dtype::{narrow, widen};
 use crate::walk::{Walk, vector_walk};
 
 #[derive(CubeLaunch, CubeType)]

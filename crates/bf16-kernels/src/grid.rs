@@ -37,3 +37,8 @@ pub(crate) fn vector_width(client: &Client, views: &[&View], dim: usize) -> usiz
     let fits = |width: &usize| views.iter().all(|view| view.fits_vectors(dim, *width));
     [widest, 2].into_iter().find(fits).unwrap_or(1)
 }
+
+/// The same along the last dimension of views of one rank, which may be 0.
+pub(crate) fn row_vector_width(client: &Client, views: &[&View]) -> usize {
+    views[0].rank().checked_sub(1).map_or(1, |last| vector_width(client, views, last))
+}

@@ -1,7 +1,7 @@
 //! Half-precision kernels for CubeCL.
 //!
 //! Every kernel widens its inputs on load, computes in f32 and rounds once. Inputs are [`View`]s
-//! with any strides, and outputs are new row-major views.
+//! with any strides. Outputs are new row-major views unless a function says otherwise.
 
 // Kernels have no `is_multiple_of`, `is_empty` or `enumerate`, and their `&&` evaluates both sides.
 #![allow(clippy::manual_is_multiple_of, clippy::len_zero, clippy::explicit_counter_loop)]
@@ -12,7 +12,7 @@ mod assemble;
 pub mod attention;
 mod copy;
 mod cross_entropy;
-mod element;
+mod dtype;
 mod elements;
 mod error;
 pub mod gemm;
@@ -37,8 +37,8 @@ mod walk;
 pub use activation::Activation;
 pub use assemble::{Piece, assemble};
 pub use copy::copy;
-pub use cross_entropy::{CrossEntropy, Loss};
-pub use element::Dtype;
+pub use cross_entropy::{CrossEntropy, Loss, LossSums};
+pub use dtype::Dtype;
 pub use error::Error;
 pub use norm::Norm;
 pub use random::normal;

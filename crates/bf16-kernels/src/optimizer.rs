@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::element::{narrow, widen};
+use crate::dtype::{narrow, widen};
 use crate::elements::{Elements, elements};
 use crate::error::require;
 use crate::ptx::await_previous_kernel;
@@ -11,12 +11,31 @@ use crate::{Dtype, Error, View, grid};
 
 /// The arithmetic of a step.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[allow(missing_docs)]
 pub enum Rule {
     /// Its moments are the first, the second and, with `amsgrad`, the largest second so far.
-    Adam { beta_1: f32, beta_2: f32, epsilon: f32, amsgrad: bool, decay: f32, cautious: bool },
+    Adam {
+        /// The share of the first moment that a step keeps.
+        beta_1: f32,
+        /// The share of the second moment that a step keeps.
+        beta_2: f32,
+        /// Added to the second moment's root.
+        epsilon: f32,
+        /// Divides by the largest second moment so far.
+        amsgrad: bool,
+        /// AdamW's decoupled decay: each step takes `rate * decay` of the weight.
+        decay: f32,
+        /// Decays only the weights whose sign agrees with their first moment's.
+        cautious: bool,
+    },
     /// Its one moment is the velocity.
-    Momentum { factor: f32, dampening: f32, nesterov: bool },
+    Momentum {
+        /// The share of the velocity that a step keeps.
+        factor: f32,
+        /// The share of the gradient that the velocity leaves out.
+        dampening: f32,
+        /// Steps along the gradient plus `factor` times the velocity.
+        nesterov: bool,
+    },
     /// Plain gradient descent, which has no moments.
     Descent,
 }
@@ -251,7 +270,7 @@ impl Step {
 
         let views: Vec<_> = [weights, gradient].into_iter().chain(master).chain(moments).collect();
         // Four f32 are the widest access, and neighbouring units then touch neighbouring memory.
-        let width = grid::vector_width(client, &views, weights.rank() - 1).min(4);
+        let width = grid::row_vector_width(client, &views).min(4);
         let each = |views: &[View]| views.iter().map(|view| elements(view, width)).collect();
         let (limit, squares) = match &self.clip {
             Some(Clip::Norm(limit, squares)) => (*limit, Some(squares.buffer())),

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::element::narrow_one;
+use crate::dtype::narrow_one;
 use crate::{Dtype, View, grid};
 
 /// 32 random bits for `position` in the stream `seed`.

@@ -134,7 +134,7 @@ pub fn rotary(
 /// Whether tensors of these shapes suit [`rotary`].
 pub fn check_rotary(x: &[usize], table: &[usize], start: usize) -> Result<(), Error> {
     require!(
-        matches!((x, table), (&[.., length, width], &[positions, columns, 2]) if width == columns && width % 2 == 0 && start + length <= positions),
+        matches!((x, table), (&[.., length, width], &[positions, columns, 2]) if width == columns && width % 2 == 0 && start.saturating_add(length) <= positions),
         "cannot turn shape {x:?} from position {start} by a table of shape {table:?}: expected an \
          even width, and no position past the table's"
     );

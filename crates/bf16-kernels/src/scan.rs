@@ -2,9 +2,9 @@
 
 use cubecl::prelude::*;
 
-use crate::element::{narrow_one, widen_one};
+use crate::dtype::{narrow_one, widen_one};
 use crate::ptx::await_previous_kernel;
-use crate::softmax::as_rows;
+use crate::rows::as_rows;
 use crate::walk::{Walk, walk};
 use crate::{Error, View, grid};
 

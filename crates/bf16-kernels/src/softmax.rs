@@ -2,9 +2,9 @@
 
 use cubecl::prelude::*;
 
-use crate::error::{require, require_alike};
+use crate::error::require_alike;
 use crate::math::{exp, minus_infinity};
-use crate::rows::{Appetite, Extent, Layout, Rows, Team, rows_argument};
+use crate::rows::{Appetite, Extent, Layout, Normalizer, Rows, Team, as_rows, rows_argument};
 use crate::{Error, View, grid};
 
 /// Which function of a row.
@@ -14,44 +14,6 @@ pub enum Softmax {
     Plain,
     /// Its logarithm.
     Log,
-}
-
-/// A running maximum, and the sum of `exp(x - max)`.
-#[derive(CubeType)]
-pub(crate) struct Normalizer {
-    pub(crate) max: f32,
-    pub(crate) sum: f32,
-}
-
-#[cube]
-impl Normalizer {
-    /// The maximum starts finite, so that a share of nothing but -inf adds 0 instead of NaN.
-    pub(crate) fn new() -> Normalizer {
-        Normalizer { max: comptime![f32::MIN].runtime(), sum: 0.0f32 }
-    }
-
-    /// Returns the terms that it added.
-    pub(crate) fn absorb(&mut self, values: &Array<f32>, #[comptime] len: usize) -> Array<f32> {
-        let mut largest = self.max;
-        #[unroll]
-        for i in 0..len {
-            largest = max(largest, values[i]);
-        }
-        self.sum *= exp(self.max - largest);
-        self.max = largest;
-        let mut terms = Array::<f32>::new(len);
-        #[unroll]
-        for i in 0..len {
-            terms[i] = exp(values[i] - self.max);
-            self.sum += terms[i];
-        }
-        terms
-    }
-
-    pub(crate) fn of_row(&self, team: &mut Team) -> Normalizer {
-        let (max, sum) = team.normalizer(self.max, self.sum);
-        Normalizer { max, sum }
-    }
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
@@ -202,10 +164,4 @@ impl Softmax {
         }
         Ok(out)
     }
-}
-
-/// The views with `dim` as their last dimension.
-pub(crate) fn as_rows<const N: usize>(views: [&View; N], dim: usize) -> Result<[View; N], Error> {
-    require!(dim < views[0].rank(), "shape {:?} has no dimension {dim}", views[0].shape());
-    Ok(views.map(|view| view.clone().swap_dims(dim, view.rank() - 1)))
 }

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use crate::copy::fill;
-use crate::element::{narrow, narrow_one, widen};
+use crate::dtype::{narrow, narrow_one, widen};
 use crate::error::require;
 use crate::ptx::await_previous_kernel;
 use crate::rows::{Appetite, Extent, Layout, Rows, Team, rows_argument};
@@ -105,7 +105,7 @@ fn sum_columns<S: Numeric, O: Numeric, N: Size>(
     #[unroll]
     for level in 0..comptime![down.ilog2()] {
         let half = comptime![down >> (level + 1)];
-        if UNIT_POS_Y as usize >= half {
+        if UNIT_POS_Y as usize / half == 1 {
             sums[UNIT_POS as usize] = sum;
         }
         sync_cube();
@@ -157,7 +157,7 @@ impl Sum {
             return Ok(out);
         }
 
-        let (mut x, mut squares) = (x.clone(), self.squares);
+        let (mut x, mut squares) = (x.clone().with_rank(x.rank().max(1)), self.squares);
         let mut dims: Vec<_> =
             (0..x.rank()).filter(|dim| summed(dim) && x.shape[*dim] > 1).collect();
         loop {

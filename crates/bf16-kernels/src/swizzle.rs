@@ -2,8 +2,6 @@
 
 use cubecl::prelude::*;
 
-use crate::Error;
-use crate::error::applies_if;
 use crate::ptx::matrix::load_matrices;
 
 /// A tile's lines.
@@ -13,13 +11,6 @@ pub(crate) struct Swizzle {
     pub(crate) chunks: u32,
     /// They lie along M or N instead of K.
     pub(crate) transposed: bool,
-}
-
-pub(crate) fn applies(client: &Client) -> Result<(), Error> {
-    applies_if(
-        client.properties().features.copy_async && client.name() == "cuda",
-        "no async copies",
-    )
 }
 
 /// The byte offset of a chunk, permuted so that the same chunk of eight lines hits every bank.

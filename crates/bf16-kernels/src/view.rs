@@ -229,7 +229,10 @@ impl View {
     /// Elements `start..start + len` of dimension `dim`. Vulkan can bind the result only if it
     /// starts at a multiple of the device's buffer alignment.
     pub fn narrow(mut self, dim: usize, start: usize, len: usize) -> Self {
-        assert!(start + len <= self.shape[dim], "the range must lie inside the dimension");
+        assert!(
+            start.saturating_add(len) <= self.shape[dim],
+            "the range must lie inside the dimension"
+        );
         self.shape[dim] = len;
         if self.len() > 0 {
             let skipped = start * self.strides[dim] * self.dtype.size();

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Candidate, Field};
 
-/// Everything that decides whether a kernel applies.
+/// Everything that decides whether one of our kernels applies. cuBLAS also depends on the strides.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Traits {
     dtypes: [Dtype; 2],

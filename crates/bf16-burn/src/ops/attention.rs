@@ -12,7 +12,7 @@ use super::{accept, require_one_device};
 use crate::autodiff::{BackwardPass, Function, apply, raw};
 use crate::counters::{count_attention, count_fallback};
 use crate::error::or_panic;
-use crate::installed::Installed;
+use crate::installed::{Installed, autocast};
 use crate::launch::{Inputs, Raw, convert, launch_many, spec};
 
 const OP: &str = "attention";
@@ -29,27 +29,25 @@ pub(crate) fn attention(
         return output;
     }
     let [query, key, value] = inputs;
-    if Installed::on(&query.device())
-        .is_some_and(|installed| installed.operand_dtype(query.dtype()).is_some())
-    {
-        // Expanded above the hook, so that its products are ours. Autodiff would expand it below.
-        let heads = query.shape()[1];
-        return attention_fallback::<Dispatch>(
-            query,
-            ungrouped(key, heads),
-            ungrouped(value, heads),
-            mask,
-            bias,
-            options,
-        );
-    }
-    Stock.attention(query, key, value, mask, bias, options)
+    let dtype = query.dtype();
+    let operands = Installed::on(&query.device()).and_then(|device| device.operand_dtype(dtype));
+    let Some(operands) = operands else {
+        return Stock.attention(query, key, value, mask, bias, options);
+    };
+    // Expanded above the hook, so that its products are ours; autodiff would expand it below.
+    // The scores stay in f32, as they overflow f16 before they are scaled.
+    let (heads, widen) = (query.shape()[1], |x| Dispatch::float_cast(x, FloatDType::F32));
+    let [key, value] = [key, value].map(|x| ungrouped(widen(x), heads));
+    let output = autocast(operands.into(), || {
+        attention_fallback::<Dispatch>(widen(query), key, value, mask, bias.map(widen), options)
+    });
+    Dispatch::float_cast(output, dtype.into())
 }
 
 /// Keys or values with a head for each of `heads` query heads.
 fn ungrouped(tensor: DispatchTensor, heads: usize) -> DispatchTensor {
     let [batch, own, length, dimension] = tensor.shape().dims();
-    if own == 1 || own == heads {
+    if own == 1 || own >= heads {
         return tensor;
     }
     let repeated = Dispatch::float_repeat_dim(

@@ -1,13 +1,12 @@
 use bf16_kernels::index::Fault;
-use bf16_kernels::{CrossEntropy, Loss};
-use burn::backend::ops::FloatTensorOps;
-use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
+use bf16_kernels::{CrossEntropy, LossSums};
+use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::nn::loss::CrossEntropyLoss;
 use burn::tensor::overrides::operand;
 use burn::tensor::{DType, Int, Tensor};
 
 use super::{accept, require_one_device};
-use crate::autodiff::{BackwardPass, Function, apply_in, raw};
+use crate::autodiff::{BackwardPass, Function, apply_in, raw, tracked};
 use crate::counters::count_fallback;
 use crate::error::or_panic;
 use crate::launch::{Inputs, Raw, kernel_dtype, launch, launch_many, spec};
@@ -15,7 +14,8 @@ use crate::launch::{Inputs, Raw, kernel_dtype, launch, launch_many, spec};
 const OP: &str = "cross_entropy";
 
 /// What `loss.forward(logits, targets)` gives, but as an unrounded f32, for monitoring. It has the
-/// same gradient and the same cost.
+/// same gradient and the same cost. A loss on probabilities, or one that falls back, is Burn's
+/// rounded value, widened.
 pub fn cross_entropy_f32(
     loss: &CrossEntropyLoss,
     logits: Tensor<2>,
@@ -54,7 +54,7 @@ impl Call<'_> {
             OP,
             CrossEntropy::check_shapes(&logits.shape(), &targets.shape(), classes.as_deref()),
         );
-        if weights.is_some_and(Dispatch::float_is_require_grad) {
+        if weights.and_then(tracked).is_some() {
             count_fallback(&installed, OP, "its class weights are trained");
             return None;
         }
@@ -104,7 +104,7 @@ struct MeanLoss {
 impl Function for MeanLoss {
     fn forward(&self, mut inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw {
         let [statistics, totals] =
-            Loss::shapes(inputs[0].shape()[0]).map(|shape| (shape.into(), DType::F32));
+            LossSums::shapes(inputs[0].shape()[0]).map(|shape| (shape.into(), DType::F32));
         inputs.extend(self.labels.iter().cloned());
         let (settings, fault, dtype) = (
             self.settings.clone(),
@@ -118,7 +118,7 @@ impl Function for MeanLoss {
             move |client, inputs| {
                 let logits = inputs.float();
                 let loss = settings.with_labels(inputs).forward(client, &logits, dtype, &fault)?;
-                Ok(vec![loss.statistics, loss.totals, loss.mean])
+                Ok(vec![loss.kept.statistics, loss.kept.totals, loss.mean])
             },
         );
         kept.pop().expect("the mean")
@@ -138,13 +138,9 @@ impl Function for MeanLoss {
             inputs.collect(),
             output,
             move |client, inputs| {
-                let logits = inputs.float();
-                let loss = Loss {
-                    mean: inputs.float(),
-                    statistics: inputs.float(),
-                    totals: inputs.float(),
-                };
-                settings.with_labels(inputs).backward(client, logits, &loss)
+                let (logits, gradient) = (inputs.float(), inputs.float());
+                let kept = LossSums { statistics: inputs.float(), totals: inputs.float() };
+                settings.with_labels(inputs).backward(client, logits, &kept, &gradient)
             },
         ))]
     }

@@ -1,5 +1,4 @@
-//! Stock elementwise operations that round too early in half precision. They run in f32 instead,
-//! which costs nothing under fusion.
+//! Stock operations that round too early in half precision, and so run in f32.
 
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Dispatch, DispatchTensor, Scalar, TensorMetadata};
@@ -39,15 +38,22 @@ pub(crate) fn log1p(x: DispatchTensor) -> DispatchTensor {
     })
 }
 
+/// Its casts cannot fuse into it, so they go through the hook, which counts them.
+pub(crate) fn cumprod(x: DispatchTensor, dim: usize) -> DispatchTensor {
+    if !is_installed_half(&x) {
+        return Stock.float_cumprod(x, dim);
+    }
+    let dtype = x.dtype().into();
+    Dispatch::float_cast(Stock.float_cumprod(Dispatch::float_cast(x, FloatDType::F32), dim), dtype)
+}
+
 fn is_installed_half(x: &DispatchTensor) -> bool {
     matches!(x.dtype(), DType::BF16 | DType::F16) && Installed::on(&x.device()).is_some()
 }
 
-/// `op` on an f32 copy of `x`, if that is a half tensor on an installed device.
-pub(crate) fn in_f32(
-    x: DispatchTensor,
-    op: impl FnOnce(DispatchTensor) -> DispatchTensor,
-) -> DispatchTensor {
+/// `op` on an f32 copy of `x`, if that is a half tensor on an installed device. Under fusion
+/// the casts around an elementwise `op` cost nothing.
+fn in_f32(x: DispatchTensor, op: impl FnOnce(DispatchTensor) -> DispatchTensor) -> DispatchTensor {
     let dtype = x.dtype();
     if !is_installed_half(&x) {
         return op(x);

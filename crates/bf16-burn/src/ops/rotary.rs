@@ -2,7 +2,8 @@ use bf16_kernels::{check_rotary, rotary};
 use burn::backend::{DispatchTensor, TensorMetadata};
 
 use super::{accept, require_one_device};
-use crate::autodiff::{BackwardPass, Function, apply, raw};
+use crate::autodiff::{BackwardPass, Function, apply, raw, tracked};
+use crate::counters::count_fallback;
 use crate::error::or_panic;
 use crate::launch::{Raw, launch, spec};
 
@@ -13,10 +14,14 @@ pub(crate) fn call(
     table: &DispatchTensor,
     start: usize,
 ) -> Option<DispatchTensor> {
-    accept(OP, &[x])?;
+    let installed = accept(OP, &[x])?;
     require_one_device(OP, &[x, table]);
     accept(OP, &[table])?;
     or_panic(OP, check_rotary(&x.shape(), &table.shape(), start));
+    if tracked(table).is_some() {
+        count_fallback(&installed, OP, "its table is trained");
+        return None;
+    }
     Some(apply(Rotate { table: raw(table.clone()), start }, vec![x.clone()]))
 }
 

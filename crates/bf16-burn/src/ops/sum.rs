@@ -2,14 +2,13 @@
 
 use bf16_kernels::Sum;
 use burn::backend::ops::FloatTensorOps;
-use burn::backend::{Cube, Dispatch, DispatchAutodiffContext, DispatchTensor, TensorMetadata};
-use burn::tensor::{DType, FloatDType, Shape};
+use burn::backend::{Cube, DispatchAutodiffContext, DispatchTensor, TensorMetadata};
+use burn::tensor::{DType, Shape};
 use burn_dispatch::overrides::{OpOverrides, Stock};
 
 use super::accept;
 use crate::autodiff::{BackwardPass, Function, apply};
-use crate::installed::Installed;
-use crate::launch::{Raw, kernel_dtype, launch, spec};
+use crate::launch::{Raw, launch, spec};
 
 /// Over `dims`, which stay with size 1; or over everything, to shape `[1]`.
 pub(crate) fn sum(x: &DispatchTensor, dims: Option<&[usize]>) -> Option<DispatchTensor> {
@@ -94,8 +93,7 @@ impl Function for Reduce {
 pub(crate) fn add(lhs: DispatchTensor, rhs: DispatchTensor) -> DispatchTensor {
     let differentiable = lhs.autodiff.merge(rhs.autodiff) != DispatchAutodiffContext::Disabled;
     let shapes = [lhs.shape(), rhs.shape()];
-    let ours = differentiable && shapes[0] != shapes[1] && kernel_dtype(lhs.dtype()).is_some();
-    if ours && accept("add", &[&lhs, &rhs]).is_some() {
+    if differentiable && shapes[0] != shapes[1] && accept("add", &[&lhs, &rhs]).is_some() {
         return apply(BroadcastAdd(shapes), vec![lhs, rhs]);
     }
     Stock.float_add(lhs, rhs)
@@ -150,16 +148,4 @@ impl Function for RunningSum {
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         vec![Some(self.scan("cumsum_backward", pass.gradient, true))]
     }
-}
-
-/// Stock Burn's kernel, on an f32 copy.
-pub(crate) fn cumprod(x: DispatchTensor, dim: usize) -> DispatchTensor {
-    let dtype = x.dtype();
-    if !matches!(dtype, DType::BF16 | DType::F16) || Installed::on(&x.device()).is_none() {
-        return Stock.float_cumprod(x, dim);
-    }
-    Dispatch::float_cast(
-        Stock.float_cumprod(Dispatch::float_cast(x, FloatDType::F32), dim),
-        dtype.into(),
-    )
 }

@@ -15,6 +15,9 @@ use crate::ops::sum::sum_of_squares;
 
 /// Scales all of `gradients` so that their joint L2 norm is at most `max_norm`, with no wait for
 /// the device. Returns them in f32, and the norm that they had.
+///
+/// # Panics
+/// If one of them belongs to no parameter of `model`.
 pub fn clip_global_norm<M: Module>(
     gradients: GradientsParams,
     model: &M,
@@ -40,6 +43,11 @@ pub(super) fn global_norm<M: Module>(gradients: &GradientsParams, model: &M) -> 
     }
     let mut visitor = Squares(gradients, Vec::new(), HashSet::new());
     model.visit(&mut visitor);
+    let strays = gradients.len() - visitor.1.len();
+    assert!(
+        strays == 0,
+        "{strays} gradients belong to no parameter of this module. Pass the module they came from"
+    );
     let device = visitor.1.first()?.device();
     visitor.1.into_iter().map(|sum| sum.to_device(&device)).reduce(Tensor::add).map(Tensor::sqrt)
 }

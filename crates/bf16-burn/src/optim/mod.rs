@@ -20,8 +20,7 @@ pub use self::clip::clip_global_norm;
 pub use self::ema::Ema;
 use self::record::Leaves;
 pub use self::scaler::LossScaler;
-use crate::installed::Installed;
-use crate::launch::kernel_dtype;
+use crate::ops::accept;
 
 pub(crate) fn wrap(
     stock: Arc<dyn DynOptimizer>,
@@ -61,8 +60,7 @@ impl DynOptimizer for MixedPrecision {
         state: Option<DynState>,
     ) -> (BridgeTensor, Option<DynState>) {
         let update = Update { rate, weights: weights.into(), gradient: gradient.into() };
-        let installed = Installed::on(&update.weights.device())
-            .filter(|_| kernel_dtype(update.weights.dtype()).is_some());
+        let installed = accept("optimizer", &[&update.weights]);
         let state = state.map(DynState::downcast::<State>);
         // A parameter may have moved to or from an installed device.
         let leaves = |state| self.leaves(&state);

@@ -68,6 +68,9 @@ impl LossScaler {
     }
 
     /// The true gradients, or `None` if the step must be skipped. It waits for the device.
+    ///
+    /// # Panics
+    /// If one of them belongs to no parameter of `model`.
     pub fn unscale<M: Module>(
         &mut self,
         gradients: GradientsParams,

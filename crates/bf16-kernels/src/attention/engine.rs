@@ -5,8 +5,9 @@ use cubecl::prelude::*;
 use super::passes::{Outputs, OutputsLaunch, Task, TaskLaunch};
 use super::schedule::{Place, Work};
 use super::{hopper, mma, portable};
+use crate::ptx::transfer::has_async_copies;
 use crate::ptx::wgmma;
-use crate::{Dtype, Error, View, swizzle};
+use crate::{Dtype, Error, View};
 
 /// A way to compute attention's products.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,7 +38,7 @@ impl Engine {
     pub fn applies(self, client: &Client) -> Result<(), Error> {
         match self {
             Self::Wgmma => wgmma::applies(client),
-            Self::Mma => swizzle::applies(client),
+            Self::Mma => has_async_copies(client),
             Self::Portable => Ok(()),
         }
     }
@@ -51,12 +52,12 @@ impl Engine {
     }
 
     /// Rows of the resident tile and of a streamed one, as far as the registers allow.
-    pub(super) fn tile(self, pass: Pass, width: u32, plain: bool) -> (u32, u32) {
-        let crowded = pass == Pass::Keys && width > 64;
+    pub(super) fn tile(self, pass: Pass, depth: u32, plain: bool) -> (u32, u32) {
+        let crowded = pass == Pass::Keys && depth > 64;
         match self {
             Self::Wgmma if plain => (128, if crowded { 64 } else { 128 }),
             Self::Wgmma => (128, if pass == Pass::Keys { 32 } else { 64 }),
-            Self::Mma if pass != Pass::Forward && (width > 64 || !plain) => (128, 32),
+            Self::Mma if pass != Pass::Forward && (depth > 64 || !plain) => (128, 32),
             Self::Mma => (128, 64),
             Self::Portable => (portable::ROWS, portable::BLOCK),
         }

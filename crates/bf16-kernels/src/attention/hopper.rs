@@ -55,7 +55,7 @@ fn first_stages(base: u32, #[comptime] blueprint: Blueprint) -> Sequence<Ring> {
 }
 
 #[derive(CubeLaunch, CubeType)]
-struct Operand {
+struct MapIndex {
     batch: Batch,
     heads: u32,
 }
@@ -64,7 +64,7 @@ struct Operand {
 fn load_tile(
     target: u32,
     map: u64,
-    operand: &Operand,
+    operand: &MapIndex,
     place: Place,
     full: Barrier,
     #[comptime] rows: u32,
@@ -81,7 +81,7 @@ fn load_tile(
 #[cube]
 fn produce<S: Numeric, M: Numeric>(
     maps: &Sequence<u64>,
-    operands: &Sequence<Operand>,
+    operands: &Sequence<MapIndex>,
     task: &Task<S, M>,
     base: u32,
 ) {
@@ -282,7 +282,7 @@ impl Products for Warpgroups {
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn hopper_attention<S: Numeric, M: Numeric>(
     maps: &Sequence<TensorMap<u16, Tiled>>,
-    operands: &Sequence<Operand>,
+    operands: &Sequence<MapIndex>,
     task: &Task<S, M>,
     outputs: &mut Outputs<S>,
     #[define(S, M)] _types: [ElemType; 2],
@@ -361,7 +361,7 @@ pub(super) fn launch(job: Job) {
         let (map, batch) =
             operand_map(view, if index < 2 { blueprint.rows } else { blueprint.cols });
         maps.push(map);
-        operands.push(OperandLaunch::new(batch, view.shape[1] as u32));
+        operands.push(MapIndexLaunch::new(batch, view.shape[1] as u32));
     }
     let (task, outputs) = job.task();
     let cubes = source.items(blueprint).min(grid::processors(client));

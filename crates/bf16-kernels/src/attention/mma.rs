@@ -16,7 +16,7 @@ use crate::swizzle::{Swizzle, fragment_origin, load_fragment, swizzled};
 
 /// Shared memory holds the resident tiles, then two stages for each side.
 #[derive(CubeType)]
-struct Staged<S: Numeric> {
+struct AsyncTiles<S: Numeric> {
     operands: Sequence<Operand<S>>,
     base: u32,
     /// Of each side: the stage in use.
@@ -41,7 +41,7 @@ fn streamed_bytes(blueprint: Blueprint) -> u32 {
 }
 
 #[cube]
-impl<S: Numeric> Staged<S> {
+impl<S: Numeric> AsyncTiles<S> {
     fn streamed(&self, #[comptime] side: usize, stage: u32) -> u32 {
         let first = comptime![resident_start(self.blueprint, self.blueprint.residents())];
         self.base
@@ -71,7 +71,7 @@ impl<S: Numeric> Staged<S> {
 }
 
 #[cube]
-impl<S: Numeric> Tiles for Staged<S> {
+impl<S: Numeric> Tiles for AsyncTiles<S> {
     fn begin(&mut self, work: &Work) {
         let blueprint = comptime![self.blueprint];
         // Other planes may still be reading the previous tiles.
@@ -219,9 +219,10 @@ fn mma_attention<S: Numeric, M: Numeric>(
     let base = reserve_shared(comptime![
         resident_start(blueprint, blueprint.residents()) + 4 * streamed_bytes(blueprint)
     ]);
-    let tiles = Staged::<S> { operands, base, stages: Array::new(2usize), latest: 0u32, blueprint };
-    let mut engine = InStep::<Staged<S>>::new(tiles, blueprint);
-    run::<InStep<Staged<S>>, S, M>(&mut engine, task, outputs);
+    let tiles =
+        AsyncTiles::<S> { operands, base, stages: Array::new(2usize), latest: 0u32, blueprint };
+    let mut engine = InStep::<AsyncTiles<S>>::new(tiles, blueprint);
+    run::<InStep<AsyncTiles<S>>, S, M>(&mut engine, task, outputs);
 }
 
 pub(super) fn launch(job: Job) {

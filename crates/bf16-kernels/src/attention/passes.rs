@@ -6,7 +6,7 @@ use super::engine::{Blueprint, Pass, Products, ProductsExpand};
 use super::problem::Launch;
 use super::schedule::{Place, Schedule, Work, schedule};
 use super::scoring::{Patch, PerScore, Scoring, per_score, scoring};
-use crate::element::narrow;
+use crate::dtype::narrow;
 use crate::math::{exp2, minus_infinity, zeros};
 use crate::{View, grid};
 
@@ -17,7 +17,7 @@ pub(super) struct Task<S: Numeric, M: Numeric> {
     scoring: Scoring<S, M>,
     /// In a backward pass, the shift and the dot product of each pair of queries.
     pub(super) statistics: Box<[Vector<f32, Const<4>>]>,
-    /// Those of the forward pass, whose sums scores that are not plain need apart.
+    /// The forward pass's statistics. Scores that are not plain read their log-sum from here.
     sums: Box<[f32]>,
     #[cube(comptime)]
     pub(super) blueprint: Blueprint,
@@ -87,7 +87,7 @@ pub(super) fn run<E: Products, S: Numeric, M: Numeric>(
 
 /// The running maximum and sum of a unit's two rows. The sums cover only its own columns.
 #[derive(CubeType)]
-struct Softmax {
+struct RunningSoftmax {
     max: Array<f32>,
     sum: Array<f32>,
     /// What the last step's new maximum scales everything before it by.
@@ -105,7 +105,8 @@ fn forward<E: Products, S: Numeric, M: Numeric>(
 ) {
     let blueprint = comptime![task.blueprint];
     let quiet = comptime![task.scoring.style.quiet];
-    let mut softmax = Softmax { max: zeros(2usize), sum: zeros(2usize), decay: zeros(2usize) };
+    let mut softmax =
+        RunningSoftmax { max: zeros(2usize), sum: zeros(2usize), decay: zeros(2usize) };
     #[unroll]
     for row in 0..2usize {
         // Finite, so that a row of nothing but -inf gives 0. A quiet softmax has one more score, 0.
@@ -399,7 +400,7 @@ impl<S: Numeric, M: Numeric> Task<S, M> {
     fn weights<E: Products>(
         &self,
         engine: &E,
-        softmax: &mut Softmax,
+        softmax: &mut RunningSoftmax,
         work: &Work,
         step: u32,
     ) -> Array<f32> {

@@ -10,7 +10,7 @@ use super::operand::{Operand, operands};
 use super::passes::{Outputs, Task, run};
 use super::schedule::{Place, Work};
 use super::scoring::offsets;
-use crate::element::{narrow_one, widen_one};
+use crate::dtype::{narrow_one, widen_one};
 use crate::gemm::{Tile, fragment_size};
 use crate::grid;
 

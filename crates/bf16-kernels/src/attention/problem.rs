@@ -236,7 +236,8 @@ impl Attention {
     }
 
     /// Writes the inputs' gradients `into`, given the output's. If `of_bias`, it returns the
-    /// bias's, for which it does store an f32 for every score.
+    /// bias's, for which it does store an f32 for every score. Rows are written in pairs, so an odd
+    /// head dimension needs a spare element after each row of `into`, which is overwritten.
     pub fn backward(
         &self,
         client: &Client,

@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::Attention;
 use super::schedule::{Place, Schedule};
 use crate::View;
-use crate::element::widen_one;
+use crate::dtype::widen_one;
 use crate::math::{exp, exp2, logistic, minus_infinity};
 use crate::random::{bits, mix};
 
@@ -169,8 +169,12 @@ impl<S: Numeric, M: Numeric> Scoring<S, M> {
         let mut score = scaled;
         let mut slope = 1.0f32;
         if comptime![self.style.capped] {
-            let (up, down) = logistic(scaled * (2.0f32 / self.cap));
-            score = (up - down) * self.cap;
+            let twice = scaled * (2.0f32 / self.cap);
+            let (up, down) = logistic(twice);
+            // Near 0 the difference cancels, so the series of tanh takes over.
+            let square = twice * twice;
+            let series = scaled * fma(square, -0.083_333_336f32, 1.0f32);
+            score = select(square < 0.004f32, series, (up - down) * self.cap);
             slope = 4.0f32 * up * down;
         }
         #[unroll]

@@ -5,8 +5,8 @@ use cubecl::ir::features::MmaConfig;
 use cubecl::prelude::*;
 
 use super::kernel::Job;
+use super::output::{Output, output_argument};
 use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad, Sums, SumsExpand};
-use super::plain::{Output, output_argument};
 use super::problem::Operand;
 use super::schedule::{Capacity, Schedule, Tile, Work};
 use super::tree::{Span, UNIT};

@@ -5,10 +5,10 @@
 
 use cubecl::prelude::*;
 
+use super::bias::Bias;
 use super::partial_sums::{Sums, SumsExpand};
-use super::reduce::Bias;
 use super::schedule::Schedule;
-use crate::element::narrow;
+use crate::dtype::narrow;
 
 /// The sums that one plane holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

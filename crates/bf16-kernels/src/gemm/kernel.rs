@@ -69,9 +69,9 @@ impl Kernel {
             }
             plans.extend(kernel.plan(client, gemm).map(|plan| (kernel, plan)));
         }
-        // The tuner times only the device.
+        // The tuner times only the device, so it would not see what a second launch costs the host.
         if plans.iter().any(|(_, plan)| plan.is_host_bound()) {
-            plans.retain(|(_, plan)| plan.splits == 1);
+            plans.retain(|(_, plan)| plan.is_one_launch());
         }
         let estimate =
             |(kernel, plan): (Self, Plan)| (kernel, plan.cost as f64 / kernel.efficiency(gemm));
@@ -117,7 +117,7 @@ impl Kernel {
         }
     }
 
-    /// Queues the product, and returns its result.
+    /// Queues the product, and returns its result. Its rows may be padded: see [`View::strides`].
     pub fn launch(self, client: &Client, gemm: &Gemm) -> Result<View, Error> {
         let plan = self.plan(client, gemm)?;
         let out = output(client, &gemm.out_shape, gemm.out_dtype);
@@ -130,8 +130,8 @@ impl Kernel {
         let matrices = as_matrices(&out, gemm);
         if let Family::OnF16(mode) = self.0 {
             on_f16::launch(client, gemm, mode, &matrices)?;
-        } else if let Some(tail) = plan.tail {
-            for (start, len) in [(0, tail), (tail, gemm.m() - tail)] {
+        } else if let Some(cut) = plan.cut {
+            for (start, len) in [(0, cut), (cut, gemm.m() - cut)] {
                 let (rows, out) = (gemm.rows(start, len), matrices.clone().narrow(1, start, len));
                 self.follow(plan.of_part(&rows), client, &rows, out);
             }
@@ -163,7 +163,7 @@ impl Kernel {
             Family::OnF16(_) => on_f16::applies(client, gemm).map(|()| plain::capacity(client))?,
             Family::Plain => plain::capacity(client),
         };
-        Ok(Plan::new(gemm, capacity))
+        Ok(Plan::new(client, gemm, capacity))
     }
 
     fn run(self, job: Job) {

@@ -3,22 +3,22 @@
 
 use cubecl::prelude::*;
 
+use super::bias::{Bias, bias_argument};
 use super::fp8::{Scales, scales_argument};
 use super::fragments::{Blocks, Origin, Pairs, PlaneBias, pairs_argument};
 use super::kernel::Job;
 use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad};
 use super::problem::Operand;
-use super::reduce::{Bias, bias_argument};
 use super::schedule::{Capacity, Schedule, Tile, Work};
 use super::tree::UNIT;
 use super::{Fp8, Gemm, Major};
 use crate::error::applies_if;
 use crate::ptx::matrix::{Fragments, multiply_add};
 use crate::ptx::transfer::{
-    commit_copies, copy_async, copy_whole_async, global_address, wait_for_copies,
+    commit_copies, copy_async, copy_whole_async, global_address, has_async_copies, wait_for_copies,
 };
 use crate::ptx::{reserve_shared, uniform_plane};
-use crate::swizzle::{self, Swizzle, fragment_origin, load_fragment, swizzled};
+use crate::swizzle::{Swizzle, fragment_origin, load_fragment, swizzled};
 use crate::walk::{Walk, walk};
 use crate::{Error, grid};
 
@@ -79,7 +79,7 @@ impl Tiling {
 
     pub(super) fn capacity(self, client: &Client, gemm: &Gemm) -> Result<Capacity, Error> {
         let device = client.properties();
-        swizzle::applies(client)?;
+        has_async_copies(client)?;
         applies_if(
             gemm.tree.is_none() || (self.blocks().per_unit() <= 64 && self.depth == UNIT),
             "the tile leaves no registers for a tree",

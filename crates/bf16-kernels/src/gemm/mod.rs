@@ -3,6 +3,7 @@
 //! A [`Gemm`] states a problem and a [`Kernel`] solves it. [`Kernel::shortlist`] names the few
 //! worth timing, best guess first.
 
+mod bias;
 mod cmma;
 mod fp8;
 mod fragments;
@@ -10,6 +11,7 @@ mod hopper;
 mod kernel;
 mod mma;
 mod on_f16;
+mod output;
 mod partial_sums;
 mod plain;
 mod problem;

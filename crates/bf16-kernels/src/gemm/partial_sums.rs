@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::Nodes;
 use super::kernel::Job;
 use super::tree::Span;
-use crate::element::round_to_bf16;
+use crate::dtype::round_to_bf16;
 use crate::math::{minus_zero, zeros};
 use crate::{Dtype, View};
 

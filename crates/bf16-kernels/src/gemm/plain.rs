@@ -4,12 +4,11 @@ use cubecl::prelude::*;
 
 use super::fp8::{Scales, scales_argument};
 use super::kernel::Job;
+use super::output::{Output, output_argument};
 use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad, Sums, SumsExpand};
 use super::problem::Operand;
-use super::reduce::{Bias, bias_argument};
 use super::schedule::{Capacity, Schedule, Tile, Work};
 use super::tree::{Span, UNIT};
-use crate::element::narrow_one;
 use crate::grid;
 use crate::walk::{Walk, walk};
 
@@ -19,7 +18,7 @@ const FOOTPRINT: Footprint = Footprint { per_unit: 4, units: 128 };
 
 /// An operand, read one element at a time.
 #[derive(CubeLaunch, CubeType)]
-struct Elements<S: Numeric> {
+struct Scalars<S: Numeric> {
     values: Box<[S]>,
     matrices: Walk,
     mn_stride: usize,
@@ -27,41 +26,16 @@ struct Elements<S: Numeric> {
 }
 
 #[cube]
-impl<S: Numeric> Elements<S> {
+impl<S: Numeric> Scalars<S> {
     fn read(&self, matrix_start: usize, mn: u32, k: u32) -> S {
         self.values[matrix_start + mn as usize * self.mn_stride + k as usize * self.k_stride]
     }
 }
 
-/// The row-major result, written one element at a time.
-#[derive(CubeLaunch, CubeType)]
-pub(super) struct Output<S: Numeric, O: Numeric> {
-    values: Box<[O]>,
-    pitch: usize,
-    bias: Bias<S>,
-}
-
-#[cube]
-impl<S: Numeric, O: Numeric> Output<S, O> {
-    /// Stores the sum at (`row`, `col`) of the tile, if that lies inside the result.
-    pub(super) fn store(&mut self, sum: f32, row: u32, col: u32, work: &Work, schedule: &Schedule) {
-        let (row, col) = (work.row + row, work.col + col);
-        if row < schedule.m && col < schedule.n {
-            let line = work.matrix as usize * schedule.m as usize + row as usize;
-            let value = narrow_one::<O>(self.bias.add_to(sum, col as usize));
-            self.values[line * self.pitch + col as usize] = value;
-        }
-    }
-}
-
-pub(super) fn output_argument<S: Numeric, O: Numeric>(job: &Job) -> OutputLaunch<S, O> {
-    OutputLaunch::new(job.out.buffer(), job.out.strides[1], bias_argument(job.bias))
-}
-
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn plain_gemm<S: Numeric, O: Numeric>(
-    lhs: &Elements<S>,
-    rhs: &Elements<S>,
+    lhs: &Scalars<S>,
+    rhs: &Scalars<S>,
     scales: &Scales,
     out: &mut Output<S, O>,
     scratch: &mut [Quad],
@@ -91,8 +65,8 @@ fn plain_gemm<S: Numeric, O: Numeric>(
 
 #[cube]
 fn sum_leaf<S: Numeric>(
-    lhs: &Elements<S>,
-    rhs: &Elements<S>,
+    lhs: &Scalars<S>,
+    rhs: &Scalars<S>,
     scales: &Scales,
     at: (u32, u32),
     leaf: Span,
@@ -132,7 +106,7 @@ pub(super) fn launch(job: Job) {
     let elements = |operand: &Operand| {
         let (view, mn) = (&operand.0, operand.batch_rank());
         let values = if view.len() == 0 { stand_in.buffer() } else { view.buffer() };
-        ElementsLaunch::new(
+        ScalarsLaunch::new(
             values,
             walk(operand.batch_dims()),
             view.strides[mn],

@@ -3,39 +3,13 @@
 use cubecl::prelude::*;
 
 use super::Nodes;
+use super::bias::{Bias, bias_argument};
 use super::partial_sums::node;
-use crate::element::{narrow, widen_one};
+use crate::dtype::narrow;
 use crate::error::require;
 use crate::ptx::await_previous_kernel;
 use crate::walk::{Walk, vector_walk};
 use crate::{Dtype, Error, View, grid};
-
-/// A vector that is added to every row of a result.
-#[derive(CubeLaunch, CubeType)]
-pub(super) struct Bias<S: Numeric> {
-    values: ComptimeOption<Box<[S]>>,
-    stride: usize,
-}
-
-#[cube]
-impl<S: Numeric> Bias<S> {
-    pub(super) fn is_present(&self) -> comptime_type!(bool) {
-        self.values.is_some()
-    }
-
-    /// `sum` plus the bias of column `col`, which must exist.
-    pub(super) fn add_to(&self, sum: f32, col: usize) -> f32 {
-        #[comptime]
-        match &self.values {
-            ComptimeOption::Some(values) => sum + widen_one::<S>(values[col * self.stride]),
-            ComptimeOption::None => sum,
-        }
-    }
-}
-
-pub(super) fn bias_argument<S: Numeric>(bias: Option<&View>) -> BiasLaunch<S> {
-    BiasLaunch::new(bias.map(View::buffer).into(), bias.map_or(0, |bias| bias.strides[0]))
-}
 
 #[derive(CubeLaunch, CubeType)]
 struct Parts<N: Size> {

@@ -48,20 +48,23 @@ pub(super) struct Plan {
     /// The product's time, in the multiply-adds that the whole device could do meanwhile.
     pub(super) cost: usize,
     /// The rows from here on would leave the last wave mostly idle, and get a launch of their own.
-    pub(super) tail: Option<usize>,
+    pub(super) cut: Option<usize>,
 }
 
 impl Plan {
     /// Splits K, and cuts off a tail of rows, as far as that shortens the product.
-    pub(super) fn new(gemm: &Gemm, capacity: Capacity) -> Self {
+    pub(super) fn new(client: &Client, gemm: &Gemm, capacity: Capacity) -> Self {
         let unsplit = Self::split(gemm, gemm.m(), capacity, 1);
         if unsplit.is_host_bound() {
             return unsplit;
         }
         let whole = Self::for_rows(gemm, gemm.m(), capacity);
-        let cut = rows_in_whole_waves(gemm, capacity).map(|head| {
+        // Vulkan may bind a buffer only at multiples of 256 bytes, which 128 rows always are.
+        let multiple = if client.name() == "cuda" { 1 } else { 128 };
+        let head = rows_in_whole_waves([gemm.m(), gemm.n()], capacity, multiple);
+        let cut = head.filter(|_| can_cut(gemm)).map(|head| {
             let costs = [head, gemm.m() - head].map(|m| Self::for_rows(gemm, m, capacity).cost);
-            Self { cost: costs[0] + costs[1] + SECOND_LAUNCH, tail: Some(head), ..whole }
+            Self { cost: costs[0] + costs[1] + SECOND_LAUNCH, cut: Some(head), ..whole }
         });
         // A smaller gain is within the model's error.
         cut.filter(|cut| cut.cost < whole.cost / 20 * 19).unwrap_or(whole)
@@ -69,7 +72,11 @@ impl Plan {
 
     /// Whether a second launch would cost the host more than it could save the device.
     pub(super) fn is_host_bound(&self) -> bool {
-        self.splits == 1 && self.cost < self.capacity.host_bound
+        self.is_one_launch() && self.cost < self.capacity.host_bound
+    }
+
+    pub(super) fn is_one_launch(&self) -> bool {
+        self.splits == 1 && self.cut.is_none()
     }
 
     /// The plan for `rows`, which is one side of the cut.
@@ -99,7 +106,7 @@ impl Plan {
         if splits > 1 {
             cost += splits * gemm.batches() * m * gemm.n() * PER_PARTIAL + SECOND_LAUNCH;
         }
-        Self { capacity, splits, items, cost, tail: None }
+        Self { capacity, splits, items, cost, cut: None }
     }
 
     /// Cubes or clusters to launch. Each loops over the items.
@@ -137,13 +144,22 @@ impl Plan {
     }
 }
 
-/// For a single matrix whose rows can be taken apart at no cost.
-fn rows_in_whole_waves(gemm: &Gemm, Capacity { tile, slots, .. }: Capacity) -> Option<usize> {
-    let across = gemm.n().div_ceil(tile.cols as usize).max(1);
-    let waves = gemm.m().div_ceil(tile.rows as usize) * across / slots;
-    let head = waves * slots / across * tile.rows as usize;
-    let is_plain = gemm.batch_rank() == 0 && gemm.tree.is_none() && gemm.scales.is_none();
-    (is_plain && (1..gemm.m()).contains(&head) && gemm.aligned() == [true; 2]).then_some(head)
+/// `Gemm::rows` cannot cut a batch or FP8's scales, an unaligned operand would be copied twice,
+/// and a tree is left whole.
+fn can_cut(gemm: &Gemm) -> bool {
+    gemm.batch_rank() == 0
+        && gemm.tree.is_none()
+        && gemm.scales.is_none()
+        && gemm.aligned() == [true; 2]
+}
+
+/// The rows that fill whole waves, down to a `multiple`, if that leaves some on either side.
+fn rows_in_whole_waves([m, n]: [usize; 2], capacity: Capacity, multiple: usize) -> Option<usize> {
+    let Capacity { tile, slots, .. } = capacity;
+    let across = n.div_ceil(tile.cols as usize).max(1);
+    let waves = m.div_ceil(tile.rows as usize) * across / slots;
+    let head = waves * slots / across * tile.rows as usize / multiple * multiple;
+    (1..m).contains(&head).then_some(head)
 }
 
 fn most_splits(gemm: &Gemm, m: usize) -> usize {
@@ -258,5 +274,19 @@ impl Schedule {
             start: select(is_left, left.start, right.start),
             end: select(is_left, left.end, right.end),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Capacity, Tile, rows_in_whole_waves};
+
+    #[test]
+    fn a_cut_falls_after_whole_waves_where_the_device_can_bind_it() {
+        let capacity = Capacity::new(Tile { rows: 16, cols: 32, depth: 32 }, 256);
+        assert_eq!(rows_in_whole_waves([384, 768], capacity, 1), Some(336));
+        assert_eq!(rows_in_whole_waves([384, 768], capacity, 128), Some(256));
+        assert_eq!(rows_in_whole_waves([512, 768], capacity, 1), None);
+        assert_eq!(rows_in_whole_waves([64, 768], capacity, 1), None);
     }
 }

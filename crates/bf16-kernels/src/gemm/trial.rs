@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::fp8::{Scales, Tables, scales_argument};
 use super::problem::Operand;
 use super::{Gemm, Nodes};
-use crate::element::widen_one;
+use crate::dtype::widen_one;
 use crate::random::normal;
 use crate::walk::{Walk, walk};
 use crate::{Dtype, View, grid};

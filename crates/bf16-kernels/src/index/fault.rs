@@ -1,10 +1,7 @@
-//! Reading indices, and reporting those that are out of range.
+//! Reporting indices that are out of range.
 
 use cubecl::prelude::*;
 use cubecl::server::{Handle, ServerError};
-
-use super::IndexView;
-use crate::walk::{Walk, walk};
 
 /// A flag on the device that kernels raise when they meet an index out of range.
 #[derive(Clone, Debug)]
@@ -45,22 +42,4 @@ impl FaultSlot {
         }
         inside
     }
-}
-
-#[derive(CubeLaunch, CubeType)]
-pub(crate) struct Indices<I: Int> {
-    values: Box<[I]>,
-    walk: Walk,
-}
-
-#[cube]
-impl<I: Int> Indices<I> {
-    /// Element `position`, in row-major order.
-    pub(crate) fn get(&self, position: usize) -> i64 {
-        i64::cast_from(self.values[self.walk.offset(position)])
-    }
-}
-
-pub(crate) fn indices_argument<I: Int>(indices: &IndexView) -> IndicesLaunch<I> {
-    IndicesLaunch::new(indices.buffer(), walk(indices.dims()))
 }

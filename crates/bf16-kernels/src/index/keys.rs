@@ -6,7 +6,8 @@ use cubecl::ir::UIntKind;
 use cubecl::prelude::*;
 
 use super::IndexView;
-use super::fault::{Fault, FaultSlot, Indices, indices_argument};
+use super::fault::{Fault, FaultSlot};
+use super::indices::{Indices, indices_argument};
 use crate::error::require;
 use crate::ptx::await_previous_kernel;
 use crate::walk::{Walk, walk};
@@ -164,7 +165,7 @@ impl Keys {
 
     /// The widest vector in which `views` can be read, along a last dimension that is not keyed.
     pub(super) fn vector_width(&self, client: &Client, views: &[&View]) -> usize {
-        let widths = views.iter().map(|view| grid::vector_width(client, &[view], view.rank() - 1));
+        let widths = views.iter().map(|view| grid::row_vector_width(client, &[view]));
         widths.min().filter(|_| self.dims.end < self.table.len()).unwrap_or(1)
     }
 }

@@ -5,13 +5,13 @@
 
 mod fault;
 mod gather;
+mod indices;
 mod keys;
 mod scatter;
 mod sort;
 
 pub use fault::Fault;
-pub(crate) use fault::{FaultSlot, Indices, indices_argument};
+pub(crate) use fault::FaultSlot;
+pub use indices::IndexView;
+pub(crate) use indices::{Indices, indices_argument};
 pub use keys::{Keys, Lookup};
-
-/// A tensor of integers of any type.
-pub type IndexView = crate::View<cubecl::ir::ElemType>;

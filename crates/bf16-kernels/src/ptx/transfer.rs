@@ -4,6 +4,16 @@ use cubecl::prelude::*;
 
 use super::barrier::Barrier;
 use super::{l, r};
+use crate::Error;
+use crate::error::applies_if;
+
+/// Whether the device has `cp.async`.
+pub(crate) fn has_async_copies(client: &Client) -> Result<(), Error> {
+    applies_if(
+        client.properties().features.copy_async && client.name() == "cuda",
+        "no async copies",
+    )
+}
 
 /// Where a box starts in a tensor map: `col` is along its contiguous dimension.
 #[derive(CubeType, Clone, Copy)]

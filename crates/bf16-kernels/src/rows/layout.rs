@@ -15,7 +15,7 @@ const LARGEST_CLUSTER: usize = 8;
 pub(crate) struct Appetite {
     /// Enough loads in flight to keep the memory busy.
     pub(crate) usual: usize,
-    /// Without spilling. At 0, the kernel reads each element once and holds nothing.
+    /// Without spilling; `usual` if that is more. At 0, a row is never spread over a cluster.
     pub(crate) most: usize,
     /// Units of a cube, where rows are narrow enough to share one.
     pub(crate) cube: usize,

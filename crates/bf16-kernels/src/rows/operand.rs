@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::layout::Layout;
 use super::team::Team;
 use crate::View;
-use crate::element::{narrow, widen};
+use crate::dtype::{narrow, widen};
 use crate::ptx::transfer::global_address;
 use crate::walk::{Walk, walk};
 

@@ -6,8 +6,8 @@ use cubecl_cpp::cuda::ptx::generic_to_shared;
 use super::layout::{CHUNK, Layout};
 use super::operand::Rows;
 use super::team::{Extent, Team};
-use crate::element::widen;
-use crate::ptx::transfer::{commit_copies, copy_whole_async, wait_for_copies};
+use crate::dtype::widen;
+use crate::ptx::transfer::{commit_copies, copy_whole_async, has_async_copies, wait_for_copies};
 
 /// Rows in flight for each team.
 pub(crate) const STAGES: usize = 2;
@@ -36,7 +36,7 @@ impl Layout {
 
     /// Whether a chunk is the 16 bytes that an asynchronous copy moves.
     pub(crate) fn can_stage(self, client: &Client) -> bool {
-        self.holds && self.vector == CHUNK && crate::swizzle::applies(client).is_ok()
+        self.holds && self.vector == CHUNK && has_async_copies(client).is_ok()
     }
 }
 

@@ -139,6 +139,14 @@ fn grouped_heads_and_more_tiles_than_cubes() {
 }
 
 #[test]
+fn a_large_cap_leaves_the_scores_as_they_are() {
+    for cap in [50.0, 1e8] {
+        Case { lengths: [20, 70], ..USUAL }
+            .check(Reference { softcap: Some(cap), ..causal() }, None);
+    }
+}
+
+#[test]
 fn scale_cap_mask_and_bias() {
     let case = Case { lengths: [70, 140], ..USUAL };
     let mut mask = Array::integers(&[2, 1, 70, 140], 7, 0..2);

@@ -1,5 +1,5 @@
 use bf16_kernels::index::Fault;
-use bf16_kernels::{CrossEntropy, Dtype, Loss};
+use bf16_kernels::{CrossEntropy, Dtype};
 use bf16_reference::{Array, rows};
 use proptest::prelude::*;
 
@@ -38,8 +38,8 @@ proptest! {
         assert_summed(&loss.mean, &Array::full(&[1], mean), "the loss");
 
         let held = (!in_place).then(|| view.clone());
-        let upstream = Loss { mean: upload(&Array::full(&[1], 512.0), dtype), ..loss };
-        assert_rounded(&function.backward(&client(), view, &upstream).unwrap(), &gradient.map(|x| x * 512.0), "the gradient");
+        let upstream = upload(&Array::full(&[1], 512.0), dtype);
+        assert_rounded(&function.backward(&client(), view, &loss.kept, &upstream).unwrap(), &gradient.map(|x| x * 512.0), "the gradient");
         assert!(held.is_none_or(|view| download(&view) == logits));
     }
 }
@@ -52,8 +52,14 @@ fn the_gradient_takes_the_memory_of_logits_that_nothing_else_holds() {
         view.strides().to_vec(),
         function.forward(&client(), &view, Dtype::F16, &Fault::new(&client())).unwrap(),
     );
-    assert_ne!(function.backward(&client(), view.clone(), &loss).unwrap().strides(), strides);
-    assert_eq!(function.backward(&client(), view, &loss).unwrap().strides(), strides);
+    assert_ne!(
+        function.backward(&client(), view.clone(), &loss.kept, &loss.mean).unwrap().strides(),
+        strides
+    );
+    assert_eq!(
+        function.backward(&client(), view, &loss.kept, &loss.mean).unwrap().strides(),
+        strides
+    );
 }
 
 #[test]
@@ -63,11 +69,11 @@ fn a_class_out_of_range_gives_nan_and_raises_the_fault() {
     let loss = function.forward(&client(), &logits, Dtype::Bf16, &fault).unwrap();
     assert!(download(&loss.mean).values[0].is_nan());
     assert_eq!(fault.read(&client()).unwrap(), Some(4));
-    let upstream = Loss { mean: upload(&Array::full(&[1], 1.0), Dtype::Bf16), ..loss };
+    let upstream = upload(&Array::full(&[1], 1.0), Dtype::Bf16);
     let expected =
         Array::new(&[3, 4], [[0.25, -0.75, 0.25, 0.25], [f64::NAN; 4], [0.0; 4]].concat());
     assert_rounded(
-        &function.backward(&client(), logits, &upstream).unwrap(),
+        &function.backward(&client(), logits, &loss.kept, &upstream).unwrap(),
         &expected,
         "the gradient",
     );

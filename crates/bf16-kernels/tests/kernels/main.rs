@@ -12,3 +12,4 @@ mod optimizer;
 mod rows;
 mod sum;
 mod support;
+mod views;

@@ -112,7 +112,7 @@ pub fn rows(client: &Client, launched: Launched) {
             let function =
                 CrossEntropy { targets: indices(client, 64), weights, padding: vec![0], smoothing };
             let loss = function.forward(client, &x, dtype, &fault).unwrap();
-            function.backward(client, x, &loss).unwrap();
+            function.backward(client, x, &loss.kept, &loss.mean).unwrap();
             launched(format!("cross-entropy-{width}"), "ex2");
         }
     }

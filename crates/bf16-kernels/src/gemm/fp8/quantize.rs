@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::format::encode;
 use super::{BLOCK, Fp8, Recipe, Scaling};
 use crate::copy::fill;
-use crate::element::widen;
+use crate::dtype::widen;
 use crate::gemm::Major;
 use crate::gemm::problem::Operand;
 use crate::ptx::await_previous_kernel;

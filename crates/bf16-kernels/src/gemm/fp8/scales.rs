@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::format::decode;
 use super::{BLOCK, Recipe, Scaling};
 use crate::View;
-use crate::element::widen_one;
+use crate::dtype::widen_one;
 use crate::gemm::Gemm;
 use crate::gemm::fragments::{Blocks, Origin};
 use crate::gemm::partial_sums::InRegisters;

@@ -15,7 +15,7 @@ use crate::ptx::wgmma::ROW_BYTES;
 #[derive(CubeType)]
 pub(super) struct Epilogue {
     pub(super) map: u64,
-    pub(super) boxes: u32,
+    pub(super) first_box: u32,
     #[cube(comptime)]
     pub(super) blueprint: Blueprint,
 }
@@ -52,7 +52,7 @@ impl Epilogue {
         let lane = UNIT_POS_X % 32;
         #[unroll]
         for index in 0..count {
-            let staging = self.boxes + comptime![index % boxes * BOX_BYTES];
+            let staging = self.first_box + comptime![index % boxes * BOX_BYTES];
             // After an odd number of boxes, the previous tile's last store read this one.
             wait_for_stores(comptime![if index == 0 && count % boxes == 1 {
                 0

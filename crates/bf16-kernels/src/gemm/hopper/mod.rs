@@ -16,11 +16,11 @@ use self::producer::{Part, produce};
 use self::tiling::{BOX_BYTES, Blueprint};
 pub(super) use self::tiling::{TILINGS, Tiling};
 use super::Major;
+use super::bias::{Bias, bias_argument};
 use super::fp8::{Scales, scales_argument};
 use super::fragments::{Pairs, pairs_argument};
 use super::kernel::Job;
 use super::partial_sums::Quad;
-use super::reduce::{Bias, bias_argument};
 use super::schedule::Schedule;
 use crate::grid;
 use crate::ptx::barrier::{claim_registers, fence_async_proxy, release_registers};
@@ -80,10 +80,10 @@ fn hopper_gemm<S: Numeric>(
         if comptime![blueprint.moves_registers()] {
             claim_registers(comptime![blueprint.registers().1]);
         }
-        let boxes = base
+        let first_box = base
             + comptime![blueprint.boxes_offset()]
             + (plane - 4) * comptime![blueprint.tiling.boxes() * BOX_BYTES];
-        let epilogue = Epilogue { map: tensor_map_address(&*out_map), boxes, blueprint };
+        let epilogue = Epilogue { map: tensor_map_address(&*out_map), first_box, blueprint };
         let consumer = Consumer { sums, left, base, plane: plane - 4, blueprint };
         consumer.run::<S>(scales, bias, &epilogue, out, scratch, schedule);
     }

@@ -90,7 +90,7 @@ impl Tiling {
     /// Small tiles read more shared memory per product, and lone cubes more of L2.
     pub(in crate::gemm) fn efficiency(self, gemm: &Gemm) -> f64 {
         let by_size = match self.rows * self.cols {
-            // Its epilogue waits for each box.
+            // 192 x 192 has one box for each plane, so its epilogue waits for each store.
             36864.. => 0.97,
             32768.. => 1.0,
             24576.. => 0.96,

@@ -4,10 +4,10 @@ use cubecl::prelude::*;
 
 use super::pack::{Packed, TOP};
 use super::{decompose, power_of_two};
-use crate::element::narrow_one;
+use crate::dtype::narrow_one;
 use crate::gemm::Gemm;
+use crate::gemm::bias::{Bias, bias_argument};
 use crate::gemm::problem::Operand;
-use crate::gemm::reduce::{Bias, bias_argument};
 use crate::walk::{Walk, walk};
 use crate::{Dtype, View, grid};
 
