@@ -39,10 +39,17 @@ pub fn applies(client: &Client) -> Result<(), Error> {
     present.then_some(()).ok_or(Error::DoesNotApply("libcublas.so is not on the library path"))
 }
 
+/// The operands of `gemm`, if cuBLAS can read them.
+pub(crate) fn operands(gemm: &Gemm) -> Result<[View; 2], Error> {
+    let operands = gemm.strided_operands()?;
+    operands.iter().try_for_each(|view| Matrices::of(view).map(drop))?;
+    Ok(operands)
+}
+
 /// Queues `gemm`, and returns its result.
 pub fn launch(client: &Client, gemm: &Gemm, reduction: Reduction) -> Result<View, Error> {
     applies(client)?;
-    let [lhs, rhs, matrices, out] = gemm.as_strided_batch(client)?;
+    let ([lhs, rhs], [matrices, out]) = (operands(gemm)?, gemm.strided_output(client));
     submit(client, [lhs, rhs, matrices], gemm.has_bias(), reduction)?;
     Ok(out)
 }

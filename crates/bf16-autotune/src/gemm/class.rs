@@ -9,8 +9,9 @@ use cubecl::tune::AutotuneKey;
 use serde::{Deserialize, Serialize};
 
 use super::{Candidate, Field};
+use crate::cublas;
 
-/// Everything that decides whether one of our kernels applies. cuBLAS also depends on the strides.
+/// Everything that decides whether a candidate applies.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Traits {
     dtypes: [Dtype; 2],
@@ -23,6 +24,8 @@ pub(super) struct Traits {
     tree: Option<KTree>,
     fp8: Option<Recipe>,
     field: Field,
+    /// cuBLAS is in the field, but cannot read these operands.
+    defies_cublas: bool,
 }
 
 impl Traits {
@@ -37,6 +40,7 @@ impl Traits {
             tree: gemm.tree(),
             fp8: gemm.fp8(),
             field,
+            defies_cublas: field.cublas && cublas::operands(gemm).is_err(),
         }
     }
 }
@@ -133,6 +137,7 @@ impl std::fmt::Display for Traits {
             (out != dtype).then(|| format!("{out} output")),
             self.bias.then(|| "bias".into()),
             self.aligned.contains(&false).then(|| "unaligned".into()),
+            self.defies_cublas.then(|| "not for cuBLAS".into()),
             self.tree.map(|tree| tree.to_string()),
             self.fp8.map(|Recipe { formats, scaling }| {
                 format!("K in pairs of {formats:?} by {scaling:?}")

@@ -103,13 +103,7 @@ struct Problem {
 /// If every candidate fails, if one poisons the device, or if one fails in strict mode.
 pub fn launch(client: &Client, gemm: &Gemm, field: Field) -> Result<(View, Candidate), Error> {
     let winner = choose(client, gemm, field)?;
-    match winner.launch(client, gemm) {
-        // A class does not describe every stride, and cuBLAS takes only some.
-        Err(Error::DoesNotApply(_)) if winner == Candidate::Cublas => {
-            launch(client, gemm, field.with_cublas(false))
-        }
-        out => Ok((out?, winner)),
-    }
+    Ok((winner.launch(client, gemm)?, winner))
 }
 
 fn choose(client: &Client, gemm: &Gemm, field: Field) -> Result<Candidate, Error> {

@@ -86,3 +86,24 @@ fn cublas_competes_only_when_asked() {
     assert_eq!(summary().skips.contains_key("not a CUDA device"), !on_cuda);
     assert_eq!(summary().failures(), 0);
 }
+
+#[test]
+fn strides_that_cublas_cannot_read_have_a_tuning_of_their_own() {
+    if role().is_none() {
+        return drop(Machine::cold().run("child"));
+    }
+    let field = Field::default().only("plain").unwrap().with_cublas(true);
+    let ones = |shape: &[usize]| upload(&Array::full(shape, 1.0));
+    // Both are unaligned, and summed along their rows. The second repeats one row.
+    let winners = [ones(&[300, 511]), ones(&[1, 511]).broadcast(&[300, 511])].map(|lhs| {
+        let gemm = Gemm::new(lhs, ones(&[511, 200])).unwrap();
+        let (out, winner) = launch(&client(), &gemm, field).unwrap();
+        assert_eq!(download(&out), Array::full(&[300, 200], 511.0));
+        winner
+    });
+    assert_eq!(winners[1], Candidate::Ours(Kernel::PLAIN));
+    let summary = summary();
+    let defies = summary.tunings.iter().filter(|tuning| tuning.problem.ends_with("not for cuBLAS"));
+    assert_eq!((summary.tunings.len(), defies.count(), summary.failures()), (2, 1, 0), "{summary}");
+    assert_eq!(summary.skips.contains_key("no contiguous dimension"), client().name() == "cuda");
+}

@@ -187,21 +187,26 @@ impl Kernel {
 }
 
 impl Gemm {
-    /// For another library to compute: `[B, M, K]` and `[B, K, N]`, an output `[B, M, N]` that
-    /// holds the bias if there is one, and the same output in the result's shape.
-    pub fn as_strided_batch(&self, client: &Client) -> Result<[View; 4], Error> {
+    /// For another library to multiply: `[B, M, K]` and `[B, K, N]`.
+    pub fn strided_operands(&self) -> Result<[View; 2], Error> {
         applies_if(self.tree.is_none(), "it cannot follow a tree")?;
         applies_if(self.scales.is_none(), "no FP8 form")?;
         applies_if(self.batch_rank() <= 1 && self.summed_rank == 0, "an irregular batch")?;
         applies_if(self.k() * self.out_shape.num_elements() > 0, "an empty dimension")?;
+        let [lhs, rhs] = [&self.lhs, &self.rhs].map(|operand| operand.0.clone().with_rank(3));
+        Ok([lhs, rhs.transposed()])
+    }
+
+    /// A new output for [`Self::strided_operands`], which holds the bias if there is one: as
+    /// `[B, M, N]`, and in the result's shape.
+    pub fn strided_output(&self, client: &Client) -> [View; 2] {
         let out = output(client, &self.out_shape, self.out_dtype);
         let matrices = as_matrices(&out, self);
         if let Some(bias) = &self.bias {
             let (shape, strides) = (matrices.shape.clone(), [0, 0, bias.strides[0]].into());
             copy_into(client, &View { shape, strides, ..bias.clone() }, &matrices);
         }
-        let [lhs, rhs] = [&self.lhs, &self.rhs].map(|operand| operand.0.clone().with_rank(3));
-        Ok([lhs, rhs.transposed(), matrices, out])
+        [matrices, out]
     }
 }
 
