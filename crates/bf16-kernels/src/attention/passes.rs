@@ -110,14 +110,7 @@ fn forward<E: Products, S: Numeric, M: Numeric>(
     #[unroll]
     for row in 0..2usize {
         // Finite, so that a row of nothing but -inf gives 0. A quiet softmax has one more score, 0.
-        softmax.max[row] = comptime![if quiet {
-            0.0
-        } else if task.scoring.style.plain {
-            -1e30
-        } else {
-            f32::MIN
-        }]
-        .runtime();
+        softmax.max[row] = comptime![if quiet { 0.0 } else { f32::MIN }].runtime();
         softmax.sum[row] = comptime![if quiet { 0.25f32 } else { 0.0 }].runtime();
     }
 
@@ -417,14 +410,14 @@ impl<S: Numeric, M: Numeric> Task<S, M> {
             largest = max(largest, plane_shuffle_xor(largest, 1u32));
             largest = max(largest, plane_shuffle_xor(largest, 2u32));
             // Exactly 1 if the maximum stands, so masked tiles change no bit.
-            softmax.decay[row] = exp2((softmax.max[row] - largest) * self.scoring.rate());
+            softmax.decay[row] = self.scoring.weight(softmax.max[row], largest);
             softmax.max[row] = largest;
             softmax.sum[row] *= softmax.decay[row];
         }
         #[unroll]
         for i in 0..len {
             let row = comptime![i / 2 % 2];
-            let weight = self.scoring.weight(values[i], self.scoring.shift(softmax.max[row]));
+            let weight = self.scoring.weight(values[i], softmax.max[row]);
             softmax.sum[row] += weight;
             values[i] = self.scoring.dropped(weight, &patch, i, &self.schedule);
         }

@@ -276,8 +276,8 @@ impl Attention {
         if sizes.is_empty() {
             into.iter().for_each(|target| fill(client, target, 0.0));
         } else {
-            let rate = self.is_plain().then_some(self.scale * std::f32::consts::LOG2_E);
-            let prepared = statistics::for_backward(client, output, gradient, statistics, rate);
+            let doubling = self.is_plain().then_some(std::f32::consts::LN_2 / self.scale);
+            let prepared = statistics::for_backward(client, output, gradient, statistics, doubling);
             let [q, k, v] = &self.inputs.each_ref().map(|input| readable(client, input, engine));
             let gradient = &readable(client, gradient, engine);
             let queries = Launch {

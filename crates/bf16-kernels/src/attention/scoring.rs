@@ -6,7 +6,7 @@ use super::Attention;
 use super::schedule::{Place, Schedule};
 use crate::View;
 use crate::dtype::widen_one;
-use crate::math::{exp, exp2, logistic, minus_infinity};
+use crate::math::{exp2, logistic, minus_infinity};
 use crate::random::{bits, mix};
 
 /// Where a unit's scores of one step lie.
@@ -190,26 +190,15 @@ impl<S: Numeric, M: Numeric> Scoring<S, M> {
         (score, slope)
     }
 
-    /// From a score to its power of two.
-    pub(super) fn rate(&self) -> f32 {
-        if comptime![self.style.plain] {
+    /// The weight of `score` beside one of `shift`, which weighs 1.
+    pub(super) fn weight(&self, score: f32, shift: f32) -> f32 {
+        let rate = if comptime![self.style.plain] {
             self.scale * std::f32::consts::LOG2_E
         } else {
             std::f32::consts::LOG2_E.runtime()
-        }
-    }
-
-    /// What [`Self::weight`] subtracts for a row whose largest score is `max`.
-    pub(super) fn shift(&self, max: f32) -> f32 {
-        if comptime![self.style.plain] { max * self.rate() } else { max }
-    }
-
-    pub(super) fn weight(&self, score: f32, shift: f32) -> f32 {
-        if comptime![self.style.plain] {
-            exp2(fma(score, self.rate(), -shift))
-        } else {
-            exp(score - shift)
-        }
+        };
+        // One fma would need `shift * rate`, whose rounding error grows with the scores.
+        exp2((score - shift) * rate)
     }
 
     /// `value`, after the dropout of its score.

@@ -14,7 +14,7 @@ pub(super) fn shape(batch: usize, heads: usize, queries: usize) -> [usize; 4] {
     [batch, heads, queries.next_multiple_of(PADDING), 2]
 }
 
-/// From each query's largest score and log2 of its sum, to what its exponents are shifted by and
+/// From each query's largest score and log2 of its sum, to what its scores are shifted by and
 /// the dot product of its output and gradient. Padding is shifted by infinity, so it weighs 0.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn backward_statistics<S: Numeric, N: Size>(
@@ -23,7 +23,7 @@ fn backward_statistics<S: Numeric, N: Size>(
     backward: &mut [f32],
     extent: &Extent,
     queries: usize,
-    rate: f32,
+    doubling: f32,
     #[comptime] plain: bool,
     #[comptime] layout: Layout,
     #[define(S)] _storage: ElemType,
@@ -43,7 +43,7 @@ fn backward_statistics<S: Numeric, N: Size>(
     let dot = team.sum(own);
     if team.unit == 0 && head * queries < extent.rows {
         let shift = if plain {
-            fma(forward[index * 2], rate, forward[index * 2 + 1])
+            fma(forward[index * 2 + 1], doubling, forward[index * 2])
         } else {
             forward[index * 2]
         };
@@ -52,13 +52,14 @@ fn backward_statistics<S: Numeric, N: Size>(
     }
 }
 
-/// With the `rate` of plain scores, the shift includes the logarithm of the sum.
+/// For plain scores the shift includes the logarithm of the sum. `doubling` is the rise in such a
+/// score that doubles its weight.
 pub(super) fn for_backward(
     client: &Client,
     output: &View,
     gradient: &View,
     forward: &View,
-    rate: Option<f32>,
+    doubling: Option<f32>,
 ) -> View {
     let backward = View::empty(client, forward.shape(), Dtype::F32);
     let layout = Layout::new(
@@ -79,8 +80,8 @@ pub(super) fn for_backward(
             backward.buffer(),
             Layout::extent(output),
             output.shape[2],
-            rate.unwrap_or_default(),
-            rate.is_some(),
+            doubling.unwrap_or_default(),
+            doubling.is_some(),
             layout,
             output.dtype.storage(client),
         );

@@ -147,6 +147,29 @@ fn a_large_cap_leaves_the_scores_as_they_are() {
 }
 
 #[test]
+fn scores_of_any_size_pick_one_key() {
+    for (dtype, power) in [(Dtype::F16, 9), (Dtype::F16, 13), (Dtype::Bf16, 55)] {
+        let case = Case { dtype, ..USUAL };
+        let [q, k, v, gradient] = &case.arrays();
+        let [q, k] = &[q, k].map(|input| input.map(|x| x * 2f64.powi(power)));
+        let [expected, peer] = [None, Some(format(dtype))]
+            .map(|rounding| Reference { rounding, ..causal() }.run([q, k, v], gradient));
+        for engine in engines() {
+            let results =
+                run(&case.problem([q, k, v], &causal()), engine, &upload(gradient, dtype));
+            for index in [0, 3] {
+                let verdict =
+                    within_twice(&results[index], &peer[index], &expected[index], format(dtype));
+                assert_eq!(verdict, Ok(()), "result {index} of {engine:?} at 2^{power}");
+            }
+            // These are 0 but for a cancellation's error, times the huge inputs.
+            let mut of_queries_and_keys = results[1].values.iter().chain(&results[2].values);
+            assert!(of_queries_and_keys.all(|x| x.abs() < 2f64.powi(power - 10)), "{engine:?}");
+        }
+    }
+}
+
+#[test]
 fn scale_cap_mask_and_bias() {
     let case = Case { lengths: [70, 140], ..USUAL };
     let mut mask = Array::integers(&[2, 1, 70, 140], 7, 0..2);
