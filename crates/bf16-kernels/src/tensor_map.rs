@@ -21,12 +21,27 @@ pub(crate) struct Batch {
 #[cube]
 impl Batch {
     pub(crate) fn coordinates(&self, matrix: u32, #[comptime] present: bool) -> BatchCoordinates {
+        self.follow(self.split(matrix, present))
+    }
+
+    /// Where `matrix` would lie if nothing were broadcast.
+    pub(crate) fn split(&self, matrix: u32, #[comptime] present: bool) -> BatchCoordinates {
         let rest = matrix / self.inner_size;
         BatchCoordinates {
-            inner: matrix % self.inner_size * (self.moves & 1),
-            middle: rest % self.middle_size * ((self.moves >> 1) & 1),
-            outer: rest / self.middle_size * (self.moves >> 2),
+            inner: matrix % self.inner_size,
+            middle: rest % self.middle_size,
+            outer: rest / self.middle_size,
             present,
+        }
+    }
+
+    /// The coordinates in this operand of what a batch of the same sizes has split.
+    pub(crate) fn follow(&self, at: BatchCoordinates) -> BatchCoordinates {
+        BatchCoordinates {
+            inner: at.inner * (self.moves & 1),
+            middle: at.middle * ((self.moves >> 1) & 1),
+            outer: at.outer * (self.moves >> 2),
+            present: at.present,
         }
     }
 }

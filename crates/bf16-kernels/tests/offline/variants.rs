@@ -14,19 +14,19 @@ pub type Launched<'a> = &'a mut dyn FnMut(String, &str);
 /// would be half as wide.
 pub const CROWDED: &str = "-128-adorned";
 
-/// Bit sets over `count` switches: all of them if `exhaustive`, or else a few in which each
-/// switch takes both values.
-fn settings(count: u32, exhaustive: bool) -> Vec<u32> {
+/// Bit sets over the GEMM's six switches: all of them if `exhaustive`, or else a few in which each
+/// switch takes both values. The last leaves Hopper's producer the fewest registers to spare.
+fn settings(exhaustive: bool) -> Vec<u32> {
     match exhaustive {
-        true => (0..1 << count).collect(),
-        false => [0b0100_0010, 0b0011_0101, 0b1100_1011].map(|bits| bits % (1 << count)).into(),
+        true => (0..1 << 6).collect(),
+        false => vec![0b00_0010, 0b01_1101, 0b10_1011],
     }
 }
 
 pub fn gemm(client: &Client, exhaustive: bool, launched: Launched) {
     let bf16_nodes = KTree::fine().with_nodes(Nodes::Bf16);
     for kernel in Kernel::all() {
-        for (index, bits) in settings(6, exhaustive).into_iter().enumerate() {
+        for (index, bits) in settings(exhaustive).into_iter().enumerate() {
             let on = |switch: u32| bits >> switch & 1 == 1;
             let dtype = if on(2) { Dtype::F16 } else { Dtype::Bf16 };
             let operand = |transposed| {

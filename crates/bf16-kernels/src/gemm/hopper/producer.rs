@@ -47,13 +47,14 @@ pub(super) fn produce(
             } else {
                 (work.batch, (work.steps.start + stage) * DEPTH)
             };
+            // Once for both operands: each divisor keeps its reciprocal in registers.
+            let batch = lhs_batch.split(matrix, batched);
             let lhs = Corner {
                 row: work.row + rank * tiling.rows,
                 col: k,
-                batch: lhs_batch.coordinates(matrix, batched),
+                batch: lhs_batch.follow(batch),
             };
-            let rhs =
-                Corner { row: work.col, col: k, batch: rhs_batch.coordinates(matrix, batched) };
+            let rhs = Corner { row: work.col, col: k, batch: rhs_batch.follow(batch) };
 
             ring.wait_until_empty();
             ring.full().expect(comptime![blueprint.stage_bytes()]);
