@@ -1,5 +1,5 @@
 use bf16_autotune::cublas::{self, Reduction};
-use bf16_kernels::gemm::{Gemm, KTree, Kernel};
+use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Recipe, Scaling};
 use bf16_kernels::{Dtype, normal};
 use cubecl::prelude::Client;
 
@@ -7,11 +7,21 @@ use crate::clock::median_seconds;
 
 pub fn race(client: &Client, arguments: &[String]) {
     let (mut all, mut only, mut tree, mut dtype) = (false, "", None, Dtype::Bf16);
+    let mut recipe = None;
     let mut arguments = arguments.iter().map(String::as_str);
     while let Some(argument) = arguments.next() {
         match argument {
             "--all" => all = true,
             "--f16" => dtype = Dtype::F16,
+            "--fp8" => {
+                let scaling = match arguments.next() {
+                    Some("tensor") => Scaling::Tensor,
+                    Some("row") => Scaling::Row,
+                    Some("block") => Scaling::Block,
+                    _ => panic!("--fp8 takes tensor, row or block"),
+                };
+                recipe = Some(Recipe { formats: [Fp8::E4M3; 2], scaling });
+            }
             "--only" => only = arguments.next().expect("a kernel's name"),
             "--tree" => {
                 let leaves = arguments.next().and_then(|leaves| leaves.parse().ok());
@@ -21,7 +31,10 @@ pub fn race(client: &Client, arguments: &[String]) {
                 let (shape, layouts) = problem.split_once(':').unwrap_or((problem, "nn,nt,tn"));
                 for layout in layouts.split(',') {
                     let plain = operands(client, shape, layout, dtype);
-                    let gemm = tree.map_or(plain.clone(), |tree| plain.clone().with_tree(tree));
+                    let mut gemm = tree.map_or(plain.clone(), |tree| plain.clone().with_tree(tree));
+                    if let Some(recipe) = recipe {
+                        gemm = gemm.in_fp8(client, recipe).unwrap();
+                    }
                     let field =
                         || Kernel::all().filter(|kernel| kernel.to_string().starts_with(only));
                     let shortlist = Kernel::shortlist_among(field(), client, &gemm);
@@ -63,7 +76,7 @@ fn heat(client: &Client, gemm: &Gemm, peer: &Gemm, shortlist: &[Kernel], others:
         entrants.push(Box::new(move || drop(kernel.launch(client, gemm).unwrap())));
     }
     let seconds = median_seconds(client, &entrants);
-    let flops = 2.0 * gemm.m() as f64 * gemm.k() as f64 * gemm.n() as f64;
+    let flops = 2.0 * peer.m() as f64 * peer.k() as f64 * peer.n() as f64;
     print!(" cuBLAS {:.0} TFLOP/s", flops / seconds[0] / 1e12);
     for (kernel, ours) in kernels.iter().zip(&seconds[1..]) {
         let star = if shortlist.contains(kernel) { "*" } else { "" };

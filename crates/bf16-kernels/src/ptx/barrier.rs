@@ -28,8 +28,11 @@ impl Barrier {
     }
 
     /// Arrives, and keeps the phase open until `bytes` more have been copied in.
-    pub(crate) fn expect(&self, #[comptime] bytes: u32) {
-        gpu_asm!("mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {bytes};", in(_) r(self.address));
+    pub(crate) fn expect(&self, bytes: u32) {
+        gpu_asm!(
+            "mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {};",
+            in(_) r(self.address), in(_) r(bytes)
+        );
     }
 
     pub(crate) fn arrive(&self) {

@@ -101,6 +101,14 @@ pub(crate) fn global_address<T: CubePrimitive>(buffer: &[T]) -> u64 {
     address
 }
 
+/// A load that is issued where it stands. ptxas would sink a read-only one to its first use.
+#[cube]
+pub(crate) fn read_early(address: u64) -> f32 {
+    let value: f32;
+    gpu_asm!("ld.global.f32 {}, [{}];", out(_) value, in(_) l(address));
+    value
+}
+
 /// Fills 16 bytes at `target` with the first `bytes` at `source`, then zeros.
 #[cube]
 pub(crate) fn copy_async(target: u32, source: u64, bytes: u32) {

@@ -58,6 +58,8 @@ fn each_scaling_in_any_layout() {
         [136, 264, 131],
         [140, 392, 300],
         [3, deep, 5],
+        [5, deep, 3],
+        [19, deep, 131],
     ]) {
         // Sizes vary along both dimensions, so that a scale from the wrong place shows.
         let uneven = |shape: [usize; 2], seed| {

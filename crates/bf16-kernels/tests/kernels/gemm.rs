@@ -208,6 +208,24 @@ fn nan_and_infinity_reach_only_their_own_rows() {
     check(&gemm, &matmul(&lhs, &rhs));
 }
 
+/// Hopper loads only the lines that exist, so the rest of a stage keeps what was there before.
+#[test]
+fn a_thin_product_is_untouched_by_the_nans_of_the_one_before() {
+    let gemm = |lhs: &Array, rhs: &Array| {
+        let rhs = upload_as(rhs, Dtype::F16, Layout::Transposed);
+        Gemm::new(upload_as(lhs, Dtype::F16, Layout::Pitched), rhs).unwrap()
+    };
+    let side = if on_cuda() { 3072 } else { 64 };
+    let nans = gemm(&Array::full(&[side, 832], f64::NAN), &Array::full(&[832, side], f64::NAN));
+    let (lhs, rhs) = operands(&[3, 832], &[832, 5], Dtype::F16);
+    let (thin, expected) = (gemm(&lhs, &rhs), matmul(&lhs, &rhs));
+    for kernel in Kernel::all().filter(|kernel| kernel.applies(&client(), &thin).is_ok()) {
+        kernel.launch(&client(), &nans).unwrap();
+        let actual = download(&kernel.launch(&client(), &thin).unwrap());
+        Tolerance::long_sum(format(Dtype::F16)).assert(&actual, &expected, &kernel.to_string());
+    }
+}
+
 #[test]
 fn contradictions_are_refused_with_the_reason() {
     let view = |shape: &[usize], dtype| View::empty(&client(), shape, dtype);

@@ -12,7 +12,7 @@ use cubecl::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub use self::format::Fp8;
-pub(super) use self::scales::{Scales, Tables, scales_argument};
+pub(super) use self::scales::{PlaneScales, Scales, Tables, scales_argument};
 use super::Gemm;
 use crate::Error;
 use crate::error::applies_if;

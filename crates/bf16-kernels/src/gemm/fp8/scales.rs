@@ -9,6 +9,7 @@ use crate::dtype::widen_one;
 use crate::gemm::Gemm;
 use crate::gemm::fragments::{Blocks, Origin};
 use crate::gemm::partial_sums::InRegisters;
+use crate::ptx::transfer::{global_address, read_early};
 
 /// The scales of both operands.
 #[derive(Clone, Debug)]
@@ -31,6 +32,12 @@ impl Table {
         let block = pair / comptime![BLOCK as u32 / 2];
         self.scales[min(line, self.last) as usize * self.strides.0 as usize
             + block as usize * self.strides.1 as usize]
+    }
+
+    /// Of the line's first scale.
+    fn address(&self, line: u32) -> u64 {
+        let index = u64::cast_from(min(line, self.last)) * u64::cast_from(self.strides.0);
+        global_address(&self.scales) + 4 * index
     }
 }
 
@@ -95,6 +102,56 @@ impl Scales {
             let of_column =
                 if per_column { self.tables[1usize].read(col, k) } else { 1.0f32.runtime() };
             (low + high) * (self.factor(row, col, k) * of_column)
+        }
+    }
+}
+
+/// A CUDA plane's scales for one block of K, a lane holding each: those of its 16 rows, then those
+/// of its blocks of columns. They come from L2, so they are fetched a block before their use.
+#[derive(CubeType)]
+pub(in crate::gemm) struct PlaneScales {
+    first: u64,
+    stride: u32,
+    fetched: f32,
+    #[cube(comptime)]
+    per_column: bool,
+}
+
+#[cube]
+impl PlaneScales {
+    pub(in crate::gemm) fn new(scales: &Scales, origin: Origin) -> PlaneScales {
+        let lane = UNIT_POS_X % 32;
+        let (lhs, rhs) = (&scales.tables[0usize], &scales.tables[1usize]);
+        let of_block = rhs.address(origin.col / BLOCK as u32 + lane % 2);
+        PlaneScales {
+            first: select(lane < 16, lhs.address(origin.row + lane), of_block),
+            // Without the shuffle, ptxas reads the stride anew for every block, and waits for it.
+            stride: plane_shuffle(select(lane < 16, lhs.strides.1, rhs.strides.1), lane),
+            fetched: 0.0f32,
+            per_column: scales.per_column(),
+        }
+    }
+
+    pub(in crate::gemm) fn fetch(&mut self, block: u32) {
+        let index = u64::cast_from(block) * u64::cast_from(self.stride);
+        self.fetched = read_early(self.first + 4 * index);
+    }
+
+    /// Writes [`Scales::factor`] of this unit's two rows, for each of one or two blocks of columns.
+    pub(in crate::gemm) fn spread(&self, factors: &mut Array<f32>, #[comptime] blocks: u32) {
+        #[unroll]
+        for half in 0..2u32 {
+            let of_row = plane_shuffle(self.fetched, UNIT_POS_X % 32 / 4 + 8 * half);
+            #[unroll]
+            for block in 0..blocks {
+                factors[comptime![(2 * block + half) as usize]] = of_row;
+            }
+        }
+        #[unroll]
+        for block in 0..comptime![if self.per_column { 0 } else { blocks }] {
+            let of_block = plane_broadcast(self.fetched, comptime![16 + block]);
+            factors[comptime![2 * block as usize]] *= of_block;
+            factors[comptime![2 * block as usize + 1]] *= of_block;
         }
     }
 }

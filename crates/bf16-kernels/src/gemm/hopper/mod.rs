@@ -39,6 +39,7 @@ fn hopper_gemm<S: Numeric>(
     out_map: &mut TensorMap<u16, Tiled>,
     lhs_batch: &Batch,
     rhs_batch: &Batch,
+    loaded_bytes: u32,
     scales: &Scales,
     bias: &Bias<S>,
     out: &mut Pairs<f32>,
@@ -73,7 +74,7 @@ fn hopper_gemm<S: Numeric>(
         }
         if plane == 0 {
             if plane_elect() {
-                produce(maps, lhs_batch, rhs_batch, base, schedule, blueprint);
+                produce(maps, lhs_batch, rhs_batch, base, loaded_bytes, schedule, blueprint);
             }
         }
     } else {
@@ -109,8 +110,10 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
     };
 
     let [lhs_part, rhs_part] = Part::of(blueprint);
-    let (lhs_map, lhs_batch) = operand_map(&lhs, lhs_part.box_lines());
-    let (rhs_map, rhs_batch) = operand_map(&rhs, rhs_part.box_lines());
+    let (lhs_lines, lhs_bytes) = lhs_part.loaded(gemm.m());
+    let (rhs_lines, rhs_bytes) = rhs_part.loaded(gemm.n());
+    let (lhs_map, lhs_batch) = operand_map(&lhs, lhs_lines);
+    let (rhs_map, rhs_batch) = operand_map(&rhs, rhs_lines);
     let cubes = plan.workers() * tiling.cluster as usize;
     // SAFETY: TMA clips its boxes to the maps, and direct stores are guarded by M and N.
     unsafe {
@@ -124,6 +127,7 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
             tensor_map(job.out.clone(), 16),
             lhs_batch,
             rhs_batch,
+            lhs_bytes + rhs_bytes,
             scales_argument(gemm),
             bias_argument(job.bias),
             pairs_argument(&job.out),

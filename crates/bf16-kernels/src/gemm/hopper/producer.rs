@@ -24,6 +24,7 @@ pub(super) fn produce(
     lhs_batch: &Batch,
     rhs_batch: &Batch,
     base: u32,
+    loaded_bytes: u32,
     schedule: &Schedule,
     #[comptime] blueprint: Blueprint,
 ) {
@@ -57,7 +58,7 @@ pub(super) fn produce(
             let rhs = Corner { row: work.col, col: k, batch: rhs_batch.follow(batch) };
 
             ring.wait_until_empty();
-            ring.full().expect(comptime![blueprint.stage_bytes()]);
+            ring.full().expect(loaded_bytes);
             load_part(ring.address(), maps.0, lhs, ring.full(), 0u32, lhs_part);
             load_part(
                 ring.address() + comptime![blueprint.lhs_bytes()],
@@ -100,8 +101,19 @@ impl Part {
         ]
     }
 
-    pub(super) fn box_lines(self) -> u32 {
+    fn box_lines(self) -> u32 {
         (if self.transposed { DEPTH } else { self.extent }) / self.cubes
+    }
+
+    /// The lines of a box and the bytes of a stage, when M or N is `size`. TMA zeroes an absent
+    /// line more slowly than it loads a real one, so a box stops at `size` where it can. The rest
+    /// of the stage then holds anything, but reaches only sums that are not stored.
+    pub(super) fn loaded(self, size: usize) -> (u32, u32) {
+        if self.transposed || self.cubes > 1 {
+            return (self.box_lines(), self.extent * ROW_BYTES);
+        }
+        let lines = self.extent.min(size as u32);
+        (lines, lines * ROW_BYTES)
     }
 }
 

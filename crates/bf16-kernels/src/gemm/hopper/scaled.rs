@@ -4,8 +4,7 @@
 use cubecl::prelude::*;
 
 use super::consumer::Consumer;
-use super::tiling::DEPTH;
-use crate::gemm::fp8::Scales;
+use crate::gemm::fp8::{PlaneScales, Scales, Scaling};
 use crate::gemm::fragments::Origin;
 use crate::gemm::partial_sums::InRegisters;
 use crate::gemm::schedule::Work;
@@ -27,19 +26,22 @@ pub(super) fn multiply_scaled(
     let (blocks, cols) =
         (comptime![blueprint.tiling.blocks()], comptime![blueprint.tiling.cols.min(WAVE)]);
     let types = comptime![scales.recipe.unwrap().formats.map(|format| format.name())];
-    let row = origin.row + UNIT_POS_X % 32 / 4;
+    let waves = comptime![blocks.cols / cols];
+    // A step is one block of K.
+    let varies = comptime![scales.recipe.unwrap().scaling == Scaling::Block];
+    let mut own = PlaneScales::new(scales, origin);
+    let mut factors = Array::<f32>::new(comptime![2 * waves as usize]);
+    own.fetch(work.steps.start);
+    if comptime![!varies] {
+        own.spread(&mut factors, waves);
+    }
     let mut totals = InRegisters::zeroed(comptime![blocks.per_unit() as usize]);
     for step in work.steps.start..work.steps.end {
         let lhs = descriptor(ring.address() + consumer.plane / 4 * BLOCK_BYTES, 0u32);
         let rhs = descriptor(ring.address() + comptime![blueprint.lhs_bytes()], 0u32);
+        ring.wait_until_full();
         #[unroll]
-        for wave in 0..comptime![blocks.cols / cols] {
-            let col = origin.col + wave * cols;
-            let factors =
-                (scales.factor(row, col, step * DEPTH), scales.factor(row + 8, col, step * DEPTH));
-            if comptime![wave == 0] {
-                ring.wait_until_full();
-            }
+        for wave in 0..waves {
             wgmma::fence();
             #[unroll]
             for slice in 0..4u32 {
@@ -53,14 +55,18 @@ pub(super) fn multiply_scaled(
                 );
             }
             wgmma::commit();
+            if comptime![varies && wave == 0] {
+                own.spread(&mut factors, waves);
+                own.fetch(min(step + 1, work.steps.end - 1));
+            }
             wgmma::wait(0u32);
-            if comptime![(wave + 1) * cols == blocks.cols] {
+            if comptime![wave + 1 == waves] {
                 ring.release();
             }
             #[unroll]
             for i in 0..comptime![cols / 2] {
                 let at = comptime![(wave * cols / 2 + i) as usize];
-                let factor = if comptime![i / 2 % 2 == 0] { factors.0 } else { factors.1 };
+                let factor = factors[comptime![(2 * wave + i / 2 % 2) as usize]];
                 totals.values[at] = consumer.sums.scaled_plus(i, factor, totals.values[at]);
             }
         }
