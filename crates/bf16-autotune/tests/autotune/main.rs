@@ -2,6 +2,7 @@
 
 mod cache;
 mod gemm;
+mod in_place;
 mod outcomes;
 mod planted;
 mod process;
