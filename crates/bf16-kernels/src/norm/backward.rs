@@ -295,8 +295,7 @@ impl Norm {
         );
 
         // About as many as the device holds at once: each one more costs two rows of partials.
-        let units = if layout.chunks > 2 { 256 } else { 512 };
-        let resident = (units / (layout.units * layout.teams)).max(1) * grid::processors(client);
+        let resident = (512 / (layout.units * layout.teams)).max(1) * grid::processors(client);
         // More where rows are plenty, in case the device holds fewer and the last wait their turn.
         let (groups, resident) =
             (x.height().div_ceil(layout.teams), (resident / layout.cubes).max(1));
