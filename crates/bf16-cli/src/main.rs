@@ -63,14 +63,20 @@ fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-/// CubeCL reports a failed allocation once for each tensor that it spoiled, with no way out.
+/// CubeCL repeats a failure's cause for each tensor or candidate that it spoiled.
 fn explained(message: &str) -> String {
-    let is_cause =
-        |line: &&str| line.contains("out of device memory") || line.contains("can't allocate");
-    match message.lines().find(is_cause) {
-        Some(cause) => format!("{}: lower --batch, or choose a smaller job", cause.trim()),
-        None => message.into(),
-    }
+    const SMALLER: &str = ": lower --batch, or choose a smaller job";
+    /// Words of a cause, and the way out where its line has none.
+    const CAUSES: [(&str, &str); 3] = [
+        ("out of device memory", SMALLER),
+        ("can't allocate", SMALLER),
+        ("in no cache or bundle", ""),
+    ];
+    let explain = |line: &str| {
+        let (_, way_out) = CAUSES.iter().find(|(words, _)| line.contains(words))?;
+        Some(format!("{}{way_out}", line.trim()))
+    };
+    message.lines().find_map(explain).unwrap_or_else(|| message.into())
 }
 
 /// Burn's operations report errors by panicking. `RUST_BACKTRACE=full` lets them.
@@ -90,4 +96,21 @@ fn without_panics(
     std::panic::catch_unwind(run).unwrap_or_else(|_| {
         Err(anyhow!("{}", LATEST.lock().map_or(String::new(), |latest| latest.clone())))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::explained;
+
+    #[test]
+    fn a_repeated_cause_is_told_once_and_another_error_is_kept_whole() {
+        let lacking = "the kernel is in no cache or bundle, and compiling it needs NVRTC";
+        let repeated = |cause| format!("tuning failed\nCaused by:\n  {cause}\n").repeat(3);
+        assert_eq!(explained(&repeated(lacking)), lacking);
+        assert_eq!(
+            explained(&repeated("can't allocate 9 bytes")),
+            "can't allocate 9 bytes: lower --batch, or choose a smaller job"
+        );
+        assert_eq!(explained(&repeated("no such file")), repeated("no such file"));
+    }
 }
