@@ -33,30 +33,44 @@ pub fn lint() -> Result<()> {
 
 pub fn test(arguments: &[String]) -> Result<()> {
     let tools = Tools::install()?;
+    // Naming targets, not packages, keeps one feature set and so one build.
     let cargo_test = |targets: &str, cuda: Option<&Path>| {
         tools.cargo(&format!("test --locked --workspace --no-fail-fast {targets}"), cuda)
     };
-    // Naming targets, not packages, keeps one feature set and so one build.
-    let mut targets = String::from("--lib --bins");
+    let cuda = tools.cuda.as_deref();
     let has_card = command("nvidia-smi", "--list-gpus").text().is_ok();
+    let mut targets = String::from("--lib --bins");
+    if has_card {
+        targets += " --test kernels";
+    }
     if tools.lavapipe.is_some() || has_card {
-        targets += " --test kernels --test autotune --test parity";
+        targets += " --test autotune --test parity";
     }
     if tools.lavapipe.is_some() {
         targets += " --test cli";
     }
-    if tools.cuda.is_some() {
+    if cuda.is_some() {
         targets += " --test offline";
     }
-    cargo_test(&targets, tools.cuda.as_deref()).arg("--").args(arguments).run()?;
-    if arguments.is_empty() {
-        outside::resolve_downstream()?;
-        cargo_test("--doc", tools.cuda.as_deref()).run()?;
-        if let Some(cuda_12) = &tools.cuda_12 {
-            cargo_test("--test offline -- --ignored sm_70", Some(cuda_12)).run()?;
+    let suites = || {
+        cargo_test(&targets, cuda).arg("--").args(arguments).run()?;
+        if arguments.is_empty() {
+            outside::resolve_downstream()?;
+            cargo_test("--doc", cuda).run()?;
+            if let Some(cuda_12) = &tools.cuda_12 {
+                cargo_test("--test offline -- --ignored sm_70", Some(cuda_12)).run()?;
+            }
         }
+        Ok(())
+    };
+    if tools.lavapipe.is_some() && !has_card {
+        // One thread compiles all of the kernel suite's shaders, which would leave other cores idle.
+        cargo_test("--test kernels --no-run", cuda).run()?;
+        cargo_test("--test kernels --", cuda).args(arguments).run_beside(suites)?;
+    } else {
+        suites()?;
     }
-    if tools.lavapipe.is_none() || tools.cuda.is_none() || tools.cuda_12.is_none() {
+    if tools.lavapipe.is_none() || cuda.is_none() || tools.cuda_12.is_none() {
         eprintln!("SKIPPED: some tests, for want of a tool. The first lines above say which.");
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! Running other programs.
 
 use std::ffi::OsStr;
+use std::io::Seek;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -29,6 +30,8 @@ pub trait Run {
     fn run(&mut self) -> Result<()>;
     /// The same, and returns what it printed.
     fn text(&mut self) -> Result<String>;
+    /// Runs the program during `work`, and shows what it printed after. Fails if either does.
+    fn run_beside(&mut self, work: impl FnOnce() -> Result<()>) -> Result<()>;
 }
 
 impl Run for Command {
@@ -43,6 +46,22 @@ impl Run for Command {
         ensure!(output.status.success(), "`{}` failed", describe(self));
         Ok(String::from_utf8(output.stdout)?)
     }
+
+    fn run_beside(&mut self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut log = tempfile::tempfile()?;
+        self.stdout(log.try_clone()?).stderr(log.try_clone()?);
+        let (ran, worked) = std::thread::scope(|scope| {
+            let program = scope.spawn(|| self.run());
+            let worked = work();
+            if !program.is_finished() {
+                eprintln!("Waiting for the tests that run in the background");
+            }
+            (program.join().expect("running a program does not panic"), worked)
+        });
+        log.rewind()?;
+        std::io::copy(&mut log, &mut std::io::stdout())?;
+        worked.and(ran)
+    }
 }
 
 fn cannot_start(command: &Command) -> String {
@@ -52,4 +71,17 @@ fn cannot_start(command: &Command) -> String {
 fn describe(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_on_either_side_fails_the_pair() {
+        let pair = |beside, work| command(beside, "").run_beside(|| command(work, "").run());
+        assert!(pair("true", "true").is_ok());
+        assert_eq!(pair("false", "true").unwrap_err().to_string(), "`false` failed");
+        assert_eq!(pair("true", "false").unwrap_err().to_string(), "`false` failed");
+    }
 }
