@@ -56,10 +56,9 @@ fn gemm_autocast() {
     });
 }
 
-/// On operands that are already cast, as `torch._scaled_mm` takes them.
-#[test]
-#[ignore = "a gate"]
-fn fp8() {
+/// On operands that are already cast, as `torch._scaled_mm` takes them. Each scaling has its own
+/// arm, so that the card is no warmer for it than for that peer.
+fn fp8_arm(scaling: Scaling) {
     const SIZE: usize = 8192;
     arm(&["fp8"], |gate, twin| {
         let device = Options::default().fp8(true).install(gpu()).unwrap();
@@ -67,34 +66,49 @@ fn fp8() {
         let ([lhs, rhs], client) = (product.operands.clone(), client(&device));
         let last_row = download(lhs.clone().narrow(0, SIZE - 1, 1));
         let expected = matmul(&last_row, &download(sampled(rhs.clone(), 1, 512)));
-        for scaling in [Scaling::Tensor, Scaling::Row, Scaling::Block] {
-            let gemm = Gemm::new(view(lhs.clone()), view(rhs.clone())).unwrap();
-            let gemm = gemm.in_fp8(&client, Recipe { formats: [Fp8::E4M3; 2], scaling }).unwrap();
-            let run = || bf16_autotune::gemm::launch(&client, &gemm, Default::default()).unwrap();
-            let (out, kernel): (View, _) = run();
-            let row = bf16_kernels::copy(&client, &out.narrow(0, SIZE - 1, 1), gemm.dtype());
-            let columns: Vec<_> = (0..512).map(|index| index * (SIZE - 1) / 511).collect();
-            let actual =
-                Array::new(&[1, SIZE], row.to_values(&client).unwrap()).select(1, &columns);
-            // Rounding both operands to 3 bits leaves 3.7%.
-            let error = relative_l2(&actual, &expected);
-            let right = error < 0.045 && actual.values.iter().all(|value| value.is_finite());
-            let [time, half] = time(&device, [repeated(&run), repeated(&|| product.run())]);
-            let torch = twin["fp8"]["ms"].as_f64().unwrap();
-            for (peer, peer_ms, floor) in
-                [("our bf16", half.best, 1.5), ("torch._scaled_mm", torch, 0.9)]
-            {
-                gate.record(Measurement {
-                    name: format!("fp8/{scaling:?}/{peer}"),
-                    check: right.then_some(()).ok_or(format!("a relative error of {error}")),
-                    work: Work::Flops(2.0 * (SIZE as f64).powi(3), Precision::Fp8),
-                    time,
-                    kernel: kernel.to_string(),
-                    peer,
-                    peer_ms,
-                    floor,
-                });
-            }
+        let gemm = Gemm::new(view(lhs.clone()), view(rhs.clone())).unwrap();
+        let gemm = gemm.in_fp8(&client, Recipe { formats: [Fp8::E4M3; 2], scaling }).unwrap();
+        let run = || bf16_autotune::gemm::launch(&client, &gemm, Default::default()).unwrap();
+        let (out, kernel): (View, _) = run();
+        let row = bf16_kernels::copy(&client, &out.narrow(0, SIZE - 1, 1), gemm.dtype());
+        let columns: Vec<_> = (0..512).map(|index| index * (SIZE - 1) / 511).collect();
+        let actual = Array::new(&[1, SIZE], row.to_values(&client).unwrap()).select(1, &columns);
+        // Rounding both operands to 3 bits leaves 3.7%.
+        let error = relative_l2(&actual, &expected);
+        let right = error < 0.045 && actual.values.iter().all(|value| value.is_finite());
+        let [time, half] = time(&device, [repeated(&run), repeated(&|| product.run())]);
+        let torch = twin["fp8"]["ms"].as_f64().unwrap();
+        for (peer, peer_ms, floor) in
+            [("our bf16", half.best, 1.5), ("torch._scaled_mm", torch, 0.9)]
+        {
+            gate.record(Measurement {
+                name: format!("fp8/{scaling:?}/{peer}"),
+                check: right.then_some(()).ok_or(format!("a relative error of {error}")),
+                work: Work::Flops(2.0 * (SIZE as f64).powi(3), Precision::Fp8),
+                time,
+                kernel: kernel.to_string(),
+                peer,
+                peer_ms,
+                floor,
+            });
         }
     });
+}
+
+#[test]
+#[ignore = "a gate"]
+fn fp8_by_tensor() {
+    fp8_arm(Scaling::Tensor);
+}
+
+#[test]
+#[ignore = "a gate"]
+fn fp8_by_row() {
+    fp8_arm(Scaling::Row);
+}
+
+#[test]
+#[ignore = "a gate"]
+fn fp8_by_block() {
+    fp8_arm(Scaling::Block);
 }
