@@ -48,19 +48,32 @@ fn kill_during_a_save(folder: &TempDir, mut child: Child) {
     }
 }
 
-#[test]
-fn after_kill_9_during_a_save_a_run_continues_bit_for_bit() {
+fn continues_bit_for_bit_after_kill_9(program: fn(&TempDir, &str) -> Command, flags: &str) {
     let folder = folder();
-    let job = "train --device vulkan --dtype f16 --deterministic --batch 1 --sample 0 --steps 12";
-    printed(&mut bf16(&folder, &format!("{job} --metrics unbroken")));
+    let job = format!("train {flags} --deterministic --sample 0 --steps 12");
+    printed(&mut program(&folder, &format!("{job} --metrics unbroken")));
     let broken = format!("{job} --checkpoint run --checkpoint-every 1 --metrics resumed");
-    kill_during_a_save(&folder, bf16(&folder, &broken).stdout(Stdio::null()).spawn().unwrap());
+    kill_during_a_save(&folder, program(&folder, &broken).stdout(Stdio::null()).spawn().unwrap());
 
-    let resumed = printed(&mut bf16(&folder, &broken));
+    let resumed = printed(&mut program(&folder, &broken));
     assert!(resumed.contains("Resuming after step") && losses(&resumed).len() > 1, "{resumed}");
     assert_eq!(metrics(&folder, "resumed"), metrics(&folder, "unbroken"));
     assert!(metrics(&folder, "resumed").into_iter().map(|(step, _)| step).eq(1..=12));
     assert!(!is_saving(&folder));
+}
+
+#[test]
+fn after_kill_9_during_a_save_a_run_continues_bit_for_bit() {
+    continues_bit_for_bit_after_kill_9(bf16, "--device vulkan --dtype f16 --batch 1");
+}
+
+#[test]
+#[ignore = "needs a CUDA card"]
+fn on_cuda_too_a_killed_run_continues_bit_for_bit() {
+    for dtype in ["bf16", "f16"] {
+        let flags = format!("--device cuda --dtype {dtype} --strict");
+        continues_bit_for_bit_after_kill_9(bf16_with_cards, &flags);
+    }
 }
 
 #[test]

@@ -11,12 +11,14 @@ pub fn folder() -> TempDir {
 
 /// With no CUDA card in sight, so that it does the same on every machine.
 pub fn bf16(folder: &TempDir, arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_bf16"));
+    let mut command = bf16_with_cards(folder, arguments);
+    command.env("CUDA_VISIBLE_DEVICES", "");
     command
-        .args(arguments.split(' '))
-        .current_dir(folder)
-        .env("CUDA_VISIBLE_DEVICES", "")
-        .env("RUST_BACKTRACE", "1");
+}
+
+pub fn bf16_with_cards(folder: &TempDir, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bf16"));
+    command.args(arguments.split(' ')).current_dir(folder).env("RUST_BACKTRACE", "1");
     command
 }
 
