@@ -81,10 +81,13 @@ fn the_learner_trains_a_convolutional_model_and_resumes_from_its_checkpoint() {
                 .with_application_logger(None)
                 .num_epochs(epochs)
         };
+        // A fixed start, as one random start in 20 ends over the limit, in f32 too.
         let learner = || {
-            let convolution = Conv2dConfig::new([1, 4], [3, 3]).init(&device);
-            let head = LinearConfig::new(16, SIDE).init(&device);
-            Learner::new(Classifier { convolution, head }, AdamWConfig::new().init(), 2e-2)
+            let [_, model] = twins(&device, |device| Classifier {
+                convolution: Conv2dConfig::new([1, 4], [3, 3]).init(device),
+                head: LinearConfig::new(16, SIDE).init(device),
+            });
+            Learner::new(model, AdamWConfig::new().init(), 2e-2)
         };
         assert!(training(3).launch(learner()).error.is_none());
         let resumed = training(4).checkpoint(3).launch(learner());
