@@ -1,6 +1,7 @@
 //! Between Burn's tensors, the references' arrays and the kernels' views.
 
 use bf16_kernels::{Dtype, View};
+use bf16_reference::process::wants_vulkan;
 use bf16_reference::{Array, Format};
 use burn::backend::{Cube, DispatchDevice};
 use burn::prelude::*;
@@ -10,7 +11,8 @@ use cubecl::prelude::Client;
 /// A CUDA card if there is one, and otherwise a Vulkan device. Nothing is installed on it.
 pub fn gpu() -> Device {
     bf16_autotune::install();
-    let device = cubecl::Device::cuda(0).or_else(|_| cubecl::Device::vulkan(Default::default()));
+    let cuda = cubecl::Device::cuda(0).ok().filter(|_| !wants_vulkan());
+    let device = cuda.map_or_else(|| cubecl::Device::vulkan(Default::default()), Ok);
     Device::new(
         device.expect("no CUDA or Vulkan device: run `cargo xtask test`, which sets one up"),
     )

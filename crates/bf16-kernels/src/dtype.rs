@@ -9,7 +9,11 @@ use cubecl::prelude::*;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
+use crate::math::is_cuda;
+
 const BF16_BITS: ElemType = ElemType::UInt(UIntKind::U16);
+/// The least value that rounds to infinity in f16.
+const F16_OVERFLOW: f32 = 65_520.0;
 
 /// The element type of a [`View`](crate::View).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -98,9 +102,13 @@ pub(crate) fn widen<S: Numeric, N: Size>(stored: Vector<S, N>) -> Vector<f32, N>
 }
 
 /// Rounds to nearest, ties to even.
+///
+/// Vulkan leaves the rounding of a cast to the driver, and NVIDIA's truncates to bf16. So only
+/// CUDA's casts are given a value that they must round.
 #[cube]
 pub(crate) fn narrow<S: Numeric, N: Size>(value: Vector<f32, N>) -> Vector<S, N> {
     let storage = elem_type_of::<S>();
+    let device = comptime::device_properties();
     if comptime![storage == BF16_BITS] {
         let mut stored = Vector::<S, N>::empty();
         #[unroll]
@@ -108,8 +116,17 @@ pub(crate) fn narrow<S: Numeric, N: Size>(value: Vector<f32, N>) -> Vector<S, N>
             stored.insert(i, S::cast_from(bf16_bits(value.extract(i))));
         }
         stored
-    } else {
+    } else if comptime![is_cuda(&device) || storage == Dtype::F32.native()] {
         Vector::<S, N>::cast_from(value)
+    } else if comptime![storage == Dtype::F16.native()] {
+        Vector::<S, N>::cast_from(round_to_f16(value))
+    } else {
+        let mut rounded = Vector::<f32, N>::empty();
+        #[unroll]
+        for i in 0..value.vector_size() {
+            rounded.insert(i, round_to_bf16(value.extract(i)));
+        }
+        Vector::<S, N>::cast_from(rounded)
     }
 }
 
@@ -127,11 +144,32 @@ pub(crate) fn narrow_one<S: Numeric>(value: f32) -> S {
 #[cube]
 pub(crate) fn round_to_bf16(value: f32) -> f32 {
     let device = comptime::device_properties();
-    if comptime![has_bf16(&device)] {
+    if comptime![is_cuda(&device) && has_bf16(&device)] {
         f32::cast_from(bf16::cast_from(value))
     } else {
         f32::reinterpret(bf16_bits(value) << 16)
     }
+}
+
+/// The nearest f16, as an f32.
+#[cube]
+fn round_to_f16<N: Size>(value: Vector<f32, N>) -> Vector<f32, N> {
+    let bits = Vector::<u32, N>::reinterpret(value);
+    let size = bits & Vector::new(0x7fff_ffffu32);
+    let binade = size & Vector::new(0x7f80_0000u32);
+    let binade = max(binade, Vector::new(comptime![f16::MIN_POSITIVE.to_f32().to_bits()]));
+    // Adding 2^23 ulps rounds to a whole number of them. A float subtraction might be folded away.
+    let offset = binade + Vector::new(comptime![13u32 << 23]);
+    let sum = Vector::<f32, N>::reinterpret(size) + Vector::<f32, N>::reinterpret(offset);
+    let ulps = Vector::<f32, N>::cast_from(Vector::<u32, N>::reinterpret(sum) - offset);
+    let ulp = Vector::<f32, N>::reinterpret(binade - Vector::new(comptime![10u32 << 23]));
+    let rounded = select_many(
+        size.less_than(&Vector::new(comptime![F16_OVERFLOW.to_bits()])),
+        Vector::<u32, N>::reinterpret(ulps * ulp),
+        // Infinity, or the NaN that it was.
+        max(size, Vector::new(0x7f80_0000u32)),
+    );
+    Vector::<f32, N>::reinterpret(rounded | (bits ^ size))
 }
 
 #[cube]

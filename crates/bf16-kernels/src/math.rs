@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use crate::ptx::math::{exp2_approx, reciprocal_approx};
 
-pub(crate) fn is_nvidia(device: &DeviceProperties) -> bool {
+pub(crate) fn is_cuda(device: &DeviceProperties) -> bool {
     device.identity.fingerprint.starts_with("ptx_sm")
 }
 
@@ -12,21 +12,21 @@ pub(crate) fn is_nvidia(device: &DeviceProperties) -> bool {
 #[cube]
 pub(crate) fn exp2(x: f32) -> f32 {
     let device = comptime::device_properties();
-    if comptime![is_nvidia(&device)] { exp2_approx(x) } else { (x * std::f32::consts::LN_2).exp() }
+    if comptime![is_cuda(&device)] { exp2_approx(x) } else { (x * std::f32::consts::LN_2).exp() }
 }
 
 /// Results under 2^-126 may be 0.
 #[cube]
 pub(crate) fn exp(x: f32) -> f32 {
     let device = comptime::device_properties();
-    if comptime![is_nvidia(&device)] { exp2_approx(x * std::f32::consts::LOG2_E) } else { x.exp() }
+    if comptime![is_cuda(&device)] { exp2_approx(x * std::f32::consts::LOG2_E) } else { x.exp() }
 }
 
 /// Within one f32 ulp. Results under 2^-126 may be 0.
 #[cube]
 pub(crate) fn reciprocal(x: f32) -> f32 {
     let device = comptime::device_properties();
-    if comptime![is_nvidia(&device)] { reciprocal_approx(x) } else { 1.0f32 / x }
+    if comptime![is_cuda(&device)] { reciprocal_approx(x) } else { 1.0f32 / x }
 }
 
 /// The logistic function of `x` and of `-x`. Each keeps its relative accuracy in its tail.

@@ -12,6 +12,12 @@ pub fn role() -> Option<String> {
     std::env::var(ROLE).ok()
 }
 
+/// Whether `BF16_VULKAN` asks the tests to pass over CUDA. Hiding the card instead can crash
+/// NVIDIA's Vulkan driver.
+pub fn wants_vulkan() -> bool {
+    std::env::var_os("BF16_VULKAN").is_some()
+}
+
 /// The calling test, to be run in `role`.
 pub fn again(role: &str) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());

@@ -1,3 +1,4 @@
+use bf16_reference::process::wants_vulkan;
 pub use bf16_reference::process::{Machine, log_of, panic_of};
 use cubecl::Device;
 use cubecl::prelude::Client;
@@ -11,6 +12,7 @@ pub fn role() -> Option<String> {
 }
 
 pub fn client() -> Client {
-    let device = Device::cuda(0).or_else(|_| Device::vulkan(Default::default()));
+    let cuda = Device::cuda(0).ok().filter(|_| !wants_vulkan());
+    let device = cuda.map_or_else(|| Device::vulkan(Default::default()), Ok);
     device.expect("no CUDA or Vulkan device: run `cargo xtask test`, which sets one up").client()
 }

@@ -9,6 +9,7 @@ mod index;
 mod ktree;
 mod on_f16;
 mod optimizer;
+mod rounding;
 mod rows;
 mod sum;
 mod support;

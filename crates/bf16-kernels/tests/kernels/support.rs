@@ -1,5 +1,6 @@
 use bf16_kernels::index::IndexView;
 use bf16_kernels::{Dtype, View};
+use bf16_reference::process::wants_vulkan;
 use bf16_reference::{Array, Format, Tolerance};
 use cubecl::Device;
 use cubecl::prelude::*;
@@ -9,7 +10,8 @@ use proptest::test_runner::{Config, RngSeed};
 pub const HALVES: [Dtype; 2] = [Dtype::Bf16, Dtype::F16];
 
 pub fn client() -> Client {
-    let device = Device::cuda(0).or_else(|_| Device::vulkan(Default::default()));
+    let cuda = Device::cuda(0).ok().filter(|_| !wants_vulkan());
+    let device = cuda.map_or_else(|| Device::vulkan(Default::default()), Ok);
     device.expect("no CUDA or Vulkan device: run `cargo xtask test`, which sets one up").client()
 }
 

@@ -6,6 +6,7 @@ use half::f16;
 use super::tally::add_to_tally;
 use super::{Mode, Tally, decompose, power_of_two};
 use crate::copy::fill;
+use crate::dtype::narrow;
 use crate::gemm::Major;
 use crate::gemm::problem::Operand;
 use crate::view::ALIGNMENT;
@@ -164,8 +165,7 @@ fn pack_as_f16<N: Size>(
                     table[place * 2 + 1].fetch_or(1u32 << (k / 32 / words.div_ceil(32)) as u32);
                 }
             }
-            packed[(source.matrix() * source.lines + at.0) * pitch + at.1] =
-                Vector::cast_from(values);
+            packed[(source.matrix() * source.lines + at.0) * pitch + at.1] = narrow(values);
         }
     }
     add_to_tally(tally, rounded);
