@@ -3,6 +3,7 @@
 use bf16_cli::gpt::GptConfig;
 use bf16_reference::gemm::matmul;
 use burn::tensor::module::linear;
+use cubecl::ir::FloatKind;
 
 use crate::support::*;
 use crate::training::{SMALLEST, STEADY_RATE, assert_within_two_percent, train_at};
@@ -34,9 +35,12 @@ fn in_fp8() -> Options {
 #[test]
 fn bf16_far_outside_the_range_of_f16_runs_on_f16_units_in_both_passes() {
     isolated(|| {
-        let options = Options::default().strict(true);
-        let device =
-            install(if on_cuda() { options.gemm_kernel("on-f16-scaled") } else { options });
+        // Where Burn computes nothing in bf16, only autocast installs with it.
+        let options = Options::default().strict(true).autocast(!gpu().supports_dtype(DType::BF16));
+        let units = client(&gpu()).properties().features.matmul.cmma.clone();
+        let has_bf16_units = units.iter().any(|unit| unit.a_type == FloatKind::BF16.into());
+        let options = if has_bf16_units { options.gemm_kernel("on-f16-scaled") } else { options };
+        let device = options.install(gpu()).unwrap().autodiff();
         for [actual, expected] in products(DType::BF16, 2f64.powi(40), &device) {
             assert_summed(&actual, &expected, DType::BF16, "a product");
         }

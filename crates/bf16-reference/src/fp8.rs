@@ -33,6 +33,21 @@ impl Codes {
     /// What is left of `matrix` when each `block` of it is scaled to the format and rounded. The
     /// scaling is in f32, as it decides which way an element near a tie goes.
     pub fn quantized(&self, matrix: &Array, block: [usize; 2]) -> Array {
+        matrix.zip(&self.scales(matrix, block), |value, scale| {
+            self.round((value as f32 * (scale as f32).recip()).into()) * scale
+        })
+    }
+
+    /// `matrix`, with 0 for each element whose code an error of a few ulps in its scale would change.
+    pub fn without_ties(&self, matrix: &Array, block: [usize; 2]) -> Array {
+        matrix.zip(&self.scales(matrix, block), |value, scale| {
+            let [low, high] = [-1e-6, 1e-6].map(|error| self.round(value / scale * (1.0 + error)));
+            if low == high { value } else { 0.0 }
+        })
+    }
+
+    /// The scale of each element.
+    fn scales(&self, matrix: &Array, block: [usize; 2]) -> Array {
         let blocks = [0, 1].map(|dim| matrix.shape[dim].div_ceil(block[dim]));
         let block_of = |at: &[usize]| at[0] / block[0] * blocks[1] + at[1] / block[1];
         let mut scales = vec![f32::MIN_POSITIVE; blocks[0] * blocks[1]];
@@ -40,10 +55,7 @@ impl Codes {
             let scale = &mut scales[block_of(&[index / matrix.shape[1], index % matrix.shape[1]])];
             *scale = scale.max(value.abs() as f32 / self.largest() as f32);
         }
-        Array::from_fn(&matrix.shape, |at| {
-            let scale = scales[block_of(at)];
-            self.round((matrix.at(at) as f32 * scale.recip()).into()) * f64::from(scale)
-        })
+        Array::from_fn(&matrix.shape, |at| scales[block_of(at)].into())
     }
 }
 

@@ -67,10 +67,15 @@ fn each_scaling_in_any_layout() {
                 Array::from_fn(&shape, |at| 2f64.powi(((at[0] / 50 + at[1] / 70) % 4) as i32));
             &Array::normal(&shape, seed, Format::Bf16) * size
         };
-        let (operands, bias) =
+        let (mut operands, bias) =
             ([uneven([m, k], 1), uneven([k, n], 2)], uneven([1, n], 3).reshaped(&[n]));
         let [lhs, rhs] = [0, 1].map(|side| {
-            Codes::named(formats[side].name()).quantized(&operands[side], blocks[side])
+            let codes = Codes::named(formats[side].name());
+            if !on_cuda() {
+                // Vulkan's division may be 2.5 ulps off, so a tie may go either way.
+                operands[side] = codes.without_ties(&operands[side], blocks[side]);
+            }
+            codes.quantized(&operands[side], blocks[side])
         });
         let expected = &matmul(&lhs, &rhs) + &bias;
         let gemm = Gemm::new(
