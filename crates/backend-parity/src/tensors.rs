@@ -8,7 +8,7 @@ use burn::prelude::*;
 use burn::tensor::DType;
 use cubecl::prelude::Client;
 
-/// A CUDA card if there is one, and otherwise a Vulkan device. Nothing is installed on it.
+/// A CUDA card, or a Vulkan device if there is none or `BF16_VULKAN` is set. Nothing is installed on it.
 pub fn gpu() -> Device {
     bf16_autotune::install();
     let cuda = cubecl::Device::cuda(0).ok().filter(|_| !wants_vulkan());
