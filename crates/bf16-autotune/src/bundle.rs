@@ -1,17 +1,30 @@
 //! Compiled kernels and tuning results in one file, for a machine that has only the driver.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use cubecl::prelude::Client;
-use cubecl_environment::bundle::{EnvironmentInfo, ExportOptions, SqliteBundle, export, import};
+use serde::{Deserialize, Serialize};
 
+use crate::cache::sealed::{self, Magic};
+use crate::cache::{Entry, Folder, MOST_BYTES};
 use crate::toolkit::{self, Version};
 
-const NAME: &str = "bf16-burn";
+const MAGIC: &Magic = b"bf16bnd1";
+
+#[derive(Serialize, Deserialize)]
+struct Bundle {
+    kernels: String,
+    card: String,
+    /// The major version of the NVRTC that compiled it.
+    cuda: Option<i32>,
+    entries: Vec<Entry>,
+}
 
 /// What a bundle must have been made with.
 fn kernels() -> String {
-    format!("{NAME} {} with kernels {}", env!("CARGO_PKG_VERSION"), bf16_kernels::REVISION)
+    format!("bf16-burn {} with kernels {}", env!("CARGO_PKG_VERSION"), bf16_kernels::REVISION)
 }
 
 fn card(client: &Client) -> String {
@@ -19,23 +32,47 @@ fn card(client: &Client) -> String {
     format!("{} ({})", identity.name, identity.fingerprint)
 }
 
-/// Writes everything in CubeCL's cache to `path`, as a bundle for the card of `client`.
+/// Writes everything in the cache to `path`, as a bundle for the card of `client`.
 pub fn save(client: &Client, path: &Path) -> Result<(), String> {
+    let (folder, name) = (Folder::active(), path.display());
+    if crate::summary().unstored_entries > 0 {
+        let cache = folder.path.display();
+        return Err(format!(
+            "cannot write the bundle {name}: the cache lacks some of this job. Make {cache} writable"
+        ));
+    }
+    if !may_be_replaced(path) {
+        return Err(format!(
+            "cannot write the bundle {name}: it is another file. Choose another path"
+        ));
+    }
     let nvrtc = toolkit::nvrtc(None).ok().filter(|_| client.name() == "cuda");
-    let compiler = nvrtc.map(|Version(major, _)| major.to_string());
-    let environment = EnvironmentInfo {
-        label: kernels(),
-        devices: [card(client)].into_iter().chain(compiler).collect(),
-        ..Default::default()
+    let bundle = Bundle {
+        kernels: kernels(),
+        card: card(client),
+        cuda: nvrtc.map(|Version(major, _)| major),
+        entries: folder.entries(None).collect(),
     };
-    let options =
-        ExportOptions { name: NAME.into(), environments: vec![environment], ..Default::default() };
-    export(&[cubecl_environment::environment::path()], path, &options).map(drop).map_err(|error| {
-        format!("cannot write the bundle {}: {error}. Choose another path", path.display())
-    })
+    let written = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    let written = written.and_then(|()| sealed::write(path, MAGIC, &bundle)).map(drop);
+    written.map_err(|error| format!("cannot write the bundle {name}: {error}. Choose another path"))
 }
 
-/// Adds the bundle at `path` to CubeCL's cache, if it was made for this card and these kernels.
+/// Whether nothing would be lost: the file is absent, empty, or a bundle of any release.
+fn may_be_replaced(path: &Path) -> bool {
+    let read = |most| {
+        let mut bytes = Vec::new();
+        File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)).ok();
+        bytes
+    };
+    // Bundles were once databases, which name their maker.
+    let is_ours = || read(MOST_BYTES).windows(9).any(|word| word == b"bf16-burn");
+    let start = read(7);
+    start.is_empty() || MAGIC.starts_with(&start) || (start == b"SQLite " && is_ours())
+}
+
+/// Adds the bundle at `path` to the cache, if it is whole and was made for this card and these
+/// kernels. One that is refused changes nothing.
 pub fn load(client: &Client, path: &Path) -> Result<(), String> {
     let refused = |why: String| {
         format!(
@@ -43,33 +80,34 @@ pub fn load(client: &Client, path: &Path) -> Result<(), String> {
             path.display()
         )
     };
-    std::fs::File::open(path).map_err(|error| refused(error.to_string()))?;
-    let bundle = SqliteBundle::open(path).map_err(|error| refused(error.to_string()))?;
+    let bundle: Bundle =
+        sealed::read(path, MAGIC, 2 * MOST_BYTES).map_err(|why| refused(why.to_string()))?;
     let driver = toolkit::driver(client.service_id().device.index_id.into()).ok();
-    let made_for = bundle.manifest().environments.first().cloned().unwrap_or_default();
-    check(&made_for, &card(client), driver).map_err(refused)?;
-    match import(&bundle).failed {
-        0 => Ok(()),
-        failed => Err(format!(
-            "cannot store {failed} entries of {} in {}: make that folder writable",
+    bundle.check(&card(client), driver).map_err(refused)?;
+    let folder = Folder::active();
+    bundle.entries.iter().try_for_each(|entry| folder.put(entry)).map_err(|error| {
+        format!(
+            "cannot store the entries of {} in {} ({error}): make that folder writable",
             path.display(),
-            cubecl_environment::environment::root().display()
-        )),
-    }
+            folder.path.display()
+        )
+    })
 }
 
-fn check(made_for: &EnvironmentInfo, card: &str, driver: Option<Version>) -> Result<(), String> {
-    let EnvironmentInfo { label, devices, .. } = made_for;
-    let compiler = devices.get(1).and_then(|major| major.parse::<i32>().ok());
-    match (devices.first(), compiler.zip(driver)) {
-        _ if *label != kernels() => Err(format!("it is for {label:?}, and this is {}", kernels())),
-        (made_on, _) if made_on.is_none_or(|made_on| made_on != card) => {
-            Err(format!("it is for {:?}, and this card is {card}", made_on.map_or("", |name| name)))
+impl Bundle {
+    fn check(&self, card: &str, driver: Option<Version>) -> Result<(), String> {
+        if self.kernels != kernels() {
+            return Err(format!("it is for {:?}, and this is {}", self.kernels, kernels()));
         }
-        (_, Some((major, driver))) if driver.0 < major => {
-            Err(format!("it needs a driver for CUDA {major}, and this one serves {driver}"))
+        if self.card != card {
+            return Err(format!("it is for {:?}, and this card is {card}", self.card));
         }
-        _ => Ok(()),
+        match self.cuda.zip(driver) {
+            Some((major, driver)) if driver.0 < major => {
+                Err(format!("it needs a driver for CUDA {major}, and this one serves {driver}"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -79,10 +117,10 @@ mod tests {
 
     #[test]
     fn another_version_card_or_an_older_driver_is_refused() {
-        let refusal = |label: &str, card, driver| {
-            let devices = vec!["H100".into(), "13".into()];
-            let made_for = EnvironmentInfo { label: label.into(), devices, ..Default::default() };
-            check(&made_for, card, Some(Version(driver, 8))).err().unwrap_or_default()
+        let refusal = |kernels: &str, card, driver| {
+            let (kernels, entries) = (kernels.into(), Vec::new());
+            let bundle = Bundle { kernels, card: "H100".into(), cuda: Some(13), entries };
+            bundle.check(card, Some(Version(driver, 8))).err().unwrap_or_default()
         };
         assert_eq!(refusal(&kernels(), "H100", 13), "");
         assert!(

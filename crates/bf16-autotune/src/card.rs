@@ -1,10 +1,13 @@
 //! The rates that an NVIDIA card physically cannot exceed.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use cubecl::prelude::Client;
 use cudarc::driver::result::{device, init};
-use cudarc::driver::sys::CUdevice_attribute as Attribute;
+use cudarc::driver::sys::{CUdevice, CUdevice_attribute as Attribute};
+use nvml_wrapper::Nvml;
+use nvml_wrapper::enum_wrappers::device::Clock;
 
 /// The operands' format, which decides the rate of the matrix units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,18 +44,15 @@ impl Card {
         }
         init().ok()?;
         let card = device::get(client.service_id().device.index_id.into()).ok()?;
-        let get = |attribute| {
-            // SAFETY: `card` came from the driver.
-            unsafe { device::get_attribute(card, attribute) }.ok().map(|value| value as u32)
-        };
+        let get = |which| attribute(card, which);
         let memory_clock = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?) * 1e3;
         let bus_bytes = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8);
+        let typical_clock = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?) * 1e3;
         Some(Self {
             name: client.properties().identity.name.clone(),
-            capability: get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
-                + get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            capability: capability(card)?,
             processors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-            clock: f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?) * 1e3,
+            clock: highest_clock(typical_clock, top_clock(card)),
             // The bus moves data on both edges of its clock.
             bandwidth: 2.0 * memory_clock * bus_bytes,
         })
@@ -82,9 +82,50 @@ impl Card {
     }
 }
 
+fn attribute(card: CUdevice, which: Attribute) -> Option<u32> {
+    // SAFETY: `card` came from the driver.
+    unsafe { device::get_attribute(card, which) }.ok().map(|value| value as u32)
+}
+
+pub(crate) fn capability(card: CUdevice) -> Option<u32> {
+    let major = attribute(card, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    Some(major * 10 + attribute(card, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
+}
+
+/// The fastest that the multiprocessors may be clocked, in Hz. Only NVML knows it.
+fn top_clock(card: CUdevice) -> Option<f64> {
+    static NVML: LazyLock<Option<Nvml>> = LazyLock::new(|| Nvml::init().ok());
+    let [domain, bus, slot] = [
+        Attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID,
+        Attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
+        Attribute::CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID,
+    ]
+    .map(|which| attribute(card, which));
+    let address = format!("{:08x}:{:02x}:{:02x}.0", domain?, bus?, slot?);
+    let megahertz = NVML.as_ref()?.device_by_pci_bus_id(address).ok()?.max_clock_info(Clock::SM);
+    Some(f64::from(megahertz.ok()?) * 1e6)
+}
+
+/// CUDA reports a `typical` clock, which desktop and laptop cards exceed. A ceiling that is too low
+/// would throw out the best kernel, so an unknown `top` is taken to be far above it.
+fn highest_clock(typical: f64, top: Option<f64>) -> f64 {
+    top.map_or(2.0 * typical, |top| top.max(typical))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_kernel_on_a_card_that_boosts_past_its_typical_clock_is_not_impossible() {
+        let (typical, boosted, flops) = (2.0e9, 2.36e9, 1e12);
+        let time = Duration::from_secs_f64(flops / (1024.0 * 100.0 * boosted));
+        for top in [Some(3.1e9), None] {
+            let (name, clock) = (String::new(), highest_clock(typical, top));
+            let card = Card { name, capability: 89, processors: 100, clock, bandwidth: 0.0 };
+            assert!(card.least_time(flops, Precision::Half) < time);
+        }
+    }
 
     #[test]
     fn the_ceilings_are_those_of_the_data_sheets() {

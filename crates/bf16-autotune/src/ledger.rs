@@ -1,6 +1,7 @@
 //! Observes every tuner in the process: counts, logs, and under `strict` refuses.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -14,6 +15,8 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
     tunings: Vec::new(),
     replaced_winners: 0,
     stale_answers: 0,
+    damaged_entries: 0,
+    unstored_entries: 0,
     warned: BTreeSet::new(),
 });
 
@@ -21,16 +24,18 @@ struct Ledger {
     tunings: Vec<Tuning>,
     replaced_winners: usize,
     stale_answers: usize,
+    damaged_entries: usize,
+    unstored_entries: usize,
     /// The tuner and subject of each warning given.
     warned: BTreeSet<(String, String)>,
 }
 
-/// Starts counting, and turns CubeCL's cache of compiled kernels on if no device is open yet.
+/// Starts counting, and gives our cache to the devices and tuners that are not open yet.
 pub fn install() {
     let mut config = CubeClRuntimeConfig::from_current_dir().override_from_env();
     config.compilation.cache |= !config.autotune.disable_cache;
     CubeClRuntimeConfig::try_set(config);
-    crate::stored::set_aside_if_damaged();
+    crate::cache::install();
     set_autotune_observer(&Observer);
 }
 
@@ -45,7 +50,28 @@ pub fn summary() -> Summary {
     let mut summary = Summary::of(ledger.tunings.clone());
     summary.replaced_winners = ledger.replaced_winners;
     summary.stale_answers = ledger.stale_answers;
+    summary.damaged_entries = ledger.damaged_entries;
+    summary.unstored_entries = ledger.unstored_entries;
     summary
+}
+
+pub(crate) fn count_damaged_entry(why: &str) {
+    let mut ledger = ledger();
+    ledger.damaged_entries += 1;
+    if ledger.damaged_entries == 1 {
+        log::warn!("autotune: the cache is damaged ({why}); each such entry is made again");
+    }
+}
+
+pub(crate) fn count_unstored_entry(folder: &Path, error: &std::io::Error) {
+    let mut ledger = ledger();
+    ledger.unstored_entries += 1;
+    if ledger.unstored_entries == 1 {
+        log::warn!(
+            "autotune: cannot write the cache in {} ({error}), so the next run compiles again. Make it writable, or set environment.path in cubecl.toml",
+            folder.display()
+        );
+    }
 }
 
 fn ledger() -> MutexGuard<'static, Ledger> {

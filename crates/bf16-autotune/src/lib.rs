@@ -3,6 +3,7 @@
 //! After [`install`], [`summary`] covers every tuner in the process, Burn's own included.
 
 pub mod bundle;
+mod cache;
 mod card;
 pub mod cublas;
 pub mod gemm;
@@ -13,6 +14,7 @@ mod stream;
 mod summary;
 pub mod toolkit;
 
+pub use cache::cache_folder;
 pub use card::{Card, Precision};
 pub use ledger::{install, set_strict, summary};
 pub use outcome::{Outcome, Trial, Tuning};

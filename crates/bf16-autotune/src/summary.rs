@@ -21,6 +21,10 @@ pub struct Summary {
     pub replaced_winners: usize,
     /// Cached answers that were for other kernels, and were tuned again.
     pub stale_answers: usize,
+    /// Kernels and answers in the cache that failed their check, and were deleted.
+    pub damaged_entries: usize,
+    /// Kernels and answers that could not be written to the cache.
+    pub unstored_entries: usize,
     /// The trials themselves.
     pub tunings: Vec<Tuning>,
 }
@@ -65,6 +69,8 @@ impl fmt::Display for Summary {
             (self.without_tensor_cores, "winners use no tensor cores"),
             (self.replaced_winners, "cached winners could not run, and were replaced"),
             (self.stale_answers, "cached answers were for other kernels, and were replaced"),
+            (self.damaged_entries, "entries of the cache were damaged, and were deleted"),
+            (self.unstored_entries, "entries could not be written to the cache"),
         ];
         for (count, remark) in remarks.into_iter().filter(|(count, _)| *count > 0) {
             write!(f, "\n  {count:>6} {remark}")?;

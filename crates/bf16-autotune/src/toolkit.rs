@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use cubecl_cuda::nvrtc::Nvrtc;
 use cudarc::driver::{result as driver, sys};
-use cudarc::nvrtc::sys as nvrtc;
 
 /// The version of our bindings, as the driver counts.
 const BINDINGS: Version = Version(12, 8);
@@ -49,7 +49,7 @@ pub enum Missing {
     },
     /// No NVRTC library.
     #[error(
-        "no NVRTC: libnvrtc.so is not on the library path. Install the CUDA toolkit and add its lib64 to LD_LIBRARY_PATH; if only libnvrtc.so.13 is there, link it as libnvrtc.so"
+        "no NVRTC: libnvrtc.so is not on the library path. Install the CUDA toolkit and add its lib64 to LD_LIBRARY_PATH, or on Windows the folder of nvrtc64_*.dll to PATH"
     )]
     Nvrtc,
     /// An NVRTC whose output the driver cannot load.
@@ -60,9 +60,24 @@ pub enum Missing {
         /// The driver's.
         driver: Version,
     },
+    /// An NVRTC that is too old for the card, or too new.
+    #[error("NVRTC {nvrtc} cannot compile for this card, an sm_{capability}. {}", toolkit_for(*capability))]
+    NvrtcForCard {
+        /// NVRTC's version.
+        nvrtc: Version,
+        /// The card's compute capability, such as 90.
+        capability: u32,
+    },
     /// No headers for NVRTC to include.
     #[error("no CUDA headers: {} is missing. Install the CUDA toolkit, and set CUDA_PATH to its folder", .0.display())]
     Headers(PathBuf),
+}
+
+fn toolkit_for(capability: u32) -> &'static str {
+    match capability {
+        ..75 => "Install a CUDA 12 toolkit, as CUDA 13 dropped it",
+        _ => "Install a newer CUDA toolkit",
+    }
 }
 
 /// The newest CUDA that the driver serves, if it has a card `index`.
@@ -90,16 +105,27 @@ pub fn driver(index: usize) -> Result<Version, Missing> {
 
 /// NVRTC's version, if a driver of version `driver` can load its code.
 pub fn nvrtc(driver: Option<Version>) -> Result<Version, Missing> {
-    let (mut major, mut minor) = (0, 0);
-    // SAFETY: it only loads NVIDIA's library, and the pointers are to live integers.
-    let found = unsafe {
-        nvrtc::is_culib_present() && nvrtc::nvrtcVersion(&mut major, &mut minor).result().is_ok()
-    };
-    let nvrtc = found.then_some(Version(major, minor)).ok_or(Missing::Nvrtc)?;
+    let version = Nvrtc::get().and_then(|nvrtc| nvrtc.version().ok());
+    let nvrtc = version.map(|(major, minor)| Version(major, minor)).ok_or(Missing::Nvrtc)?;
     match driver {
         Some(driver) if driver.0 < nvrtc.0 => Err(Missing::MatchingNvrtc { nvrtc, driver }),
         _ => Ok(nvrtc),
     }
+}
+
+/// NVRTC's version, if it makes code that card `index` can run.
+pub fn nvrtc_for_card(index: usize) -> Result<Version, Missing> {
+    let version = nvrtc(Some(driver(index)?))?;
+    let capability = driver::device::get(index as i32).ok().and_then(crate::card::capability);
+    capability.map_or(Ok(version), nvrtc_for_target)
+}
+
+/// NVRTC's version, if it compiles for a compute `capability`, such as 90.
+pub fn nvrtc_for_target(capability: u32) -> Result<Version, Missing> {
+    let version = nvrtc(None)?;
+    let targets = Nvrtc::get().and_then(|nvrtc| nvrtc.targets().ok()).ok_or(Missing::Nvrtc)?;
+    let refusal = Missing::NvrtcForCard { nvrtc: version, capability };
+    targets.contains(&capability).then_some(version).ok_or(refusal)
 }
 
 /// The folder of the headers that kernels include.

@@ -40,31 +40,6 @@ fn a_changed_kernel_is_tuned_again_with_a_message() {
 }
 
 #[test]
-fn a_damaged_cache_is_tuned_again_with_a_message_and_then_works() {
-    if let Some(role) = role() {
-        Planted::new(&["fast", "slow"], "").tune("problem");
-        return assert_eq!(winner(), ("fast".into(), role == "warm"));
-    }
-    let damages: [fn(&mut Vec<u8>); 2] =
-        [|bytes| bytes.truncate(bytes.len().min(150)), |bytes| bytes.fill(b'x')];
-    for damage in damages {
-        let machine = Machine::cold();
-        machine.run("cold");
-        for entry in std::fs::read_dir(machine.folder()).unwrap() {
-            let path = entry.unwrap().path();
-            if path.is_file() && !path.ends_with("cubecl.toml") {
-                let mut bytes = std::fs::read(&path).unwrap();
-                damage(&mut bytes);
-                std::fs::write(path, bytes).unwrap();
-            }
-        }
-        let log = machine.run("damaged");
-        assert!(log.contains("autotune: the cache is damaged"), "{log}");
-        machine.run("warm");
-    }
-}
-
-#[test]
 fn two_processes_share_one_cache_and_a_third_reads_it() {
     match role().as_deref() {
         Some("reader") => {

@@ -11,8 +11,12 @@ pub fn role() -> Option<String> {
     Some(role)
 }
 
+pub fn has_cuda() -> bool {
+    !wants_vulkan() && bf16_autotune::toolkit::driver(0).is_ok()
+}
+
 pub fn client() -> Client {
-    let cuda = Device::cuda(0).ok().filter(|_| !wants_vulkan());
+    let cuda = has_cuda().then(|| Device::cuda(0).unwrap());
     let device = cuda.map_or_else(|| Device::vulkan(Default::default()), Ok);
     device.expect("no CUDA or Vulkan device: run `cargo xtask test`, which sets one up").client()
 }
