@@ -10,6 +10,7 @@
 mod activation;
 mod assemble;
 pub mod attention;
+mod cluster;
 mod copy;
 mod cross_entropy;
 mod dtype;

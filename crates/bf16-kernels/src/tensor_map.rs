@@ -1,5 +1,6 @@
 //! Describes batches of matrices to Hopper's copy engine.
 
+use cubecl::ir::attributes::{ATTR_BUFFER_IO, BufferIOAttr, FuncInterface};
 use cubecl::prelude::*;
 
 use crate::View;
@@ -8,6 +9,19 @@ use crate::view::ALIGNMENT;
 
 /// A tensor map has five dimensions, and the matrix takes two.
 pub(crate) const MAX_BATCH_RANK: usize = 3;
+
+/// Declares that the kernel only loads from `map`. CubeCL assumes that any map is written, so a
+/// launch that fails or is skipped would mark its inputs as lost, the model's weights among them.
+#[cube]
+#[allow(unused_variables)]
+pub(crate) fn only_loaded(map: &TensorMap<u16, Tiled>) {
+    intrinsic!(|scope| {
+        let (kernel, map) = (scope.state().entry_func, map.value(scope));
+        let index = (0..).find(|&index| scope.kernel_arg(index) == map);
+        let index = index.expect("a tensor map is an argument of its kernel");
+        kernel.set_arg_attr(scope.ctx(), index, &ATTR_BUFFER_IO, Box::new(BufferIOAttr::ReadOnly));
+    })
+}
 
 /// An operand's batch dimensions, innermost first.
 #[derive(CubeLaunch, CubeType)]

@@ -122,6 +122,19 @@ impl<T> View<T> {
     }
 }
 
+/// A flag or a counter that many launches share. It is as good after a launch that failed as before,
+/// so it is bound with an empty range, which CubeCL cannot mark as unwritten. Marked, it would stop
+/// every later launch that takes it.
+///
+/// # Safety
+/// `handle` must hold `len` elements, and the kernel must not ask for its length.
+pub(crate) unsafe fn shared_counter(handle: &Handle, len: usize) -> BufferArg {
+    let mut binding = handle.clone().binding();
+    binding.size -= binding.size_in_used();
+    // SAFETY: the caller's contract. The memory is found by its offsets, which are unchanged.
+    unsafe { BufferArg::from_raw_parts_binding(binding, len) }
+}
+
 impl View {
     /// An uninitialised row-major tensor.
     pub fn empty(client: &Client, shape: &[usize], dtype: Dtype) -> Self {

@@ -53,12 +53,14 @@ pub fn test(arguments: &[String]) -> Result<()> {
         targets += " --test offline";
     }
     let suites = || {
-        cargo_test(&targets, cuda).arg("--").args(arguments).run()?;
+        let skipped = cuda.is_none().then_some("--skip=other_cards::");
+        cargo_test(&targets, cuda).arg("--").args(skipped).args(arguments).run()?;
         if arguments.is_empty() {
             outside::resolve_downstream()?;
             cargo_test("--doc", cuda).run()?;
             if let Some(cuda_12) = &tools.cuda_12 {
                 cargo_test("--test offline -- --ignored sm_70", Some(cuda_12)).run()?;
+                cargo_test("--test parity other_cards::", Some(cuda_12)).run()?;
             }
         }
         Ok(())

@@ -11,9 +11,9 @@ use crate::shell::{Run, command, root};
 const LAVAPIPE: &str = "mesa-lavapipe=26.2.3 libvulkan-loader";
 const CUDA_13: &str = "nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 \
                        nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.*";
-/// CUDA 13 dropped Volta.
-const CUDA_12: &str = "nvidia-cuda-nvrtc-cu12==12.8.93 nvidia-cuda-nvcc-cu12==12.8.93 \
-                       nvidia-cuda-runtime-cu12==12.8.90 nvidia-cuda-cccl-cu12==12.8.90";
+/// CUDA 13 dropped Volta, and this one is older than the bindings, so it lacks some of their functions.
+const CUDA_12: &str = "nvidia-cuda-nvrtc-cu12==12.4.127 nvidia-cuda-nvcc-cu12==12.4.131 \
+                       nvidia-cuda-runtime-cu12==12.4.127 nvidia-cuda-cccl-cu12==12.4.127.post1";
 const LINTERS: &str = "ruff==0.14.0 mypy==1.18.2";
 
 /// The folder of each tool that could be installed.
@@ -132,8 +132,5 @@ fn cuda_toolkit(folder: &Path, packages: &str) -> Result<()> {
             command("cp", "-Rlf").arg(component.join(".")).arg(folder).run()?;
         }
     }
-    std::fs::remove_dir_all(folder.join("nvidia"))?;
-    // The CUDA 12.8 bindings find another major version only under the unversioned name.
-    let version = if packages == CUDA_12 { 12 } else { 13 };
-    command("ln", &format!("-s libnvrtc.so.{version}")).arg(folder.join("lib/libnvrtc.so")).run()
+    Ok(std::fs::remove_dir_all(folder.join("nvidia"))?)
 }

@@ -17,8 +17,14 @@ pub enum Engine {
     Wgmma,
     /// `mma` and `cp.async`, from Ampere on.
     Mma,
-    /// The device's matrix units if it has them for the type, and otherwise plain arithmetic.
+    /// The device's matrix units, which may be f16 ones for bf16, or else plain arithmetic.
     Portable,
+    /// For tests: the portable engine, as it runs on a device that has only f16 matrix units.
+    #[doc(hidden)]
+    PortableOnF16,
+    /// For tests: the portable engine, as it runs on a device that has none.
+    #[doc(hidden)]
+    PortableScalar,
 }
 
 impl Engine {
@@ -30,7 +36,7 @@ impl Engine {
         match self {
             Self::Wgmma => "wgmma",
             Self::Mma => "mma",
-            Self::Portable => "portable",
+            _ => "portable",
         }
     }
 
@@ -39,7 +45,7 @@ impl Engine {
         match self {
             Self::Wgmma => wgmma::applies(client),
             Self::Mma => has_async_copies(client),
-            Self::Portable => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -59,7 +65,7 @@ impl Engine {
             Self::Wgmma => (128, if pass == Pass::Keys { 32 } else { 64 }),
             Self::Mma if pass != Pass::Forward && (depth > 64 || !plain) => (128, 32),
             Self::Mma => (128, 64),
-            Self::Portable => (portable::ROWS, portable::BLOCK),
+            _ => (portable::ROWS, portable::BLOCK),
         }
     }
 
@@ -67,7 +73,9 @@ impl Engine {
         match self {
             Self::Wgmma => hopper::launch(job),
             Self::Mma => mma::launch(job),
-            Self::Portable => portable::launch(job),
+            Self::Portable => portable::launch(&[job.blueprint.dtype, Dtype::F16], job),
+            Self::PortableOnF16 => portable::launch(&[Dtype::F16], job),
+            Self::PortableScalar => portable::launch(&[], job),
         }
     }
 }

@@ -288,6 +288,10 @@ fn hopper_attention<S: Numeric, M: Numeric>(
     #[define(S, M)] _types: [ElemType; 2],
 ) {
     let blueprint = comptime![task.blueprint];
+    #[unroll]
+    for index in 0..maps.len() {
+        crate::tensor_map::only_loaded(&maps[index]);
+    }
     let mut scores = Sequence::<Accumulator>::new();
     let mut sums = Sequence::<Accumulator>::new();
     #[unroll]

@@ -8,6 +8,7 @@ mod engine;
 mod hopper;
 mod in_step;
 mod mma;
+mod on_f16;
 mod operand;
 mod passes;
 mod portable;

@@ -1,4 +1,4 @@
-//! The engine that runs anywhere. Every product is cut into blocks that pass through 14 KB of
+//! The engine that runs anywhere. Every product is cut into blocks that pass through 14 to 21 KB of
 //! shared memory, so it needs to know nothing of a fragment's layout.
 
 use cubecl::cmma::{self, Matrix, MatrixIdent, MatrixLayout};
@@ -6,13 +6,14 @@ use cubecl::prelude::*;
 
 use super::engine::{Blueprint, Job};
 use super::in_step::{InStep, Tiles, TilesExpand};
+use super::on_f16::pack_row;
 use super::operand::{Operand, operands};
 use super::passes::{Outputs, Task, run};
 use super::schedule::{Place, Work};
 use super::scoring::offsets;
 use crate::dtype::{narrow_one, widen_one};
 use crate::gemm::{Tile, fragment_size};
-use crate::grid;
+use crate::{Dtype, grid};
 
 pub(super) const ROWS: u32 = 64;
 /// The columns and the depth of a block.
@@ -21,8 +22,9 @@ const UNITS: u32 = 2 * ROWS;
 /// Sums of one block that each unit holds.
 const SHARE: usize = (ROWS * BLOCK / UNITS) as usize;
 
+/// `P` is the type that the matrix units take.
 #[derive(CubeType)]
-struct Blocks<S: Numeric> {
+struct Blocks<S: Numeric, P: Numeric> {
     operands: Sequence<Operand<S>>,
     /// The head and row of the resident tile, then of each side's; then the batch.
     places: Array<u32>,
@@ -30,6 +32,11 @@ struct Blocks<S: Numeric> {
     lhs: Shared<[S]>,
     rhs: Shared<[S]>,
     products: Shared<[f32]>,
+    /// If `P` is not `S`: the rows of `lhs` and then of `rhs`, scaled, and what undoes each scale.
+    packed: Shared<[P]>,
+    unscales: Shared<[f32]>,
+    #[cube(comptime)]
+    packs: bool,
     #[cube(comptime)]
     fragment: Option<Tile>,
     #[cube(comptime)]
@@ -65,7 +72,7 @@ fn own(#[comptime] index: usize) -> (usize, usize) {
 }
 
 #[cube]
-impl<S: Numeric> Blocks<S> {
+impl<S: Numeric, P: Numeric> Blocks<S, P> {
     fn place(&self, #[comptime] tile: usize) -> Place {
         Place { batch: self.places[6], head: self.places[tile * 2], row: self.places[tile * 2 + 1] }
     }
@@ -74,8 +81,31 @@ impl<S: Numeric> Blocks<S> {
     fn multiply(&mut self) {
         let pitch = comptime![BLOCK as usize];
         sync_cube();
-        if comptime![self.fragment.is_some()] {
-            self.multiply_fragments(comptime![self.fragment.unwrap()]);
+        if comptime![self.packs] {
+            let unit = UNIT_POS_X;
+            if unit < ROWS {
+                self.unscales[unit as usize] =
+                    pack_row::<S, P>(&self.lhs, unit, &mut self.packed, unit);
+            } else if unit < ROWS + BLOCK {
+                self.unscales[unit as usize] =
+                    pack_row::<S, P>(&self.rhs, unit - ROWS, &mut self.packed, unit);
+            }
+            sync_cube();
+            let (lhs, rhs) = (&self.packed[0..], &self.packed[comptime![ROWS as usize * pitch]..]);
+            multiply_fragments::<P>(
+                lhs,
+                rhs,
+                &mut self.products,
+                comptime![self.fragment.unwrap()],
+            );
+        } else if comptime![self.fragment.is_some()] {
+            let (lhs, rhs) = (&self.lhs[0..], &self.rhs[0..]);
+            multiply_fragments::<S>(
+                lhs,
+                rhs,
+                &mut self.products,
+                comptime![self.fragment.unwrap()],
+            );
         } else {
             for at in range_stepped(
                 UNIT_POS_X as usize,
@@ -101,64 +131,69 @@ impl<S: Numeric> Blocks<S> {
         #[unroll]
         for i in 0..SHARE {
             let (row, col) = own(i);
-            sums[first + i] += self.products[row * comptime![BLOCK as usize] + col];
-        }
-    }
-
-    fn multiply_fragments(&mut self, #[comptime] size: Tile) {
-        let (m, n, k) = (
-            comptime![size.rows as usize],
-            comptime![size.cols as usize],
-            comptime![size.depth as usize],
-        );
-        let (pitch, across) = (comptime![BLOCK as usize], comptime![BLOCK / size.cols]);
-        for index in range_stepped(
-            UNIT_POS_X / PLANE_DIM,
-            comptime![ROWS / size.rows * across],
-            UNITS / PLANE_DIM,
-        ) {
-            let (row, col) = ((index / across) as usize * m, (index % across) as usize * n);
-            let sum = Matrix::<f32>::from_value(
-                MatrixIdent::Accumulator,
-                m,
-                n,
-                k,
-                MatrixLayout::Undefined,
-                0.0f32,
-            );
-            for slice in 0..comptime![pitch / k] {
-                let lhs = Matrix::<S>::from_slice(
-                    MatrixIdent::A,
-                    m,
-                    n,
-                    k,
-                    MatrixLayout::RowMajor,
-                    &self.lhs[row * pitch + slice * k..],
-                    BLOCK,
-                );
-                let rhs = Matrix::<S>::from_slice(
-                    MatrixIdent::B,
-                    m,
-                    n,
-                    k,
-                    MatrixLayout::ColMajor,
-                    &self.rhs[col * pitch + slice * k..],
-                    BLOCK,
-                );
-                cmma::execute(&lhs, &rhs, &sum, &sum);
+            let mut product = self.products[row * comptime![BLOCK as usize] + col];
+            if comptime![self.packs] {
+                product *= self.unscales[row] * self.unscales[comptime![ROWS as usize] + col];
             }
-            cmma::store(
-                &mut self.products[row * pitch + col..],
-                &sum,
-                BLOCK,
-                MatrixLayout::RowMajor,
-            );
+            sums[first + i] += product;
         }
     }
 }
 
 #[cube]
-impl<S: Numeric> Tiles for Blocks<S> {
+fn multiply_fragments<S: Numeric>(
+    lhs: &[S],
+    rhs: &[S],
+    products: &mut Shared<[f32]>,
+    #[comptime] size: Tile,
+) {
+    let (m, n, k) = (
+        comptime![size.rows as usize],
+        comptime![size.cols as usize],
+        comptime![size.depth as usize],
+    );
+    let (pitch, across) = (comptime![BLOCK as usize], comptime![BLOCK / size.cols]);
+    for index in range_stepped(
+        UNIT_POS_X / PLANE_DIM,
+        comptime![ROWS / size.rows * across],
+        UNITS / PLANE_DIM,
+    ) {
+        let (row, col) = ((index / across) as usize * m, (index % across) as usize * n);
+        let sum = Matrix::<f32>::from_value(
+            MatrixIdent::Accumulator,
+            m,
+            n,
+            k,
+            MatrixLayout::Undefined,
+            0.0f32,
+        );
+        for slice in 0..comptime![pitch / k] {
+            let lhs = Matrix::<S>::from_slice(
+                MatrixIdent::A,
+                m,
+                n,
+                k,
+                MatrixLayout::RowMajor,
+                &lhs[row * pitch + slice * k..],
+                BLOCK,
+            );
+            let rhs = Matrix::<S>::from_slice(
+                MatrixIdent::B,
+                m,
+                n,
+                k,
+                MatrixLayout::ColMajor,
+                &rhs[col * pitch + slice * k..],
+                BLOCK,
+            );
+            cmma::execute(&lhs, &rhs, &sum, &sum);
+        }
+        cmma::store(&mut products[row * pitch + col..], &sum, BLOCK, MatrixLayout::RowMajor);
+    }
+}
+
+#[cube]
+impl<S: Numeric, P: Numeric> Tiles for Blocks<S, P> {
     fn begin(&mut self, work: &Work) {
         self.places[0] = work.resident.head;
         self.places[1] = work.resident.row;
@@ -224,31 +259,40 @@ impl<S: Numeric> Tiles for Blocks<S> {
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn portable_attention<S: Numeric, M: Numeric>(
+fn portable_attention<S: Numeric, M: Numeric, P: Numeric>(
     operands: Sequence<Operand<S>>,
     task: &Task<S, M>,
     outputs: &mut Outputs<S>,
     #[comptime] fragment: Option<Tile>,
+    #[comptime] packs: bool,
     #[define(S, M)] _types: [ElemType; 2],
+    #[define(P)] _multiplied: ElemType,
 ) {
+    let packed_rows = comptime![if packs { (ROWS + BLOCK) as usize } else { 1 }];
     let (blueprint, len) = (comptime![task.blueprint], comptime![(ROWS * BLOCK) as usize]);
-    let tiles = Blocks::<S> {
+    let tiles = Blocks::<S, P> {
         operands,
         places: Array::new(7usize),
         lhs: Shared::new_aligned_slice(len, 32usize),
         rhs: Shared::new_aligned_slice(comptime![(BLOCK * BLOCK) as usize], 32usize),
         products: Shared::new_aligned_slice(len, 32usize),
+        packed: Shared::new_aligned_slice(comptime![packed_rows * BLOCK as usize], 32usize),
+        unscales: Shared::new_slice(packed_rows),
+        packs,
         fragment,
         blueprint,
     };
-    let mut engine = InStep::<Blocks<S>>::new(tiles, blueprint);
-    run::<InStep<Blocks<S>>, S, M>(&mut engine, task, outputs);
+    let mut engine = InStep::<Blocks<S, P>>::new(tiles, blueprint);
+    run::<InStep<Blocks<S, P>>, S, M>(&mut engine, task, outputs);
 }
 
-pub(super) fn launch(job: Job) {
+/// On the matrix units of the first of `dtypes` that the device has them for, if any.
+pub(super) fn launch(dtypes: &[Dtype], job: Job) {
     let Job { client, blueprint, source, .. } = job;
     let (cubes, units) = (grid::cubes(client, source.items(blueprint)), CubeDim::new_1d(UNITS));
-    let ((task, outputs), fragment) = (job.task(), fragment_size(client, blueprint.dtype));
+    let usable = dtypes.iter().find(|&&dtype| fragment_size(client, dtype).is_some());
+    let fragment = usable.and_then(|&dtype| fragment_size(client, dtype));
+    let ((task, outputs), multiplied) = (job.task(), *usable.unwrap_or(&blueprint.dtype));
     // SAFETY: reads and stores are guarded by each tensor's length and dimension.
     unsafe {
         portable_attention::launch_unchecked(
@@ -260,7 +304,9 @@ pub(super) fn launch(job: Job) {
             task,
             outputs,
             fragment,
+            multiplied != blueprint.dtype,
             source.types(),
+            multiplied.storage(client),
         );
     }
 }

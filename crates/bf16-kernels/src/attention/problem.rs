@@ -344,7 +344,8 @@ fn heads_last(client: &Client, shape: &[usize], dtype: Dtype) -> View {
 
 fn is_readable(view: &View, engine: Engine) -> bool {
     let repeats_one_row = view.shape[2] > 1 && view.strides[2] == 0;
-    engine == Engine::Portable || (view.lines_align(3, ALIGNMENT) && !repeats_one_row)
+    !matches!(engine, Engine::Wgmma | Engine::Mma)
+        || (view.lines_align(3, ALIGNMENT) && !repeats_one_row)
 }
 
 fn readable(client: &Client, view: &View, engine: Engine) -> View {

@@ -22,7 +22,7 @@ impl Fault {
 
     pub(crate) fn argument(&self) -> FaultSlotLaunch {
         // SAFETY: `new` allocated two integers.
-        FaultSlotLaunch::new(unsafe { BufferArg::from_raw_parts(self.0.clone(), 2) })
+        FaultSlotLaunch::new(unsafe { crate::view::shared_counter(&self.0, 2) })
     }
 }
 

@@ -312,7 +312,8 @@ impl Norm {
                 rows_argument(gamma, layout),
                 optional_rows(addend, layout),
                 statistics.buffer(),
-                layout.can_stage(client),
+                // The input, the gradient, and in a cluster gamma.
+                layout.can_stage(client, 2 + usize::from(layout.cubes > 1)),
                 self.centered,
             );
             // SAFETY: a team guards its columns, and each cluster has its two rows of partials.

@@ -3,12 +3,11 @@
 use cubecl::prelude::*;
 
 use super::team::ExtentLaunch;
-use crate::{View, grid};
+use crate::{View, cluster, grid};
 
 /// Neighbouring columns that go to one unit: 16 bytes of half elements.
 pub(crate) const CHUNK: usize = 8;
 const MOST_UNITS: usize = 512;
-const LARGEST_CLUSTER: usize = 8;
 
 /// How many chunks of a row a kernel's unit can hold.
 #[derive(Clone, Copy, Debug)]
@@ -54,12 +53,8 @@ impl Layout {
         let total = views[0].width().div_ceil(CHUNK).max(1);
         let wanted = total.div_ceil(appetite.usual);
 
-        let clusters = device.features.cube_cluster && appetite.most > 0;
-        let spread = if clusters {
-            wanted.div_ceil(appetite.part).next_power_of_two().min(LARGEST_CLUSTER)
-        } else {
-            1
-        };
+        let largest = if appetite.most > 0 { cluster::largest(client) } else { 1 };
+        let spread = wanted.div_ceil(appetite.part).next_power_of_two().min(largest);
         let units = match wanted.div_ceil(spread) {
             few if few <= plane => few.next_power_of_two(),
             many => many.next_multiple_of(plane).min(most_units),

@@ -16,6 +16,9 @@ pub(crate) const STAGES: usize = 2;
 /// and read wide parameters from L2 each time.
 const CLUSTER_TURNS: usize = 16;
 
+/// Shared memory that a kernel needs beside its staged rows, for its reductions.
+const RESERVED_BYTES: usize = 10 << 10;
+
 /// Each unit copies and reads only its own chunks, so no barrier is needed.
 #[derive(CubeType)]
 pub(crate) struct Staged<S: Numeric, N: Size> {
@@ -30,13 +33,16 @@ impl Layout {
     /// Rows that each team of a forward pass takes, of `rows`. If several, they are staged.
     pub(crate) fn turns(self, client: &Client, rows: usize) -> Option<usize> {
         let clusters = crate::grid::processors(client);
-        (self.cubes > 1 && self.chunks <= 4 && self.can_stage(client))
+        (self.cubes > 1 && self.chunks <= 4 && self.can_stage(client, 2))
             .then(|| rows.div_ceil(clusters).min(CLUSTER_TURNS))
     }
 
-    /// Whether a chunk is the 16 bytes that an asynchronous copy moves.
-    pub(crate) fn can_stage(self, client: &Client) -> bool {
-        self.holds && self.vector == CHUNK && has_async_copies(client).is_ok()
+    /// Whether a chunk is the 16 bytes that an asynchronous copy moves, and shared memory has room
+    /// for that many [`Staged`] `operands`.
+    pub(crate) fn can_stage(self, client: &Client, operands: usize) -> bool {
+        let bytes = operands * STAGES * self.chunks * self.units * self.teams * 16;
+        let fits = bytes + RESERVED_BYTES <= client.properties().hardware.max_shared_memory_size;
+        self.holds && self.vector == CHUNK && fits && has_async_copies(client).is_ok()
     }
 }
 

@@ -61,7 +61,17 @@ impl Case {
 
     #[track_caller]
     fn check(&self, reference: Reference, dropout: Option<Dropout>) {
-        let [q, k, v, gradient] = &self.arrays();
+        self.check_on(engines(), &self.arrays(), reference, dropout);
+    }
+
+    #[track_caller]
+    fn check_on(
+        &self,
+        engines: impl Iterator<Item = Engine>,
+        [q, k, v, gradient]: &[Array; 4],
+        reference: Reference,
+        dropout: Option<Dropout>,
+    ) {
         let mut problem = self.problem([q, k, v], &reference);
         problem.dropout = dropout;
         let [expected, peer] = [None, Some(format(self.dtype))].map(|rounding| {
@@ -73,7 +83,7 @@ impl Case {
             }
             results
         });
-        for engine in engines() {
+        for engine in engines {
             let results = run(&problem, engine, &upload_as(gradient, self.dtype, self.layout));
             assert_eq!(results.len(), 4 + usize::from(reference.bias.is_some()));
             for (index, actual) in results.iter().enumerate() {
@@ -112,6 +122,18 @@ fn any_lengths_with_and_without_causality() {
         Case { lengths, ..USUAL }.check(Reference::default(), None);
         Case { lengths, ..USUAL }.check(causal(), None);
     }
+}
+
+#[test]
+fn bf16_far_outside_the_range_of_f16_on_f16_units_and_on_none() {
+    let case = Case { dtype: Dtype::Bf16, batch: 1, lengths: [70, 100], ..USUAL };
+    let mut exponents = [40, -40, 50, -70].into_iter();
+    let arrays = case.arrays().map(|array| {
+        let scale = 2f64.powi(exponents.next().unwrap());
+        array.map(|x| x * scale)
+    });
+    let engines = [Engine::PortableOnF16, Engine::PortableScalar];
+    case.check_on(engines.into_iter(), &arrays, causal(), None);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! launchers then choose the variants, exactly as they would on the card.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cubecl::bytes::Bytes;
@@ -12,8 +13,8 @@ use cubecl::ir::{DeviceIdentity, HardwareProperties, MemoryDeviceProperties};
 use cubecl::prelude::*;
 use cubecl::profile::{ProfileDuration, TimingMethod};
 use cubecl::server::{
-    BufferBinding, CopyDescriptor, KernelArguments, ProfileError, ProfilingToken, Server,
-    ServerCommunication, ServerError, ServerStorage, ServerUtilities,
+    BufferBinding, CopyDescriptor, IoError, KernelArguments, KernelResource, ProfileError,
+    ProfilingToken, Server, ServerCommunication, ServerError, ServerStorage, ServerUtilities,
 };
 use cubecl::{
     Compiler, CubeKernel, MemoryAllocationMode, dry_run::LaunchMode, logging::ServerLogger,
@@ -21,7 +22,8 @@ use cubecl::{
 use cubecl_common::device::{DeviceService, ServerUtilitiesHandle, ServiceId};
 use cubecl_cpp::cuda::{arch::CudaArchitecture, mma::CudaCmmaCompiler};
 use cubecl_cpp::shared::{
-    CompilationOptions, CppCompiler, CppSupportedFeatures, register_wmma_features,
+    CompilationOptions, CppCompiler, CppSupportedFeatures, register_mma_features,
+    register_wmma_features,
 };
 use cubecl_environment::stream::StreamId;
 use cubecl_server::allocator::PitchedMemoryLayoutPolicy;
@@ -31,9 +33,22 @@ use cubecl_server::storage::{ComputeStorage, ManagedResource};
 type CudaServer = <cubecl::cuda::CudaRuntime as cubecl_server::runtime::Runtime>::Server;
 type Resource = <<CudaServer as ServerStorage>::Storage as ComputeStorage>::Resource;
 
+/// The compute capabilities of docs/cards.md.
+pub const TARGETS: [u32; 8] = [70, 75, 80, 86, 89, 90, 100, 120];
+/// A larger allocation panics.
+const MEMORY: u64 = 1 << 40;
+
 /// A kernel's description, and its C++ or the reason that it has none.
-pub type Source = (String, Result<String, String>);
-type Launched = Arc<Mutex<Vec<Box<dyn CubeKernel>>>>;
+pub type Source = (String, Result<Transpiled, String>);
+
+pub struct Transpiled {
+    pub source: String,
+    /// For each tensor map, whether a failed launch would mark its memory.
+    pub maps_written: Vec<bool>,
+}
+
+/// Each with the positions of its tensor maps among its arguments.
+type Launched = Arc<Mutex<Vec<(Box<dyn CubeKernel>, Vec<usize>)>>>;
 
 pub struct Card {
     pub client: Client,
@@ -43,12 +58,14 @@ pub struct Card {
 
 impl Card {
     /// `arch` is the compute capability, such as 90.
-    pub fn new(arch: u32) -> Self {
-        let id = DeviceId { type_id: 0, index_id: arch as u16 };
+    pub fn new(arch: u32, processors: u32) -> Self {
+        // No real card has one of these numbers.
+        static NEXT_INDEX: AtomicU16 = AtomicU16::new(1000);
+        let id = DeviceId { type_id: 0, index_id: NEXT_INDEX.fetch_add(1, Ordering::Relaxed) };
         let (utilities, _) = ServerUtilities::init(
             ServiceId::of::<Recorder>(id),
             "cuda",
-            properties(arch),
+            properties(arch, processors),
             Default::default(),
             Arc::default(),
             PitchedMemoryLayoutPolicy::new(512),
@@ -67,12 +84,12 @@ impl Card {
     pub fn take_sources(&self) -> impl Iterator<Item = Source> {
         cubecl::future::block_on(self.client.sync()).unwrap();
         let kernels = std::mem::take(&mut *self.launched.lock().unwrap());
-        kernels.into_iter().map(|kernel| {
-            (kernel.name().into(), self.transpile(&*kernel).map_err(|error| error.to_string()))
-        })
+        kernels
+            .into_iter()
+            .map(|(kernel, maps)| (kernel.name().into(), self.transpile(&*kernel, &maps)))
     }
 
-    fn transpile(&self, kernel: &dyn CubeKernel) -> Result<String, cubecl::CompilationError> {
+    fn transpile(&self, kernel: &dyn CubeKernel, maps: &[usize]) -> Result<Transpiled, String> {
         let supports_features = CppSupportedFeatures {
             grid_constants: true,
             clusters: self.arch >= 90,
@@ -83,22 +100,27 @@ impl Card {
         };
         let options = CompilationOptions { supports_features, ..Default::default() };
         let mut compiler = CppCompiler::<cubecl_cpp::target::Cuda>::default();
-        let compiled = compiler.compile(cubecl::define_kernel(kernel)?, &options)?;
-        let limit = self.client.properties().hardware.max_shared_memory_size;
-        Ok(match compiled.shared_memory_size {
-            bytes if bytes > limit => format!("#error needs {bytes} bytes of shared memory"),
-            _ => compiled.source,
-        })
+        let compiled = cubecl::define_kernel(kernel)
+            .and_then(|definition| compiler.compile(definition, &options))
+            .map_err(|error| error.to_string())?;
+        let hardware = &self.client.properties().hardware;
+        let (bytes, units) = (compiled.shared_memory_size, kernel.id().cube_dim.num_elems());
+        if bytes > hardware.max_shared_memory_size || units > hardware.max_units_per_cube {
+            return Err(format!("needs {bytes} bytes of shared memory, and {units} units"));
+        }
+        let maps_written =
+            maps.iter().map(|&position| compiled.io[position].is_writable()).collect();
+        Ok(Transpiled { source: compiled.source, maps_written })
     }
 }
 
 /// What cubecl-cuda reports, as far as our launchers ask.
-fn properties(arch: u32) -> DeviceProperties {
+fn properties(arch: u32, processors: u32) -> DeviceProperties {
     let shared_kib = match arch {
         70 => 96,
         75 => 64,
         80 => 163,
-        90 => 227,
+        90 | 100 => 227,
         _ => 99,
     };
     let hardware = HardwareProperties {
@@ -111,7 +133,7 @@ fn properties(arch: u32) -> DeviceProperties {
         max_cube_count: (i32::MAX as u32, 65535, 65535),
         max_units_per_cube: 1024,
         max_cube_dim: (1024, 1024, 64),
-        num_streaming_multiprocessors: Some(132),
+        num_streaming_multiprocessors: Some(processors),
         num_tensor_cores: Some(4),
         min_tensor_cores_dim: Some(8),
         num_cpu_cores: None,
@@ -129,6 +151,7 @@ fn properties(arch: u32) -> DeviceProperties {
         CudaCmmaCompiler::Cpp.supported_cmma_combinations(&architecture),
         &mut device,
     );
+    register_mma_features(cubecl_cpp::cuda::supported_mma_combinations(&architecture), &mut device);
     device.features.plane |= Plane::Ops | Plane::Sync;
     device.features.copy_async = arch >= 80;
     if arch >= 90 {
@@ -150,12 +173,15 @@ impl Server for Recorder {
         &mut self,
         kernel: Box<dyn CubeKernel>,
         _: CubeCount,
-        _: KernelArguments,
+        arguments: KernelArguments,
         _: StreamId,
         _: LaunchMode,
     ) {
         if self.seen.insert(kernel.id()) {
-            self.launched.lock().unwrap().push(kernel);
+            let is_map =
+                |&at: &usize| matches!(arguments.resources[at], KernelResource::TensorMap(_));
+            let maps = (0..arguments.resources.len()).filter(is_map).collect();
+            self.launched.lock().unwrap().push((kernel, maps));
         }
     }
 
@@ -174,9 +200,10 @@ impl Server for Recorder {
     fn initialize_memory(
         &mut self,
         _: ManagedMemoryHandle,
-        _: u64,
+        size: u64,
         _: StreamId,
     ) -> Result<(), ServerError> {
+        assert!(size < MEMORY, "an offline card has less than {size} bytes");
         Ok(())
     }
 
@@ -187,11 +214,14 @@ impl Server for Recorder {
         _: Vec<CopyDescriptor>,
         _: StreamId,
     ) -> DynFut<Result<Vec<Bytes>, ServerError>> {
-        panic!("an offline card holds no data")
+        let (reason, backtrace) = ("an offline card holds no data".into(), Default::default());
+        Box::pin(async { Err(ServerError::Generic { reason, backtrace }) })
     }
 
-    fn check(&mut self, _: Vec<BufferBinding>, _: StreamId) -> Result<(), ServerError> {
-        Ok(())
+    fn check(&mut self, buffers: Vec<BufferBinding>, _: StreamId) -> Result<(), ServerError> {
+        let missing =
+            IoError::NotFound { backtrace: Default::default(), reason: "too large".into() };
+        buffers.iter().all(|buffer| buffer.size < MEMORY).then_some(()).ok_or(missing.into())
     }
 
     fn flush(&mut self, _: StreamId) -> Result<(), ServerError> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cudarc::nvrtc::{CompileError, CompileOptions, compile_ptx_with_opts, sys};
+use cubecl::cuda::nvrtc::{Nvrtc, Output};
 
 /// Bytes of each unit, which is a few values that wait outside the inner loop.
 const SMALL_SPILL: u32 = 48;
@@ -20,11 +20,8 @@ fn root() -> PathBuf {
     std::env::var_os("CUDA_PATH").expect("CUDA_PATH is not set: run `cargo xtask test`").into()
 }
 
-pub fn major_version() -> i32 {
-    let (mut major, mut minor) = (0, 0);
-    // SAFETY: both pointers are to live integers.
-    unsafe { sys::nvrtcVersion(&mut major, &mut minor) }.result().unwrap();
-    major
+pub fn nvrtc() -> &'static Nvrtc {
+    Nvrtc::get().expect("no NVRTC: run `cargo xtask test`")
 }
 
 /// Compiles `source` and leaves it, its PTX and its cubin at `stem`. Returns the number of
@@ -33,18 +30,9 @@ pub fn compile(source: &str, arch: u32, demands: Demands, stem: &Path) -> Result
     let Demands { instruction, may_spill } = demands;
     std::fs::write(stem.with_extension("cu"), source).unwrap();
     let target = format!("{arch}{}", if arch >= 90 { "a" } else { "" });
-    let options = CompileOptions {
-        include_paths: ["include", "include/cccl"]
-            .map(|path| root().join(path).display().to_string())
-            .into(),
-        options: vec![format!("--gpu-architecture=compute_{target}")],
-        ..Default::default()
-    };
-    let ptx = compile_ptx_with_opts(source, options).map_err(|error| match error {
-        CompileError::CompileError { log, .. } => log.to_string_lossy().into_owned(),
-        error => error.to_string(),
-    })?;
-    let ptx = ptx.to_src();
+    let ptx = nvrtc().compile(source, &format!("compute_{target}"), Output::Ptx);
+    let ptx = ptx.map_err(|log| log.split("[Source]").next().unwrap().to_owned())?;
+    let ptx = String::from_utf8_lossy(bytemuck::cast_slice(&ptx)).trim_end_matches('\0').to_owned();
     std::fs::write(stem.with_extension("ptx"), &ptx).unwrap();
 
     let log = assemble(stem, &target, &[])?;
@@ -59,8 +47,8 @@ pub fn compile(source: &str, arch: u32, demands: Demands, stem: &Path) -> Result
     if !fits {
         return Err(log);
     }
-    // ptxas can hide one behind a chain of selects.
-    if ptx.contains("__local_depot") {
+    // ptxas can hide one behind a chain of selects. CUDA's cosine has its own, for huge angles only.
+    if ptx.contains("__local_depot") && !ptx.contains("__cudart_i2opi") {
         return Err("the PTX indexes a local array".into());
     }
     if !ptx.contains(instruction) {

@@ -4,7 +4,8 @@ use bf16_kernels::attention::{Attention, Dropout, Engine};
 use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Nodes, Recipe, Scaling};
 use bf16_kernels::index::{Fault, IndexView, Keys, Lookup};
 use bf16_kernels::optimizer::{Parameter, Rule, Step};
-use bf16_kernels::{Activation, CrossEntropy, Dtype, Norm, Piece, Softmax, View, assemble, cumsum};
+use bf16_kernels::{Activation, CrossEntropy, Dtype, Norm, Piece, Softmax, Sum, View};
+use bf16_kernels::{assemble, copy, cumsum, normal, rotary};
 use cubecl::prelude::*;
 
 /// Called after each launch with its name, and an instruction that its first kernel must contain.
@@ -62,10 +63,14 @@ pub fn gemm(client: &Client, exhaustive: bool, launched: Launched) {
 
     let unaligned = View::empty(client, &[9, 100_001], Dtype::Bf16);
     let deep = Gemm::new(unaligned.clone(), unaligned.transposed()).unwrap();
-    for gemm in [deep.clone(), deep.with_tree(bf16_nodes)] {
+    for gemm in [deep.clone(), deep.clone().with_tree(bf16_nodes)] {
         Kernel::shortlist(client, &gemm)[0].launch(client, &gemm).unwrap();
         launched(format!("gemm-split-{}", gemm.tree().is_some()), "ld.global");
     }
+
+    let out = View::empty(client, &[9, 9], Dtype::Bf16);
+    assert!(deep.spot_check(client, &out).unwrap_err().contains("holds no data"));
+    launched("gemm-spot-check".into(), "ld.global");
 }
 
 pub fn fp8(client: &Client, launched: Launched) {
@@ -93,6 +98,8 @@ pub fn rows(client: &Client, launched: Launched) {
         (768, Dtype::Bf16),
         (1001, Dtype::F16),
         (4096, Dtype::Bf16),
+        // Staged, it needs more shared memory than RTX 50 has.
+        (32_768, Dtype::Bf16),
         (50_304, Dtype::Bf16),
         (262_144, Dtype::F16),
         (300_000, Dtype::Bf16),
@@ -107,7 +114,7 @@ pub fn rows(client: &Client, launched: Launched) {
         let [_, statistics] = norm.forward(client, &x, &gamma, full.then_some(&gamma)).unwrap();
         norm.backward(client, [&x, &gamma, &statistics], &x, full.then_some(&x)).unwrap();
         launched(format!("norm-{width}"), "rsqrt");
-        if width < 60_000 {
+        if width < 60_000 && width != 32_768 {
             let (weights, smoothing) = if full { (None, 0.0) } else { (Some(gamma), 0.1) };
             let function =
                 CrossEntropy { targets: indices(client, 64), weights, padding: vec![0], smoothing };
@@ -136,6 +143,14 @@ pub fn elementwise(client: &Client, launched: Launched) {
     let piece = Piece { ranges: vec![1..65, 0..768], values: x.clone() };
     assemble(client, &[65, 768], &[piece.clone(), piece]).unwrap();
     launched("index".into(), "ld.global");
+
+    for dims in [&[0][..], &[1], &[0, 1]] {
+        Sum::over(dims).launch(client, &x).unwrap();
+    }
+    copy(client, &x.clone().transposed(), Dtype::F32);
+    normal(client, &[64, 768], Dtype::Bf16, 0);
+    rotary(client, &x, &View::empty(client, &[64, 768, 2], Dtype::F32), 0, false).unwrap();
+    launched("others".into(), "ld.global");
 
     let adam = Rule::Adam {
         beta_1: 0.9,
@@ -191,8 +206,7 @@ pub fn attention(client: &Client, launched: Launched) {
             let instruction = match engine {
                 Engine::Wgmma => "wgmma.mma_async",
                 Engine::Mma => "mma.sync",
-                _ if dtype == Dtype::F16 => "wmma.mma",
-                _ => "fma",
+                _ => "wmma.mma",
             };
             let scores = if plain { "plain" } else { "adorned" };
             launched(format!("attention-{engine:?}-{dimension}-{scores}"), instruction);

@@ -29,7 +29,7 @@ use crate::ptx::transfer::prefetch_map;
 use crate::ptx::wgmma::{Accumulator, Instruction};
 use crate::ptx::{await_previous_kernel, reserve_shared, uniform_plane};
 use crate::ring::Ring;
-use crate::tensor_map::{Batch, operand_map, tensor_map};
+use crate::tensor_map::{Batch, only_loaded, operand_map, tensor_map};
 
 /// `out_map` and `out` are the same memory; the result's type decides which is written.
 #[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(blueprint.tiling.cluster))]
@@ -51,6 +51,8 @@ fn hopper_gemm<S: Numeric>(
     let sums = Accumulator::declare("sum", comptime![blueprint.tiling.blocks().per_unit()]);
     let left = Accumulator::declare("left", comptime![blueprint.tiling.blocks().per_unit()]);
     let base = reserve_shared(comptime![blueprint.shared_bytes()]);
+    only_loaded(lhs);
+    only_loaded(rhs);
     let maps = (tensor_map_address(lhs), tensor_map_address(rhs));
 
     if UNIT_POS_X == 0 {

@@ -71,6 +71,7 @@ impl Tiling {
 
     pub(in crate::gemm) fn capacity(self, client: &Client, gemm: &Gemm) -> Result<Capacity, Error> {
         wgmma::applies(client)?;
+        applies_if(self.cluster as usize <= crate::cluster::largest(client), "no room for a pair")?;
         applies_if(gemm.batch_rank() <= MAX_BATCH_RANK, "over three batch dimensions")?;
         applies_if(
             gemm.tree.is_none() || self.blocks().per_unit() <= 64,

@@ -22,7 +22,7 @@ impl Tally {
 
     pub(super) fn buffer(&self) -> BufferArg {
         // SAFETY: it has room for two words.
-        unsafe { BufferArg::from_raw_parts(self.0.clone(), 2) }
+        unsafe { crate::view::shared_counter(&self.0, 2) }
     }
 }
 
