@@ -75,6 +75,12 @@ pub(crate) fn raw(tensor: DispatchTensor) -> Raw {
     }
 }
 
+/// Whether a gradient will flow back through `tensor`. It must be on a CubeCL device.
+pub(crate) fn is_tracked(tensor: &DispatchTensor) -> bool {
+    let DispatchTensorKind::Autodiff(inner) = &tensor.kind else { return false };
+    matches!(&**inner, DispatchTensorKind::Cube(BackendTensor::Autodiff(x)) if x.is_tracked())
+}
+
 /// A float tensor outside autodiff.
 pub(crate) fn untracked(tensor: Raw) -> DispatchTensor {
     DispatchTensor {

@@ -21,6 +21,7 @@ pub(crate) fn count_asked(op: &'static str) {
 }
 
 pub(crate) fn count_ran(op: &'static str) {
+    log::debug!("{op} ran");
     counters().ops.entry(op).or_default().ran += 1;
 }
 
@@ -64,6 +65,15 @@ pub(crate) fn count_not_in_fp8(reason: &'static str) {
     *count += 1;
     if *count == 1 {
         log::warn!("fp8: a Linear layer stays in the half type: {reason}");
+    }
+}
+
+pub(crate) fn count_refused_capture(reason: &'static str) {
+    let mut counters = counters();
+    let count = counters.refused_captures.entry(reason).or_default();
+    *count += 1;
+    if *count == 1 {
+        log::warn!("capture: nothing is recorded, and each replay calls the closure: {reason}");
     }
 }
 

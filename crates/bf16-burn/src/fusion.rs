@@ -1,6 +1,8 @@
-//! Keeps the cost of Burn's fusion low around our kernels.
+//! What we ask of Burn's fusion: a low cost around our kernels, and word of its failures.
 
 use burn::BurnConfig;
+use burn::backend::ExecutionError;
+use burn_cubecl::CubeBackend;
 use cubecl::config::RuntimeConfig;
 
 /// It changes nothing once fusion has started.
@@ -21,4 +23,9 @@ fn keep_plans_short() {
         fields["fusion"]["beam_search"]["max_blocks"] = 1.into();
         BurnConfig::try_set(serde_json::from_value(fields).expect("only a number changed"));
     }
+}
+
+/// The first operation that has failed on fusion's thread for `device` since the last call.
+pub(crate) fn take_failure(device: &cubecl::Device) -> Option<ExecutionError> {
+    burn_fusion::get_client::<CubeBackend>(device).sync(burn_fusion::stream::take_failure)
 }

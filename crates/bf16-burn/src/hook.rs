@@ -5,18 +5,21 @@ use std::sync::OnceLock;
 use bf16_kernels::index::Lookup;
 use bf16_kernels::{Activation, Softmax};
 use burn::backend::ops::{AttentionModuleOptions, FloatTensorOps};
-use burn::backend::{Dispatch, DispatchDevice, DispatchTensor as Tensor, Scalar, TensorMetadata};
-use burn::tensor::{Device, FloatDType, IndexingUpdateOp as Update, Shape, Slice};
-use burn_dispatch::overrides::{Composite, OpOverrides, Stock};
+use burn::backend::{
+    Dispatch, DispatchDevice, DispatchTensor as Tensor, ExecutionError, Scalar, TensorMetadata,
+};
+use burn::tensor::{Device, FloatDType, IndexingUpdateOp as Update, IntDType, Shape, Slice};
+use burn_dispatch::overrides::{CaptureReview, Composite, Extremum, OpOverrides, Stock};
 
 use crate::Error;
+use crate::capture::Review;
 use crate::counters::counters;
 use crate::error::invalid;
 use crate::installed::Installed;
 use crate::ops::attention::Scoring;
 use crate::ops::{
-    accept, activation, attention, cross_entropy, elementwise, lookup, matmul, norm, rotary, slice,
-    softmax, sum,
+    accept, activation, attention, cross_entropy, elementwise, extremum, lookup, matmul, norm,
+    rotary, slice, softmax, sum,
 };
 
 /// Hooks Burn's operations and optimizers, once for the process.
@@ -40,6 +43,26 @@ impl OpOverrides for Hook {
 
     fn staging_device(&self) -> Option<DispatchDevice> {
         Some(Device::flex().as_dispatch().clone())
+    }
+
+    fn synced(&self, device: &DispatchDevice) -> Result<(), ExecutionError> {
+        Installed::on(device)
+            .and_then(|installed| installed.failure_since_sync())
+            .map_or(Ok(()), Err)
+    }
+
+    fn review_capture(&self, device: &DispatchDevice) -> Option<Box<dyn CaptureReview>> {
+        Some(Box::new(Review::start(device)?))
+    }
+
+    fn extremum(
+        &self,
+        x: &Tensor,
+        dim: usize,
+        kind: Extremum,
+        indices: Option<IntDType>,
+    ) -> Option<(Tensor, Tensor)> {
+        extremum::call(x, dim, kind, indices)
     }
 
     fn composite(&self, op: Composite<'_>) -> Option<Tensor> {

@@ -1,20 +1,19 @@
-//! The devices that run our kernels, each with its options and its fault flags.
+//! The devices that run our kernels, each with its options.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use bf16_autotune::gemm::Field;
 use bf16_kernels::attention::Engine;
 use bf16_kernels::gemm::{KTree, Tally};
-use bf16_kernels::index::Fault;
-use burn::backend::{Backend, Cube, DispatchDevice};
-use burn::tensor::{DType, Device, FloatDType};
+use burn::backend::DispatchDevice;
+use burn::tensor::{DType, FloatDType};
 use cubecl::prelude::Client;
 
+use crate::Options;
 use crate::error::or_panic;
+use crate::faults::Faults;
 use crate::options::half_dtype;
-use crate::{Error, Options};
 
 static DEVICES: RwLock<Vec<Arc<Installed>>> = RwLock::new(Vec::new());
 
@@ -31,27 +30,7 @@ pub(crate) struct Installed {
     pub(crate) tree: KTree,
     pub(crate) attention: Engine,
     pub(crate) tally: Tally,
-    faults: Arc<Mutex<Faults>>,
-}
-
-/// What may have gone wrong since the last [`check`].
-#[derive(Clone, Default)]
-struct Faults {
-    /// On the device, by operation.
-    flags: BTreeMap<&'static str, Fault>,
-    raised: Option<Error>,
-}
-
-impl Faults {
-    /// The others stay, as another thread may have raised them since `fault` was read.
-    fn forget(&mut self, fault: &Error) {
-        match fault {
-            Error::IndexOutOfRange { op, .. } => drop(self.flags.remove(op)),
-            // A flag that a failed launch held cannot be read again.
-            Error::Device(_) => self.flags.clear(),
-            _ => self.raised = None,
-        }
-    }
+    pub(crate) faults: Arc<Mutex<Faults>>,
 }
 
 impl Installed {
@@ -102,48 +81,6 @@ impl Installed {
             _ => None,
         }
     }
-
-    /// The flag that the kernels of `op` raise on a bad index.
-    pub(crate) fn fault(&self, op: &'static str) -> Fault {
-        let known = self.pending().flags.get(op).cloned();
-        // Made outside the lock, which the device's own thread also takes.
-        known.unwrap_or_else(|| {
-            let fault = Fault::new(&self.client);
-            self.pending().flags.entry(op).or_insert(fault).clone()
-        })
-    }
-
-    pub(crate) fn raise(&self, error: Error) {
-        self.pending().raised.get_or_insert(error);
-    }
-
-    /// Waits for the device, and returns what went wrong on it.
-    pub(crate) fn faults(&self) -> Vec<Error> {
-        if let Err(error) = Cube::sync(&self.device) {
-            return vec![Error::Device(error.to_string())];
-        }
-        let Faults { flags, raised } = self.pending().clone();
-        let flagged = flags.into_iter().filter_map(|(op, fault)| match fault.read(&self.client) {
-            Ok(index) => index.map(|index| Error::IndexOutOfRange { op, index }),
-            Err(error) => Some(Error::Device(error.to_string())),
-        });
-        flagged.chain(raised).collect()
-    }
-
-    fn pending(&self) -> std::sync::MutexGuard<'_, Faults> {
-        self.faults.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Waits for `device`, and returns a fault that its kernels have met since the last call, such as
-/// a token id out of range. [`report`](crate::report) keeps showing it.
-pub fn check(device: &Device) -> Result<(), Error> {
-    let Some(installed) = Installed::on(device.as_dispatch()) else { return Ok(()) };
-    let faults = installed.faults();
-    let Some(first) = faults.first().cloned() else { return Ok(()) };
-    faults.iter().for_each(|fault| installed.pending().forget(fault));
-    crate::counters::keep_faults(faults);
-    Err(first)
 }
 
 /// Runs `scope` with the f32 operands of matmul, linear and attention rounded to `dtype`, on this

@@ -13,8 +13,10 @@
 //! Tensors are born in the half type and stay in it. Sums, statistics and optimizer state are f32.
 
 mod autodiff;
+mod capture;
 mod counters;
 mod error;
+mod faults;
 #[cfg(feature = "fusion")]
 mod fusion;
 mod hook;
@@ -28,7 +30,8 @@ mod report;
 mod stock_sums;
 
 pub use error::Error;
-pub use installed::{autocast, check};
+pub use faults::check;
+pub use installed::autocast;
 pub use ops::cross_entropy::cross_entropy_f32;
 pub use optim::{Ema, LossScaler, clip_global_norm};
 pub use options::{Options, cuda, save_bundle};

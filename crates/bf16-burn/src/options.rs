@@ -20,7 +20,7 @@ pub fn cuda(index: usize) -> Result<Device, Error> {
     Options::default().install(Device::cuda(index))
 }
 
-/// Writes every kernel and tuning result in CubeCL's cache to `path`, for [`Options::bundle`] on a
+/// Writes every kernel and tuning result in the cache to `path`, for [`Options::bundle`] on a
 /// machine with the same card. Run a few steps of the job on `device` first.
 pub fn save_bundle(device: &Device, path: impl AsRef<Path>) -> Result<(), Error> {
     let installed = Installed::on(device.as_dispatch()).ok_or_else(|| {
@@ -165,9 +165,9 @@ impl Options {
         #[cfg(feature = "fusion")]
         crate::fusion::configure();
         if let cubecl::Device::Cuda(card) = &cube {
-            let driver = toolkit::driver(card.index)?;
+            toolkit::driver(card.index)?;
             if self.bundle.is_none() {
-                toolkit::nvrtc(Some(driver))?;
+                toolkit::nvrtc_for_card(card.index)?;
                 toolkit::headers()?;
             }
         }

@@ -43,6 +43,8 @@ pub struct Report {
     pub not_in_fp8: BTreeMap<&'static str, u64>,
     /// In deterministic mode, launches of stock kernels whose order of summation is tuned.
     pub unrepeatable_kernels: BTreeMap<String, u64>,
+    /// Calls of Burn's `capture` that recorded nothing, by reason. Their replays call the closure.
+    pub refused_captures: BTreeMap<&'static str, u64>,
     /// Steps that a [`LossScaler`](crate::LossScaler) skipped.
     pub skipped_steps: u64,
     /// What went wrong on a device, such as an index out of range.
@@ -119,6 +121,9 @@ impl fmt::Display for Report {
         }
         for (kernel, count) in &self.unrepeatable_kernels {
             writeln!(f, "stock kernel {kernel} ran {count} times, and may not repeat its bits")?;
+        }
+        for (reason, count) in &self.refused_captures {
+            writeln!(f, "{count} captures recorded nothing: {reason}")?;
         }
         if self.skipped_steps > 0 {
             writeln!(f, "{} steps skipped for gradients that were not finite", self.skipped_steps)?;

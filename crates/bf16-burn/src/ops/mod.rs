@@ -4,6 +4,7 @@ pub(crate) mod activation;
 pub(crate) mod attention;
 pub(crate) mod cross_entropy;
 pub(crate) mod elementwise;
+pub(crate) mod extremum;
 pub(crate) mod lookup;
 pub(crate) mod matmul;
 pub(crate) mod norm;
@@ -28,8 +29,11 @@ use crate::launch::kernel_dtype;
 pub(crate) fn accept(op: &'static str, floats: &[&DispatchTensor]) -> Option<Arc<Installed>> {
     let installed = floats.iter().find_map(|tensor| Installed::on(&tensor.device()))?;
     require_one_device(op, floats);
-    require_one_dtype(op, floats);
-    if kernel_dtype(floats[0].dtype()).is_none() {
+    // A quantized tensor stands for floats of any type.
+    if floats.iter().all(|tensor| tensor.dtype().is_float()) {
+        require_one_dtype(op, floats);
+    }
+    if floats.iter().any(|tensor| kernel_dtype(tensor.dtype()).is_none()) {
         count_fallback(&installed, op, "its type is not bf16, f16 or f32");
         return None;
     }

@@ -1,9 +1,11 @@
 use bf16_kernels::Norm;
-use burn::backend::{DispatchTensor, TensorMetadata};
+use burn::backend::ops::QTensorOps;
+use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 use burn::tensor::DType;
 
 use super::{accept, owned, require_one_device};
 use crate::autodiff::{BackwardPass, Function, apply};
+use crate::counters::count_fallback;
 use crate::launch::{Raw, launch_many, spec};
 
 pub(crate) fn layer_norm(
@@ -26,9 +28,19 @@ pub(crate) fn rms_norm(
 
 /// The parameters may have another type than the input.
 fn call(op: &'static str, norm: Norm, inputs: &[&DispatchTensor]) -> Option<DispatchTensor> {
-    accept(op, &inputs[..1])?;
+    let installed = accept(op, &inputs[..1])?;
     require_one_device(op, inputs);
-    accept(op, &inputs[1..])?;
+    // Burn's own layer norm cannot take a quantized parameter in f16.
+    let float = inputs.iter().rev().map(|input| input.dtype()).find(DType::is_float)?;
+    let dequantized = owned(inputs).into_iter().map(|input| {
+        if input.dtype().is_float() {
+            return input;
+        }
+        count_fallback(&installed, op, "a parameter is quantized, and Burn dequantizes it");
+        Dispatch::dequantize(input, float.into())
+    });
+    let inputs: Vec<_> = dequantized.collect();
+    accept(op, &Vec::from_iter(&inputs[1..]))?;
     let shape = inputs[0].shape();
     for parameter in inputs[1..].iter().map(|parameter| parameter.shape()) {
         assert!(
@@ -36,7 +48,7 @@ fn call(op: &'static str, norm: Norm, inputs: &[&DispatchTensor]) -> Option<Disp
             "{op}: a parameter of shape {parameter:?} does not fit the last dimension of {shape:?}"
         );
     }
-    Some(apply(Normalize { op, norm }, owned(inputs)))
+    Some(apply(Normalize { op, norm }, inputs))
 }
 
 struct Normalize {

@@ -59,6 +59,7 @@ impl DynOptimizer for MixedPrecision {
         gradient: BridgeTensor,
         state: Option<DynState>,
     ) -> (BridgeTensor, Option<DynState>) {
+        crate::capture::note_optimizer_step();
         let update = Update { rate, weights: weights.into(), gradient: gradient.into() };
         let installed = accept("optimizer", &[&update.weights]);
         let state = state.map(DynState::downcast::<State>);

@@ -1,0 +1,176 @@
+//! Lets Burn's `capture` record a closure only if the recording would replay as the closure runs.
+//!
+//! A recording repeats the same launches, with the same numbers, on the same buffers. So the work of
+//! the last two warm-up runs is compared, and must be alike. When it is not, nothing is recorded,
+//! and each replay calls the closure.
+
+use std::cell::Cell;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use burn::backend::{DispatchDevice, ExecutionError};
+use burn::tensor::StreamId;
+use burn_dispatch::overrides::CaptureReview;
+use cubecl::prelude::{CubeCount, KernelId};
+use cubecl::server::BufferBinding;
+use cubecl_runtime::memory_management::{ManagedMemoryHandle, ManagedMemoryId};
+use cubecl_runtime::supervisor::Work;
+
+use crate::counters::count_refused_capture;
+use crate::installed::Installed;
+
+const AUTODIFF: &str = "its device has autodiff. Pass device.without_autodiff()";
+const BUSY: &str = "another capture is warming up";
+const OPTIMIZER: &str = "it steps an optimizer, whose count and rate a replay would repeat";
+const WAITS: &str = "it reads a tensor or waits for the device";
+const UPLOADS: &str = "it uploads data, which only CUDA can record";
+const OTHER_WORK: &str = "it launches other kernels in each run";
+const RANDOM: &str = "it draws random numbers, which a replay would repeat";
+const OTHER_VALUES: &str = "it takes other values from the host in each run";
+const MOVING_STATE: &str = "it reads a tensor that its last run made. Update such state in place";
+const FAILED: &str = "the device could not record it";
+
+thread_local! {
+    static STEPPED_OPTIMIZER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A device has one watcher at a time.
+static WATCHING: AtomicBool = AtomicBool::new(false);
+
+/// No comparison of runs can show that the rate will change later.
+pub(crate) fn note_optimizer_step() {
+    STEPPED_OPTIMIZER.set(true);
+}
+
+/// A launch or an upload, as a recording would keep it.
+struct Step {
+    /// `None` for an upload.
+    kernel: Option<KernelId>,
+    /// A hash of the scalars, the shapes and the grid, or of the data.
+    values: u64,
+    /// Those that were there before the run, each with its offset.
+    older_buffers: Vec<(ManagedMemoryId, Option<u64>)>,
+}
+
+/// The work of one call of the closure, and of the `sync` that follows it.
+struct Run {
+    first_own_buffer: ManagedMemoryId,
+    steps: Vec<Step>,
+    waits: usize,
+}
+
+impl Run {
+    fn starting_now() -> Self {
+        let first_own_buffer = ManagedMemoryHandle::new().binding().id();
+        Self { first_own_buffer, steps: Vec::new(), waits: 0 }
+    }
+
+    fn add(&mut self, work: Work) {
+        let mut values = DefaultHasher::new();
+        let (kernel, buffers): (_, Vec<&BufferBinding>) = match work {
+            Work::Read | Work::Sync => return self.waits += 1,
+            Work::Write { buffer, data } => {
+                data[..].hash(&mut values);
+                (None, vec![buffer])
+            }
+            Work::Launch { kernel, count, arguments } => {
+                arguments.info.data.hash(&mut values);
+                if let CubeCount::Static(x, y, z) = count {
+                    [x, y, z].hash(&mut values);
+                }
+                (Some(kernel.id()), arguments.buffers().collect())
+            }
+        };
+        let places = buffers.into_iter().map(|buffer| (buffer.memory.id(), buffer.offset_start));
+        let older_buffers = places.filter(|&(id, _)| id < self.first_own_buffer).collect();
+        self.steps.push(Step { kernel, values: values.finish(), older_buffers });
+    }
+
+    /// Why a recording of this run would not do for the runs after it, given the one before.
+    fn objection(&self, earlier: &Self, records_uploads: bool) -> Option<&'static str> {
+        let pairs = || self.steps.iter().zip(&earlier.steps);
+        let changed = || pairs().filter(|(a, b)| a.values != b.values).map(|(step, _)| step);
+        let is_random = |step: &Step| {
+            step.kernel.as_ref().is_some_and(|kernel| kernel.type_name().contains("random"))
+        };
+        let objections = [
+            (self.waits > 1, WAITS),
+            (self.steps.len() != earlier.steps.len(), OTHER_WORK),
+            (pairs().any(|(a, b)| a.kernel != b.kernel), OTHER_WORK),
+            (changed().any(is_random), RANDOM),
+            (changed().next().is_some(), OTHER_VALUES),
+            (pairs().any(|(a, b)| a.older_buffers != b.older_buffers), MOVING_STATE),
+            (!records_uploads && self.steps.iter().any(|step| step.kernel.is_none()), UPLOADS),
+        ];
+        objections.into_iter().find_map(|(holds, objection)| holds.then_some(objection))
+    }
+}
+
+pub(crate) struct Review {
+    installed: Arc<Installed>,
+    runs: Arc<Mutex<Vec<Run>>>,
+    is_watching: bool,
+    objection: Option<&'static str>,
+}
+
+impl Review {
+    pub(crate) fn start(device: &DispatchDevice) -> Option<Self> {
+        let (installed, runs) = (Installed::on(device)?, Arc::<Mutex<Vec<Run>>>::default());
+        let objection = match device {
+            DispatchDevice::Autodiff(_) => Some(AUTODIFF),
+            _ => WATCHING.swap(true, Ordering::Acquire).then_some(BUSY),
+        };
+        if objection.is_none() {
+            let (own_stream, runs) = (StreamId::current(), runs.clone());
+            installed.client.watch(Some(Arc::new(move |stream, work| {
+                if let Some(run) = locked(&runs).last_mut().filter(|_| stream == own_stream) {
+                    run.add(work);
+                }
+            })));
+        }
+        STEPPED_OPTIMIZER.set(false);
+        Some(Self { installed, runs, is_watching: objection.is_none(), objection })
+    }
+
+    fn stop_watching(&mut self) {
+        if std::mem::take(&mut self.is_watching) {
+            self.installed.client.watch(None);
+            WATCHING.store(false, Ordering::Release);
+        }
+    }
+}
+
+impl CaptureReview for Review {
+    fn next_run(&mut self) {
+        locked(&self.runs).push(Run::starting_now());
+    }
+
+    fn allows_recording(&mut self) -> bool {
+        self.stop_watching();
+        let runs = locked(&self.runs);
+        let [.., earlier, last] = &runs[..] else { unreachable!("Burn warms up three times") };
+        self.objection = self
+            .objection
+            .or(STEPPED_OPTIMIZER.get().then_some(OPTIMIZER))
+            .or_else(|| last.objection(earlier, self.installed.client.name() == "cuda"));
+        self.objection.is_none()
+    }
+
+    fn not_recorded(&mut self, error: Option<ExecutionError>) {
+        if let (Some(error), None) = (error, self.objection) {
+            log::warn!("capture: {error}");
+        }
+        count_refused_capture(self.objection.unwrap_or(FAILED));
+    }
+}
+
+impl Drop for Review {
+    fn drop(&mut self) {
+        self.stop_watching();
+    }
+}
+
+fn locked(runs: &Mutex<Vec<Run>>) -> MutexGuard<'_, Vec<Run>> {
+    runs.lock().unwrap_or_else(PoisonError::into_inner)
+}

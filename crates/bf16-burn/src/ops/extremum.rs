@@ -1,0 +1,47 @@
+//! The largest, the smallest or the top `k` along a dimension, where their indices are needed too.
+//!
+//! Burn's kernel for both wants them in one layout, and its tuner pads each by the size of its
+//! elements. Where those differ, the two are found apart, or in types of one size.
+
+use burn::backend::ops::{FloatTensorOps, IntTensorOps};
+use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
+use burn::tensor::{DType, Device, FloatDType, IntDType};
+use burn_dispatch::overrides::Extremum;
+
+use crate::autodiff::is_tracked;
+use crate::installed::Installed;
+
+/// `indices` is their type, if the caller wants them. Otherwise only a gradient needs them.
+pub(crate) fn call(
+    x: &DispatchTensor,
+    dim: usize,
+    extremum: Extremum,
+    indices: Option<IntDType>,
+) -> Option<(DispatchTensor, DispatchTensor)> {
+    Installed::on(&x.device())?;
+    let usual = || Device::new(x.device()).settings().int_dtype;
+    let dtype = indices.or_else(|| is_tracked(x).then(usual))?;
+    (DType::from(dtype).size() != x.dtype().size()).then_some(())?;
+    let indices = match extremum {
+        Extremum::Max => Dispatch::float_argmax(x.clone(), dim, dtype),
+        Extremum::Min => Dispatch::float_argmin(x.clone(), dim, dtype),
+        Extremum::TopK(k) => return Some(top_k(x, dim, k, dtype)),
+    };
+    Some((Dispatch::float_gather(dim, x.clone(), indices.clone()), indices))
+}
+
+/// Burn's `argtopk` gives -1 for an element of minus infinity, so its indices cannot be gathered.
+fn top_k(
+    x: &DispatchTensor,
+    dim: usize,
+    k: usize,
+    dtype: IntDType,
+) -> (DispatchTensor, DispatchTensor) {
+    let (float, int) = match x.dtype() {
+        DType::F64 => (FloatDType::F64, IntDType::I64),
+        _ => (FloatDType::F32, IntDType::I32),
+    };
+    let wide = Dispatch::float_cast(x.clone(), float);
+    let (values, indices) = Dispatch::float_topk_with_indices(wide, dim, k, int);
+    (Dispatch::float_cast(values, x.dtype().into()), Dispatch::int_cast(indices, dtype))
+}
