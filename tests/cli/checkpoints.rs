@@ -1,6 +1,6 @@
 //! Whatever stops a run, nothing that was saved is lost.
 
-use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 
 use bf16_cli::checkpoint::{self, Run};
@@ -13,27 +13,9 @@ use tempfile::TempDir;
 
 use crate::support::*;
 
-const ON_THE_CPU: &str = "train --batch 1 --sample 0";
-
-fn read(folder: &TempDir, name: &str) -> Vec<u8> {
-    std::fs::read(folder.path().join(name)).unwrap()
-}
-
-/// Each step's number and the text of its loss, which tells any two f32 apart.
-fn metrics(folder: &TempDir, name: &str) -> Vec<(u64, String)> {
-    let lines = String::from_utf8(read(folder, name)).unwrap();
-    let lines = lines.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
-    lines.map(|line| (line["step"].as_u64().unwrap(), line["loss"].to_string())).collect()
-}
-
 fn is_saving(folder: &TempDir) -> bool {
     let mut entries = std::fs::read_dir(folder).unwrap();
     entries.any(|entry| entry.unwrap().file_name().to_string_lossy().contains("partial"))
-}
-
-fn signal(child: &Child, name: &str) {
-    let kill = format!("kill -{name} {}", child.id());
-    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }
 
 /// Kills `child` once it has one checkpoint, and is in the middle of writing another.
@@ -77,30 +59,40 @@ fn on_cuda_too_a_killed_run_continues_bit_for_bit() {
 }
 
 #[test]
-fn ctrl_c_saves_the_run_even_with_no_checkpoint_named() {
+fn a_checkpoint_outlives_every_mistake_that_names_it() {
     let folder = folder();
-    std::fs::write(folder.path().join("interrupted-1.checkpoint"), "earlier").unwrap();
-    let mut command =
-        bf16(&folder, &format!("{ON_THE_CPU} --steps 99999 --metrics before --plot svg"));
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    lines.find(|line| line.as_ref().unwrap().starts_with("step")).unwrap().unwrap();
-    // As `timeout` does, to the process and then to its group.
-    signal(&child, "INT");
-    signal(&child, "INT");
-    let output = child.wait_with_output().unwrap();
-    assert_eq!(output.status.code(), Some(130));
-    assert!(
-        String::from_utf8(output.stderr).unwrap().contains("--checkpoint interrupted-2.checkpoint")
-    );
-    assert_eq!(read(&folder, "interrupted-1.checkpoint"), b"earlier");
-    assert!(String::from_utf8(read(&folder, "svg")).unwrap().contains("training loss"));
+    let job = format!("{ON_THE_CPU} --checkpoint run");
+    printed(&mut bf16(&folder, &format!("{job} --steps 6")));
+    let good = read(&folder, "run");
+    for (arguments, why) in [
+        (format!("{ON_THE_CPU} --metrics run"), "--metrics would overwrite run"),
+        (format!("{ON_THE_CPU} --plot run"), "--plot would overwrite run"),
+        ("precompile --out run".into(), "--out would overwrite run"),
+        // The first of these never sees a bad loss: its only step's comes before the update.
+        (format!("{job} --steps 7 --learning-rate 3e4"), "lower --learning-rate"),
+        (
+            format!("{job} --steps 9 --learning-rate 3e4 --checkpoint-every 1"),
+            "lower --learning-rate",
+        ),
+    ] {
+        let message = refusal(&mut bf16(&folder, &arguments));
+        assert!(message.contains(why) && read(&folder, "run") == good, "{arguments}: {message}");
+    }
+    let past = printed(&mut bf16(&folder, &format!("{job} --steps 3")));
+    assert!(past.contains("Nothing to train: the run is at step 6, past --steps 3"), "{past}");
+    assert_eq!(read(&folder, "run"), good);
+}
 
-    let job = format!("{ON_THE_CPU} --steps {}", metrics(&folder, "before").len() + 3);
-    printed(&mut bf16(&folder, &format!("{job} --metrics unbroken")));
-    let resumed = format!("{job} --metrics after --checkpoint interrupted-2.checkpoint");
-    assert!(printed(&mut bf16(&folder, &resumed)).contains("Resuming"));
-    assert_eq!(metrics(&folder, "after"), metrics(&folder, "unbroken"));
+#[test]
+fn a_checkpoint_keeps_its_permissions() {
+    let folder = folder();
+    let (job, path) = (format!("{ON_THE_CPU} --checkpoint run"), folder.path().join("run"));
+    printed(&mut bf16(&folder, &format!("{job} --steps 1")));
+    let first = read(&folder, "run");
+    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o400)).unwrap();
+    printed(&mut bf16(&folder, &format!("{job} --steps 2")));
+    assert!(read(&folder, "run") != first);
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o400);
 }
 
 #[test]
@@ -123,10 +115,10 @@ fn a_failed_save_or_load_leaves_the_file_as_it_was() {
     let good = read(&folder, "run");
 
     // A limit on the size of files fails the write as a full disk does.
-    let limited = format!("trap '' XFSZ; ulimit -f 999; exec \"$0\" {job} --steps 2 --device cpu");
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &limited, env!("CARGO_BIN_EXE_bf16")]).current_dir(&folder);
-    assert!(refusal(&mut shell).contains("cannot write run (it is as it was: free some space"));
+    let limited = format!("{job} --steps 2 --device cpu");
+    let mut limited = in_shell(&folder, "trap '' XFSZ; ulimit -f 999", &limited);
+    let message = refusal(limited.env("HOME", folder.path()).env("TMPDIR", folder.path()));
+    assert!(message.contains("cannot write run (it is as it was: free some space"), "{message}");
     for (flags, why) in [
         ("--seed 1", "its --seed is 0, and this run's is 1"),
         ("--steps 2 --learning-rate 1e300", "lower --learning-rate"),

@@ -2,4 +2,5 @@
 
 mod checkpoints;
 mod commands;
+mod endings;
 mod support;

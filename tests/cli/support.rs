@@ -1,4 +1,4 @@
-use std::process::Command;
+use std::process::{Child, Command};
 
 use tempfile::TempDir;
 
@@ -44,4 +44,29 @@ pub fn refusal(command: &mut Command) -> String {
     assert_eq!(message.matches("error: ").count(), 1, "{command:?}: {message}");
     assert!(!message.contains("panicked") && !message.contains("backtrace"), "{message}");
     message
+}
+
+pub const ON_THE_CPU: &str = "train --batch 1 --sample 0";
+
+pub fn read(folder: &TempDir, name: &str) -> Vec<u8> {
+    std::fs::read(folder.path().join(name)).unwrap()
+}
+
+/// Each step's number and the text of its loss, which tells any two f32 apart.
+pub fn metrics(folder: &TempDir, name: &str) -> Vec<(u64, String)> {
+    let lines = String::from_utf8(read(folder, name)).unwrap();
+    let lines = lines.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    lines.map(|line| (line["step"].as_u64().unwrap(), line["loss"].to_string())).collect()
+}
+
+pub fn signal(child: &Child, name: &str) {
+    let kill = format!("kill -{name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
+/// Runs the program after the shell command `set_up`.
+pub fn in_shell(folder: &TempDir, set_up: &str, arguments: &str) -> Command {
+    let (mut shell, script) = (Command::new("sh"), format!("{set_up}; exec \"$0\" {arguments}"));
+    shell.args(["-c", &script, env!("CARGO_BIN_EXE_bf16")]).current_dir(folder);
+    shell
 }

@@ -36,9 +36,9 @@ impl DeviceKind {
         match (self, self.driver()) {
             (Self::Cpu, _) | (Self::Auto, Some(Err(Missing::Driver | Missing::Card { .. }))) => Ok(None),
             (_, Some(driver)) => {
-                let driver = driver?;
+                driver?;
                 if compiles {
-                    toolkit::nvrtc(Some(driver))?;
+                    toolkit::nvrtc_for_card(0)?;
                     toolkit::headers()?;
                 }
                 Ok(Some(cubecl::Device::cuda(0)?))

@@ -12,7 +12,6 @@ use bf16_cli::gpt::GptConfig;
 use bf16_cli::trainer::Trainer;
 use burn::prelude::*;
 use burn::tensor::FloatDType;
-use cubecl_environment::environment;
 
 use crate::device::DeviceKind;
 
@@ -56,7 +55,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let driver = toolkit::driver(0);
         let has_card =
             findings.check("driver", driver.as_ref().map(|cuda| format!("CUDA {cuda}")))?;
-        let has_nvrtc = findings.check("NVRTC", toolkit::nvrtc(driver.ok()))?;
+        let nvrtc = if has_card { toolkit::nvrtc_for_card(0) } else { toolkit::nvrtc(None) };
+        let has_nvrtc = findings.check("NVRTC", nvrtc)?;
         let headers = toolkit::headers().map(|folder| folder.display().to_string());
         (DeviceKind::Cuda, has_card, findings.check("headers", headers)? && has_nvrtc)
     } else {
@@ -77,10 +77,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn cache() -> Result<String, String> {
-    let (folder, tunings) = (environment::root(), bf16_autotune::stored().len());
+    let (folder, tunings) = (bf16_autotune::cache_folder(), bf16_autotune::stored().len());
     let probe = std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
     match probe {
-        Ok(_) => Ok(format!("{}, with {tunings} tuned problems", environment::path().display())),
+        Ok(_) => Ok(format!("{}, with {tunings} tuned problems", folder.display())),
         Err(error) => Err(format!(
             "cannot write in {} ({error}), so each run compiles again. Make it writable, or set environment.path in cubecl.toml",
             folder.display()
@@ -116,7 +116,7 @@ fn examine(findings: &mut Findings, gpu: cubecl::Device, can_compile: bool) -> R
             passed = self_test(device, half)?;
             Ok(())
         }));
-        let remedy = "Remove the cache and try again; RUST_LOG=debug shows more";
+        let remedy = "RUST_LOG=debug shows more; report it with the lines above";
         findings.check(
             "self-test",
             outcome.map(|()| passed).map_err(|why| format!("{why:#}. {remedy}")),

@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM, put off until the run is saved.
+//! Ctrl-C, SIGTERM and a terminal that closes, put off until the run is saved.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -42,6 +42,11 @@ impl Interrupt {
             signal_hook::flag::register_conditional_default(signal, next_is_fatal.clone())?;
             signal_hook::flag::register(signal, asked.clone())?;
         }
+        // A closing terminal and its shell may each send one, so a second is not fatal.
+        #[cfg(unix)]
+        if !ignores_hangups() {
+            signal_hook::flag::register(signal_hook::consts::SIGHUP, asked.clone())?;
+        }
         std::thread::spawn(move || {
             while !next_is_fatal.load(Ordering::SeqCst) {
                 let was_asked = asked.load(Ordering::SeqCst);
@@ -61,5 +66,16 @@ impl Drop for Interrupt {
     fn drop(&mut self) {
         // After a request, the process is about to end by itself.
         self.next_is_fatal.fetch_or(!self.is_set(), Ordering::SeqCst);
+    }
+}
+
+/// Under `nohup`, the run must go on.
+#[cfg(unix)]
+fn ignores_hangups() -> bool {
+    // SAFETY: all zeros is a valid action, and with no new one the call only reads the old.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
     }
 }

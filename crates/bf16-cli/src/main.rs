@@ -4,6 +4,8 @@ mod device;
 mod doctor;
 mod interrupt;
 mod job;
+mod keep;
+mod memory;
 mod outputs;
 mod precompile;
 mod sample;
@@ -16,6 +18,9 @@ use std::sync::Mutex;
 
 use anyhow::anyhow;
 use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: memory::Allocator = memory::Allocator;
 
 /// Half-precision training in Burn, on tensor-core kernels.
 #[derive(Parser)]

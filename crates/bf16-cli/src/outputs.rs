@@ -1,11 +1,12 @@
 //! The files that `train` writes.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use bf16_cli::{atomic, curve};
+use bf16_cli::atomic::{self, Claim};
+use bf16_cli::curve;
 use clap::builder::RangedU64ValueParser as Range;
 
 #[derive(clap::Args, Default)]
@@ -25,23 +26,45 @@ pub struct Outputs {
     plot: Option<PathBuf>,
 }
 
-/// Fails, before any work is done, if one of `outputs` cannot be written or is another of the files.
-pub fn prepare<'a>(
-    outputs: impl IntoIterator<Item = &'a PathBuf>,
+/// A kind of file that is written afresh, and so must not be some other file of the user's.
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub flag: &'static str,
+    /// How such a file may start.
+    pub starts: &'static [&'static str],
+}
+
+const METRICS: Kind = Kind { flag: "--metrics", starts: &["{\"step\":"] };
+const PLOT: Kind = Kind { flag: "--plot", starts: &["<svg"] };
+/// Formats that a viewer would expect from the file's name.
+const OTHER_PICTURES: [&str; 11] =
+    ["bmp", "eps", "gif", "jpeg", "jpg", "pdf", "png", "svgz", "tif", "tiff", "webp"];
+
+/// Claims `outputs`. It fails, before any work is done, if one cannot be written, is another of the
+/// files, or holds something else than its kind.
+pub fn claim<'a>(
+    outputs: impl IntoIterator<Item = (&'a PathBuf, Option<Kind>)>,
     inputs: impl IntoIterator<Item = &'a PathBuf>,
-) -> Result<()> {
+) -> Result<Vec<Claim>> {
     let mut taken: Vec<_> = inputs.into_iter().flat_map(|path| atomic::resolved(path)).collect();
-    for path in outputs {
-        atomic::prepare(path)?;
-        let file = atomic::resolved(path)?;
-        ensure!(
-            !taken.contains(&file),
-            "{} is named twice: give each use its own file",
-            path.display()
-        );
-        taken.push(file);
-    }
-    Ok(())
+    let claim = |(path, kind): (&PathBuf, Option<Kind>)| {
+        let name = path.display();
+        if let Ok(file) = atomic::resolved(path) {
+            ensure!(!taken.contains(&file), "{name} is named twice: give each use its own file");
+            taken.push(file);
+        }
+        let claim = Claim::new(path)?;
+        if let (Some(Kind { flag, starts }), Ok(file)) = (kind, File::open(path)) {
+            let mut start = Vec::new();
+            file.take(16).read_to_end(&mut start)?;
+            ensure!(
+                start.is_empty() || starts.iter().any(|own| start.starts_with(own.as_bytes())),
+                "{flag} would overwrite {name}, which it did not write: name another file, or delete that one"
+            );
+        }
+        Ok(claim)
+    };
+    outputs.into_iter().map(claim).collect()
 }
 
 impl Outputs {
@@ -50,23 +73,23 @@ impl Outputs {
         Self { checkpoint: Some(checkpoint), ..Self::default() }
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.checkpoint, &self.metrics, &self.plot].into_iter().flatten()
+    pub fn claim<'a>(&'a self, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<Claim>> {
+        if let Some(path) = &self.plot {
+            let extension = path.extension().unwrap_or_default();
+            ensure!(
+                !OTHER_PICTURES.iter().any(|other| extension.eq_ignore_ascii_case(other)),
+                "--plot draws only SVG: name it {}",
+                path.with_extension("svg").display()
+            );
+        }
+        let all =
+            [(&self.checkpoint, None), (&self.metrics, Some(METRICS)), (&self.plot, Some(PLOT))];
+        claim(all.into_iter().filter_map(|(path, kind)| Some((path.as_ref()?, kind))), inputs)
     }
 
-    /// Where to save after `step`, if it is time to.
-    pub fn checkpoint_due(&self, step: u64, last: u64) -> Option<&Path> {
-        self.checkpoint
-            .as_deref()
-            .filter(|_| step == last || step.is_multiple_of(self.checkpoint_every))
-    }
-
-    /// Where to save a run that the user stops. With no `--checkpoint`, it is a new file.
-    pub fn checkpoint_on_interrupt(&self) -> PathBuf {
-        let names = (1..).map(|number| PathBuf::from(format!("interrupted-{number}.checkpoint")));
-        let mut choices =
-            self.checkpoint.clone().into_iter().chain(names.filter(|name| !name.exists()));
-        choices.next().expect("numbers do not run out")
+    /// Whether the run is to be saved after `step`, which is not its last.
+    pub fn checkpoint_is_due(&self, step: u64) -> bool {
+        self.checkpoint.is_some() && step.is_multiple_of(self.checkpoint_every)
     }
 
     /// Starts the file afresh with the `losses` of a resumed run, so that no step is in it twice.

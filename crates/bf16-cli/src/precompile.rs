@@ -7,11 +7,14 @@ use anyhow::{Result, anyhow, ensure};
 
 use crate::interrupt::Interrupted;
 use crate::job::Job;
-use crate::outputs::{self, Outputs};
+use crate::outputs::{self, Kind, Outputs};
 use crate::train;
 
 /// Enough to meet every kernel of steps that report their loss, and of steps that do not.
 const STEPS: u64 = 12;
+
+/// Earlier releases wrote a database.
+const BUNDLE: Kind = Kind { flag: "--out", starts: &["bf16bnd", "SQLite format 3"] };
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,7 +26,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { out, job }: Arguments) -> Result<()> {
-    outputs::prepare([&out], job.inputs())?;
+    let _claim = outputs::claim([(&out, Some(BUNDLE))], job.inputs())?;
     // A cache of its own, so that the bundle holds this job and nothing else.
     let cache = tempfile::tempdir()?;
     bf16_autotune::install();

@@ -1,9 +1,10 @@
 //! `bf16 train`.
 
 use std::io::Write;
+use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, bail};
 use bf16_cli::checkpoint::{self, Run};
 use bf16_cli::corpus::Corpus;
 use bf16_cli::profile::Profile;
@@ -13,7 +14,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::interrupt::{Interrupt, Interrupted};
 use crate::job::Job;
-use crate::outputs::{self, Outputs};
+use crate::keep::{divergence, save_elsewhere};
+use crate::memory;
+use crate::outputs::Outputs;
 use crate::sample::sample;
 
 /// Reading a loss waits for the device, so this many may be left there.
@@ -32,7 +35,7 @@ pub fn run(arguments: Arguments) -> Result<Device> {
     let Arguments { job, outputs } = &arguments;
     let (config, rate) = job.model();
     let corpus = Corpus::open(job.file.as_deref(), config.context)?;
-    outputs::prepare(outputs.paths(), job.inputs())?;
+    let _claims = outputs.claim(job.inputs())?;
     let (device, half, description) = job.device()?;
     let device = device.autodiff();
     device.seed(job.seed);
@@ -40,10 +43,17 @@ pub fn run(arguments: Arguments) -> Result<Device> {
     let mut trainer = Trainer::new(config, half, &device);
     let mut run = Run { settings: job.settings(&corpus), losses: Vec::new() };
     let (parameters, bytes) = (trainer.model.num_params(), corpus.bytes().len());
+    if half.is_none() {
+        memory::require_room(config, parameters, job.batch)?;
+    }
     say(&format!("Training {parameters} parameters on {bytes} bytes, {description}"))?;
     if let Some(path) = outputs.checkpoint.as_deref().filter(|path| path.exists()) {
         (run, trainer) = checkpoint::resume(path, &run.settings, trainer)?;
-        say(&format!("Resuming after step {} of {}", run.losses.len(), job.steps))?;
+        let (done, steps) = (run.losses.len() as u64, job.steps);
+        say(&match done > steps {
+            true => format!("Nothing to train: the run is at step {done}, past --steps {steps}"),
+            false => format!("Resuming after step {done} of {steps}"),
+        })?;
     }
     let trained = take_steps(&arguments, &corpus, &device, &mut run, trainer);
     let drawn = outputs.draw(&run.losses);
@@ -95,10 +105,9 @@ fn take_steps(
         unread.push(loss);
         progress.inc(1);
 
-        let rescue = interrupt.is_set().then(|| outputs.checkpoint_on_interrupt());
-        let save_to = rescue.as_deref().or(outputs.checkpoint_due(step, steps));
+        let (interrupted, saves) = (interrupt.is_set(), outputs.checkpoint_is_due(step));
         let prints = step == first || step == steps || step.is_multiple_of(steps.div_ceil(10));
-        if !prints && save_to.is_none() && unread.len() < MOST_UNREAD {
+        if !prints && !saves && !interrupted && unread.len() < MOST_UNREAD {
             continue;
         }
         let losses = unread.drain(..).map(Tensor::try_into_scalar).collect::<Result<Vec<f32>, _>>();
@@ -116,23 +125,55 @@ fn take_steps(
         if let Some((step, loss)) =
             (run.losses.len() + 1..).zip(&losses).find(|(_, x)| !x.is_finite())
         {
-            anyhow::bail!("the loss is {loss} at step {step}: lower --learning-rate");
+            bail!("the loss is {loss} at step {step}: lower --learning-rate");
         }
         run.losses.extend(&losses);
-        if let Some(path) = save_to {
-            ensure!(
-                trainer.is_finite(),
-                "the weights are not finite after step {step}: lower --learning-rate"
-            );
-            checkpoint::save(path, run, &trainer)?;
-        }
-        metrics.append(&losses, Some(speed))?;
-        if let Some(path) = rescue {
-            progress.finish_and_clear();
-            return Err(Interrupted(path).into());
+        let stop = match metrics.append(&losses, Some(speed)) {
+            Err(error) => Some(Stop::Unwritable(error)),
+            Ok(()) => interrupted.then_some(Stop::Signal),
+        };
+        if saves || stop.is_some() || step == steps {
+            let next = corpus.batch(batch, seed, step + 1, device);
+            let diverged = divergence(&trainer, next, config.vocabulary, step)?;
+            let path = outputs.checkpoint.as_deref().filter(|_| diverged.is_none());
+            save(path, run, &trainer, stop).inspect_err(|_| progress.finish_and_clear())?;
+            match diverged {
+                Some(error) if step == steps => return Err(error),
+                // A spike may pass.
+                Some(error) => progress.suspend(|| log::warn!("{error}")),
+                None => {}
+            }
         }
         since = Instant::now();
     }
     progress.finish_and_clear();
     Ok(trainer)
+}
+
+/// Why a run ends before its last step.
+enum Stop {
+    Signal,
+    Unwritable(anyhow::Error),
+}
+
+/// Saves to `path`, if there is one. A run that must `stop`, or that cannot be saved there, is saved
+/// wherever it can be, and the error says where.
+fn save(path: Option<&Path>, run: &Run, trainer: &Trainer, stop: Option<Stop>) -> Result<()> {
+    let saved = path.map(|path| checkpoint::save(path, run, trainer).map(|()| path.to_owned()));
+    let (saved, stop) = match (saved.transpose(), stop) {
+        (Ok(_), None) => return Ok(()),
+        (Ok(saved), Some(stop)) => (saved, stop),
+        (Err(error), None) => (None, Stop::Unwritable(error)),
+        (Err(error), Some(stop)) => {
+            log::warn!("{error:#}");
+            (None, stop)
+        }
+    };
+    Err(match (stop, saved.map_or_else(|| save_elsewhere(run, trainer), Ok)) {
+        (Stop::Signal, saved) => Interrupted(saved?).into(),
+        (Stop::Unwritable(error), Ok(path)) => {
+            anyhow!("{error:#}. The run is saved: go on with --checkpoint {}", path.display())
+        }
+        (Stop::Unwritable(error), Err(also)) => anyhow!("{error:#}, and {also}"),
+    })
 }

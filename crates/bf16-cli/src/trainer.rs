@@ -46,7 +46,14 @@ impl Trainer {
         (self, loss.without_autodiff())
     }
 
-    /// Whether every weight is. It waits for the device.
+    /// The loss of the weights as they are now. It waits for the device.
+    pub fn loss(&self, (tokens, targets): (Tensor<2, Int>, Tensor<1, Int>)) -> f32 {
+        let (tokens, targets) = (tokens.without_autodiff(), targets.without_autodiff());
+        let function = CrossEntropyLossConfig::new().init(&tokens.device());
+        cross_entropy_f32(&function, self.model.valid().logits(tokens), targets).into_scalar()
+    }
+
+    /// Whether every weight is finite. It waits for the device.
     pub fn is_finite(&self) -> bool {
         struct AllFinite(bool);
         impl ModuleVisitor for AllFinite {

@@ -33,7 +33,7 @@ fn download(model: &str, file: &str) -> Result<PathBuf> {
 }
 
 /// Downloads `url` as `file` in `folder`, unless it is there.
-fn keep(url: &str, folder: &Path, file: &str) -> Result<PathBuf> {
+pub fn keep(url: &str, folder: &Path, file: &str) -> Result<PathBuf> {
     let path = folder.join(file);
     if !path.exists() {
         eprintln!("The hub gives no version for {file}. Keeping it in {}", folder.display());

@@ -2,10 +2,11 @@
 
 mod hub;
 mod model;
+mod text;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bf16_burn::{LossScaler, Options, cross_entropy_f32};
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::optim::{AdamWConfig, GradientsParams};
@@ -13,7 +14,6 @@ use burn::prelude::*;
 use burn::tensor::FloatDType;
 use clap::Parser;
 use clap::builder::RangedU64ValueParser as Range;
-use tokenizers::Tokenizer;
 
 use self::hub::fetch;
 use self::model::{Gpt2, Gpt2Config};
@@ -48,22 +48,6 @@ struct Arguments {
     logits: bool,
 }
 
-fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let utf_16 = |units: &[u8], order: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = units.as_chunks().0.iter().copied().map(order).collect();
-        String::from_utf16(&units).ok()
-    };
-    let text = match &bytes[..] {
-        [0xff, 0xfe, units @ ..] => utf_16(units, u16::from_le_bytes),
-        [0xfe, 0xff, units @ ..] => utf_16(units, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.into()).ok(),
-    };
-    text.with_context(|| {
-        format!("{} is neither UTF-8 nor UTF-16: save it as UTF-8", path.display())
-    })
-}
-
 /// The device, and the loss scaler that suits its type.
 fn open(kind: &str) -> Result<(Device, LossScaler)> {
     Ok(match kind {
@@ -84,14 +68,12 @@ fn main() -> Result<()> {
         "{} is not empty: name a new folder",
         out.display()
     );
-    let (text, (device, mut scaler)) = (read_text(&text)?, open(&device)?);
+    let (text, (device, mut scaler)) = (text::read(&text)?, open(&device)?);
     std::fs::create_dir_all(&out).with_context(|| format!("cannot make {}", out.display()))?;
 
     let config = Gpt2Config::parse(&std::fs::read(fetch(&name, CONFIG)?)?)?;
     ensure!(length <= config.n_positions, "--length is limited to {}", config.n_positions);
-    let tokenizer = Tokenizer::from_file(fetch(&name, TOKENIZER)?).map_err(|why| anyhow!(why))?;
-    let encoding = tokenizer.encode(text, false).map_err(|why| anyhow!(why))?;
-    let tokens: Vec<_> = encoding.get_ids().iter().map(|&id| id as i32).collect();
+    let tokens = text::tokenize(&text, &fetch(&name, TOKENIZER)?)?;
     ensure!(tokens.len() > length, "the text has {} tokens: lower --length", tokens.len());
 
     let device = device.autodiff();
