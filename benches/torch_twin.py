@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""The benchmarks and gates in PyTorch, one JSON line a result.
+"""The benchmarks and gates in PyTorch.
 
-usage: torch_twin.py gemm | fp8 | rows | attention | gpt-eager | gpt-compile | llama-compile  [...]
-       torch_twin.py follow < START.json
+usage: torch_twin.py gemm | rows | attention | steps  [...]    prints one JSON line a result
+       torch_twin.py serve    answers each JSON line [FUNCTION, ARGUMENT, ...] with one
 """
 
 import json
@@ -10,7 +10,7 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import cycle
 from typing import Any
 
@@ -30,64 +30,69 @@ GEMMS = [
 ]
 ROWS = [(65536, 768), (32768, 4096), (8192, 50304)]
 ATTENTIONS = [(16, 12, 1024, 64), (4, 16, 4096, 128)]
+BACKENDS = {"FlashAttention-2": SDPBackend.FLASH_ATTENTION, "cuDNN": SDPBackend.CUDNN_ATTENTION}
+ITERATIONS = 10
+
+Call = Callable[[], object]
 
 
-def normal(*shape: int) -> Tensor:
-    return torch.randn(*shape, device="cuda", dtype=torch.bfloat16)
+def normal(*shape: int, dtype: torch.dtype = torch.bfloat16) -> Tensor:
+    return torch.randn(*shape, device="cuda", dtype=dtype)
 
 
-def report(name: str, call: Callable[[], object], **extra: Callable[[], float]) -> None:
-    """As a gate measures: the best of 3 drained batches of 10, after one to warm up."""
-    times = []
-    for _ in range(4):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(10):
-            call()
-        torch.cuda.synchronize()
-        times.append((time.perf_counter() - start) * 100)
-    figures = {key: figure() for key, figure in extra.items()}
-    print(json.dumps({"name": name, "ms": min(times[1:]), **figures}), flush=True)
+def batch_ms(call: Call) -> float:
+    """One iteration's share of a drained batch."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(ITERATIONS):
+        call()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) * 1e3 / ITERATIONS
 
 
-def product(m: int, k: int, n: int) -> Callable[[], Tensor]:
+def best_ms(call: Call) -> float:
+    """As a gate measures: the best of three batches, each after one that is off the clock."""
+    return min([batch_ms(call) for _ in range(6)][1::2])
+
+
+def product(m: int, k: int, n: int, layout: str = "nn", number: str = "bf16") -> Call:
     """As in the gates, operands take turns, so that none is found in L2."""
-    count = min(10, math.ceil(2**27 / (2 * k * (m + n))))
-    rota = cycle([(normal(m, k), normal(k, n)) for _ in range(count)])
-    return lambda: torch.matmul(*next(rota))
+    dtype = {"bf16": torch.bfloat16, "f16": torch.float16}.get(number, torch.float32)
+    torch.set_float32_matmul_precision("high")
+
+    def operand(height: int, width: int, order: str) -> Tensor:
+        stored = normal(height, width, dtype=dtype)
+        return stored.view(width, height).t() if order == "t" else stored
+
+    count = min(ITERATIONS, math.ceil(2**27 / (2 * k * (m + n))))
+    rota = cycle([(operand(m, k, layout[0]), operand(k, n, layout[1])) for _ in range(count)])
+
+    def multiply() -> Tensor:
+        return torch.matmul(*next(rota))
+
+    autocast: Callable[[Call], Call] = torch.autocast("cuda", torch.bfloat16)
+    return autocast(multiply) if number == "autocast" else multiply
 
 
-def gemm() -> None:
-    for m, k, n in GEMMS:
-        report(f"gemm {m}x{k}x{n}", product(m, k, n))
-
-
-def fp8() -> None:
-    lhs, rhs = (normal(8192, 8192).to(torch.float8_e4m3fn) for _ in range(2))
+def fp8_product(size: int) -> Call:
+    lhs, rhs = (normal(size, size).to(torch.float8_e4m3fn) for _ in range(2))
     one = torch.ones((), device="cuda")
-    report("fp8", partial(torch._scaled_mm, lhs, rhs.t(), one, one, out_dtype=torch.bfloat16))
+    return partial(torch._scaled_mm, lhs, rhs.t(), one, one, out_dtype=torch.bfloat16)
 
 
-def rows() -> None:
-    for height, width in ROWS:
-        x, gamma = normal(height, width), normal(width)
-        report(f"copy {height}x{width}", partial(torch.empty_like(x).copy_, x))
-        report(f"softmax {height}x{width}", partial(x.softmax, 1))
-        report(f"layer_norm {height}x{width}", partial(F.layer_norm, x, (width,), gamma, gamma))
+def copy(*shape: int) -> Call:
+    return partial(normal(*shape).copy_, normal(*shape))
 
 
-def both_passes(inputs: list[Tensor], gradient: Tensor) -> None:
-    torch.autograd.grad(F.scaled_dot_product_attention(*inputs, is_causal=True), inputs, gradient)
+def attention_passes(backend: str, *shape: int) -> Call:
+    inputs, gradient = [normal(*shape).requires_grad_() for _ in range(3)], normal(*shape)
 
+    def both() -> None:
+        with sdpa_kernel(BACKENDS[backend]):
+            output = F.scaled_dot_product_attention(*inputs, is_causal=True)
+        torch.autograd.grad(output, inputs, gradient)
 
-def attention() -> None:
-    backends = {"FlashAttention-2": SDPBackend.FLASH_ATTENTION, "cuDNN": SDPBackend.CUDNN_ATTENTION}
-    for shape in ATTENTIONS:
-        inputs = [normal(*shape).requires_grad_() for _ in range(3)]
-        for name, backend in backends.items():
-            with sdpa_kernel(backend):
-                call = partial(both_passes, inputs, normal(*shape))
-                report(f"{name} {'x'.join(map(str, shape))}", call)
+    return both
 
 
 def split_heads(x: Tensor) -> Tensor:
@@ -160,31 +165,44 @@ class LanguageModel(nn.Module):  # type: ignore[misc,unused-ignore]
         return F.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
 
-def train(name: str) -> None:
-    """bf16 autocast, f32 weights and fused AdamW: the usual recipe."""
+def train(name: str) -> dict[str, float]:
+    """Times each way to run the usual recipe: bf16 autocast, f32 weights and fused AdamW."""
     torch.cuda.reset_peak_memory_stats()
     with torch.device("cuda"):
-        if name.startswith("llama"):
+        if name == "llama":
             batch, model = 4, LanguageModel(True, 32000, 2048, 2048, 16)
         else:
             batch, model = 16, LanguageModel(False, 50304, 1024, 768, 12)
         tokens = torch.randint(model.vocabulary, (batch, model.length + 1))
-    optimizer = torch.optim.AdamW(model.parameters(), 3e-4, fused=True)
-    loss_of: Any = torch.compile(model) if name.endswith("compile") else model
+    optimizer = torch.optim.AdamW(model.parameters(), 3e-4, fused=True, capturable=True)
 
-    def step() -> None:
+    def step(loss_of: Callable[[Tensor, Tensor], Any]) -> Tensor:
         with torch.autocast("cuda", torch.bfloat16):
             loss = loss_of(tokens[:, :-1], tokens[:, 1:])
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
+        return loss.detach()
 
-    report(name, step, peak_gib=lambda: torch.cuda.max_memory_allocated() / 2**30)
+    # A graph cannot be captured on the default stream, and must be warmed up where it is captured.
+    torch.cuda.synchronize()
+    stream, graph, compiled = torch.cuda.Stream(), torch.cuda.CUDAGraph(), torch.compile(model)
+    with torch.cuda.stream(stream):
+        figures = {"eager": best_ms(lambda: step(model).item())}
+        figures["eager_peak_gib"] = torch.cuda.max_memory_allocated() / 2**30
+        figures["compiled"] = best_ms(lambda: step(compiled).item())
+    with torch.cuda.graph(graph, stream=stream):
+        captured_loss = step(compiled)
+
+    def replay() -> object:
+        graph.replay()
+        return captured_loss.item()
+
+    return {**figures, "graphed": best_ms(replay)}
 
 
-def follow() -> None:
+def follow(start: dict[str, Any]) -> list[float]:
     """Trains from the weights and on the batches of a run in Burn, with Burn's defaults."""
-    start = json.load(sys.stdin)
     model = LanguageModel(False, *start["shape"]).cuda()
     sizes = [parameter.numel() for parameter in model.parameters()]
     linears = {id(layer.weight) for layer in model.modules() if isinstance(layer, nn.Linear)}
@@ -202,13 +220,57 @@ def follow() -> None:
         optimizer.step()
         optimizer.zero_grad()
         losses.append(loss.item())
-    print(json.dumps({"name": "follow", "losses": losses}))
+    return losses
 
 
-SUITES: dict[str, Callable[[], None]] = {
-    **{suite.__name__: suite for suite in [gemm, fp8, rows, attention, follow]},
-    **{name: partial(train, name) for name in ["gpt-eager", "gpt-compile", "llama-compile"]},
+OPS: dict[str, Callable[..., Call]] = {
+    op.__name__: op for op in (product, fp8_product, copy, attention_passes)
 }
+RUNS: dict[str, Callable[..., object]] = {"train": train, "follow": follow}
+
+
+@lru_cache(maxsize=1)
+def prepared(op: str, *arguments: object) -> Call:
+    return OPS[op](*arguments)
+
+
+def serve() -> None:
+    """An op is answered with the time of one batch, so that it can take turns with ours."""
+    for name, *arguments in map(json.loads, sys.stdin):
+        answer = RUNS[name](*arguments) if name in RUNS else batch_ms(prepared(name, *arguments))
+        print(json.dumps(answer), flush=True)
+
+
+def report(name: str, shape: tuple[int, ...], call: Call) -> None:
+    line = {"name": f"{name} {'x'.join(map(str, shape))}", "ms": best_ms(call)}
+    print(json.dumps(line), flush=True)
+
+
+def gemm() -> None:
+    for shape in GEMMS:
+        report("gemm", shape, product(*shape))
+
+
+def rows() -> None:
+    for shape in ROWS:
+        x, gamma = normal(*shape), normal(shape[1])
+        report("copy", shape, copy(*shape))
+        report("softmax", shape, partial(x.softmax, 1))
+        report("layer_norm", shape, partial(F.layer_norm, x, shape[1:], gamma, gamma))
+
+
+def attention() -> None:
+    for shape in ATTENTIONS:
+        for backend in BACKENDS:
+            report(backend, shape, attention_passes(backend, *shape))
+
+
+def steps() -> None:
+    for name in ("gpt", "llama"):
+        print(json.dumps({"name": name, **train(name)}), flush=True)
+
+
+SUITES = {suite.__name__: suite for suite in (gemm, rows, attention, steps, serve)}
 
 if __name__ == "__main__":
     if not sys.argv[1:] or not set(sys.argv[1:]) <= SUITES.keys():

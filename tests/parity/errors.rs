@@ -132,3 +132,28 @@ fn running_out_of_memory_names_the_size_and_the_next_op_works() {
         assert_eq!(download(row.clone().matmul(row.transpose())).values, [8.0]);
     });
 }
+
+#[test]
+fn a_quantized_parameter_of_a_norm_is_a_counted_fallback() {
+    isolated(|| {
+        let device = install(Options::default());
+        let x = upload::<2>(&normal(&[2, 32], 1, half()), half(), &device).require_grad();
+        let scheme = device.settings().quantization.scheme;
+        let quantized = |gamma: Tensor<1>| gamma.set_require_grad(false).quantize_dynamic(&scheme);
+        let both_passes = |y: Tensor<2>| {
+            let gradients = (y.clone() * x.clone().detach().exp()).sum().backward();
+            [download(y), gradient_of(&x, &gradients)]
+        };
+        let mut layer = burn::nn::LayerNormConfig::new(32).init(&device);
+        let mut rms = burn::nn::RmsNormConfig::new(32).init(&device);
+        let expected = [layer.forward(x.clone()), rms.forward(x.clone())].map(both_passes);
+        (layer.gamma, rms.gamma) = (layer.gamma.map(quantized), rms.gamma.map(quantized));
+        let actual = [layer.forward(x.clone()), rms.forward(x.clone())].map(both_passes);
+        for (actual, expected) in actual.iter().flatten().zip(expected.iter().flatten()) {
+            assert!(relative_l2(actual, expected) < 0.02);
+        }
+        for op in ["layer_norm", "rms_norm"] {
+            assert!(report().ops[op].fallbacks.keys().any(|why| why.contains("is quantized")));
+        }
+    });
+}

@@ -2,18 +2,26 @@
 //! the gates, and what else needs a CUDA card.
 
 mod attention;
+mod capture;
 mod determinism;
 mod digits;
 mod errors;
+mod extrema;
+mod failures;
 mod formats;
 mod gates;
 mod large;
+mod launches;
 mod learner;
 mod lookups;
 mod losses;
 mod math;
 mod matmul;
+#[path = "../../crates/bf16-kernels/tests/offline/card.rs"]
+#[expect(dead_code, reason = "only our kernels are asked about their tensor maps")]
+mod offline_card;
 mod optimizers;
+mod other_cards;
 mod positions;
 mod pretrained;
 mod pytorch;
@@ -21,6 +29,8 @@ mod records;
 mod rows;
 mod set_up;
 mod slices;
+mod snapshots;
 mod sums;
 mod support;
 mod training;
+mod twin;

@@ -228,3 +228,21 @@ fn the_loss_scaler_skips_a_bad_step_and_leaves_the_state_untouched() {
     assert_eq!((passes, guard.current_scale()), ([true, false], 1.0));
     assert!(report().skipped_steps >= 3);
 }
+
+/// As a `Learner` on several devices has at the end of an epoch.
+#[test]
+fn accumulators_of_two_gradients_and_of_one_add_up_in_f32() {
+    let model = Weights::new(&Array::full(&[1, 8], 0.0), half(), &device());
+    // No half type holds their sum, 2,049.
+    let grads = [&[1024.0, 1024.0][..], &[1.0]].map(|values| {
+        let mut accumulator = GradientsAccumulator::new();
+        for &value in values {
+            accumulator.accumulate(&model, model.gradients(&Array::full(&[1, 8], value)));
+        }
+        (accumulator.grads(), device().inner())
+    });
+    let mut optimizer = SgdConfig::new().init();
+    let model = optimizer.step_multi(1.0, model, MultiGradientsParams { grads: grads.into() });
+    let back = model.gradients(&Array::full(&[1, 8], -2048.0));
+    assert_eq!(optimizer.step(1.0, model, back).host(), Array::full(&[1, 8], -1.0));
+}

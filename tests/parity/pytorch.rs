@@ -4,9 +4,9 @@ use bf16_cli::corpus::Corpus;
 use bf16_cli::curve;
 use bf16_cli::gpt::GptConfig;
 
-use crate::gates::twin;
 use crate::support::*;
 use crate::training::{STEADY_RATE, train_at};
+use crate::twin::Twin;
 
 /// With `BF16_CURVES=FILE`, it also draws both curves.
 #[test]
@@ -26,8 +26,7 @@ fn after_200_steps_the_loss_is_within_one_percent_of_pytorch() {
         "weights": flattened(&model, None).values,
         "batches": batches.collect::<Vec<_>>(),
     });
-    let theirs = twin(&["follow"], &start.to_string()).remove("follow").unwrap();
-    let theirs: Vec<f32> = serde_json::from_value(theirs["losses"].clone()).unwrap();
+    let theirs: Vec<f32> = Twin::start().ask(&serde_json::json!(["follow", start]));
     let ours = train_at(STEADY_RATE, model, [16, config.context], STEPS).1;
 
     if let Some(path) = std::env::var_os("BF16_CURVES") {

@@ -10,6 +10,8 @@ use burn::optim::GradientsParams;
 pub use burn::prelude::*;
 pub use burn::tensor::{DType, FloatDType};
 
+pub use crate::launches::{install_logger, on_ours};
+
 /// Stock Burn computes nothing in bf16 on lavapipe, so there only our own ops may meet it.
 pub const HALVES: [DType; 2] = [DType::BF16, DType::F16];
 
@@ -37,12 +39,6 @@ pub fn half() -> DType {
     model_dtypes().next().unwrap()
 }
 
-pub fn install_logger() {
-    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn"))
-        .format_timestamp(None)
-        .init();
-}
-
 /// Runs `test` in a process of its own. The parent gets that process's log.
 pub fn isolated(test: impl FnOnce()) -> Option<String> {
     if role().is_none() {
@@ -51,14 +47,6 @@ pub fn isolated(test: impl FnOnce()) -> Option<String> {
     install_logger();
     test();
     None
-}
-
-/// Runs `call`, which must launch our kernels for each of `ops`.
-#[track_caller]
-pub fn on_ours<T>(ops: &[&str], call: impl FnOnce() -> T) -> T {
-    let (before, result, after) = (report(), call(), report());
-    ops.iter().for_each(|op| assert!(after.ran(op) > before.ran(op), "{op} did not run:\n{after}"));
-    result
 }
 
 pub fn normal(shape: &[usize], seed: u64, dtype: DType) -> Array {
@@ -100,18 +88,25 @@ pub fn twins<M: Module>(device: &Device, build: impl Fn(&Device) -> M) -> [M; 2]
     [build(&cpu).load_record(twin.clone().into_record().cast_to_module_dtype()), twin]
 }
 
-/// All of a model's weights in one row, or else all their `gradients`.
-pub fn flattened<M: Module>(model: &M, gradients: Option<&GradientsParams>) -> Array {
-    struct Collect<'a>(Option<&'a GradientsParams>, Vec<f64>);
+/// Each of a model's weights, or else each of their `gradients` that exists.
+pub fn per_parameter<M: Module>(model: &M, gradients: Option<&GradientsParams>) -> Vec<Array> {
+    struct Collect<'a>(Option<&'a GradientsParams>, Vec<Array>);
     impl ModuleVisitor for Collect<'_> {
         fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
             let tensor = self.0.map_or(Some(param.val()), |gradients| gradients.get::<D>(param.id));
-            self.1.extend(tensor.into_iter().flat_map(|tensor| download(tensor).values));
+            self.1.extend(tensor.map(download));
         }
     }
     let mut all = Collect(gradients, Vec::new());
     model.visit(&mut all);
-    Array::new(&[all.1.len()], all.1)
+    all.1
+}
+
+/// The same in one row.
+pub fn flattened<M: Module>(model: &M, gradients: Option<&GradientsParams>) -> Array {
+    let values: Vec<_> =
+        per_parameter(model, gradients).into_iter().flat_map(|x| x.values).collect();
+    Array::new(&[values.len()], values)
 }
 
 /// A model of one matrix.

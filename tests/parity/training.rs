@@ -67,13 +67,17 @@ pub fn assert_within_two_percent([expected, actual]: [Vec<f32>; 2]) {
 fn assert_same_gradients<M: LanguageModel>(device: &Device, build: impl Fn(&Device) -> M) {
     let [expected, actual] = twins(device, build).map(|model| {
         let gradients = (loss_of(&model, [2, 16], 0) * 64.0).backward();
-        flattened(&model, Some(&GradientsParams::from_grads(gradients, &model)))
+        per_parameter(&model, Some(&GradientsParams::from_grads(gradients, &model)))
     });
-    let error = relative_l2(&actual, &expected);
-    assert!(
-        error < 2.0 * format(half()).ulp(1.0) && actual.values.iter().all(|x| x.is_finite()),
-        "{error}"
-    );
+    assert_eq!(actual.len(), expected.len(), "parameters with a gradient");
+    for (index, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+        let error = relative_l2(actual, expected);
+        assert!(
+            error < 2.0 * format(half()).ulp(1.0) && actual.values.iter().all(|x| x.is_finite()),
+            "{error} in parameter {index}, of shape {:?}",
+            actual.shape
+        );
+    }
 }
 
 #[test]

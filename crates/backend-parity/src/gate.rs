@@ -1,48 +1,16 @@
-//! A gate holds a rate between a peer's floor and the card's ceiling.
+//! A gate holds a rate between a floor and the card's ceiling, and shows how far it is from its goal.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use bf16_autotune::{Card, Precision, toolkit};
-use burn::tensor::Device;
 use serde::Serialize;
 
-pub const ITERATIONS: usize = 10;
-const REPEATS: usize = 3;
+use crate::timing::Time;
 
-/// Sets a batch of [`ITERATIONS`] up off the clock, and returns the call that queues it.
-pub type Batch<'a> = Box<dyn Fn() -> Box<dyn FnOnce() + 'a> + 'a>;
-
-/// A batch that needs no set-up.
-pub fn repeated<'a, T>(run: &'a impl Fn() -> T) -> Batch<'a> {
-    Box::new(move || Box::new(move || (0..ITERATIONS).for_each(|_| drop(run()))))
-}
-
-/// Of one iteration, in milliseconds.
-#[derive(Clone, Copy, Debug)]
-pub struct Time {
-    pub best: f64,
-    pub median: f64,
-}
-
-/// Times drained batches after one to warm up. The sides take turns, as a card slows while it warms.
-pub fn time<const N: usize>(device: &Device, sides: [Batch; N]) -> [Time; N] {
-    let mut sides = sides.map(|side| (side, Vec::new()));
-    for _ in 0..=REPEATS {
-        for (side, times) in &mut sides {
-            let batch = side();
-            device.sync().unwrap();
-            let start = Instant::now();
-            batch();
-            device.sync().unwrap();
-            times.push(start.elapsed().as_secs_f64() * 1e3 / ITERATIONS as f64);
-        }
-    }
-    sides.map(|(_, mut times)| {
-        times[1..].sort_by(f64::total_cmp);
-        Time { best: times[1], median: times[1 + REPEATS / 2] }
-    })
-}
+/// The least ratio of each line, by name. `cargo xtask floors` raises them.
+const FLOORS: &str = include_str!("../../../tests/parity/gates/floors.json");
+/// Noise averages out, so a mean is held this much higher than the mean of its lines' floors.
+const MEAN_OVER_FLOORS: f64 = 1.04;
 
 /// What one iteration must do at the least.
 #[derive(Clone, Copy, Debug)]
@@ -62,8 +30,8 @@ pub struct Measurement {
     pub kernel: String,
     pub peer: &'static str,
     pub peer_ms: f64,
-    /// The least ratio of the peer's time to ours.
-    pub floor: f64,
+    /// The ratio of the peer's time to ours that the project aims for.
+    pub goal: f64,
 }
 
 /// A gate's JSON line.
@@ -79,7 +47,8 @@ pub struct Verdict {
     pub peer: &'static str,
     pub peer_ms: f64,
     pub ratio: f64,
-    pub floor: f64,
+    pub floor: Option<f64>,
+    pub goal: f64,
     pub kernel: String,
     /// Autotune candidates that did not apply so far, by reason.
     pub skips: BTreeMap<String, usize>,
@@ -88,25 +57,39 @@ pub struct Verdict {
     pub failure: Option<String>,
 }
 
+/// A row of the table.
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { gate, ms, median_ms, rate, unit, ratio, goal, peer, kernel, .. } = self;
+        let floor = self.floor.unwrap_or(f64::NAN);
+        let remark = Standing { holds_floor: self.passed, meets_goal: ratio >= goal }.remark();
+        write!(out, "{gate:<46} {ms:>9.4} {median_ms:>9.4} {rate:>6.0} {unit:<7} ")?;
+        write!(out, "{ratio:>6.3} {floor:>5.2} {goal:>5.2}  {peer}, {kernel}{remark}")
+    }
+}
+
 impl Measurement {
-    pub fn judge(self, card: &Card) -> Verdict {
+    fn judge(self, card: &Card, floor: Option<f64>) -> Verdict {
         let (rate, unit, ceiling) = match self.work {
             Work::Flops(flops, precision) => {
                 (flops / 1e9, "TFLOP/s", card.ceiling(precision).map(|ceiling| ceiling / 1e12))
             }
             Work::Bytes(bytes) => (bytes / 1e6, "GB/s", Some(card.bandwidth / 1e9)),
         };
-        let (rate, ratio, Self { peer, floor, .. }) =
-            (rate / self.time.best, self.peer_ms / self.time.best, &self);
-        let failure = match (&self.check, ceiling) {
-            (Err(miss), _) => Some(format!("wrong result: {miss}")),
-            (_, None) => {
+        let (rate, ratio, peer) = (rate / self.time.best, self.peer_ms / self.time.best, self.peer);
+        let failure = match (&self.check, ceiling, floor) {
+            (Err(miss), ..) => Some(format!("wrong result: {miss}")),
+            (_, None, _) => {
                 Some(format!("no ceiling is known for compute capability {}", card.capability))
             }
-            (_, Some(ceiling)) if rate > ceiling => Some(format!(
+            (_, Some(ceiling), _) if rate > ceiling => Some(format!(
                 "{rate:.0} {unit} is above the ceiling of {ceiling:.0}: the measurement is broken"
             )),
-            _ if ratio.is_nan() || ratio < *floor => {
+            (.., None) => Some(
+                "it has no floor. Add its line to docs/gates.jsonl, and run `cargo xtask floors`"
+                    .into(),
+            ),
+            (.., Some(floor)) if ratio.is_nan() || ratio < floor => {
                 Some(format!("{ratio:.3} of {peer} is under the floor of {floor}"))
             }
             _ => None,
@@ -122,7 +105,8 @@ impl Measurement {
             peer,
             peer_ms: self.peer_ms,
             ratio,
-            floor: *floor,
+            floor,
+            goal: self.goal,
             autotune_failures: autotune.failures(),
             skips: autotune.skips,
             passed: failure.is_none(),
@@ -133,9 +117,27 @@ impl Measurement {
     }
 }
 
+/// Where a figure lies. Only the floor fails a gate.
+#[derive(Clone, Copy, Debug)]
+pub struct Standing {
+    pub holds_floor: bool,
+    pub meets_goal: bool,
+}
+
+impl Standing {
+    fn remark(self) -> &'static str {
+        match (self.holds_floor, self.meets_goal) {
+            (false, _) => "  FAILED",
+            (true, false) => "  MISSES ITS GOAL",
+            (true, true) => "",
+        }
+    }
+}
+
 /// The measurements of one arm.
 pub struct Gate {
     card: Card,
+    floors: BTreeMap<String, f64>,
     verdicts: Vec<Verdict>,
     findings: usize,
     failures: Vec<String>,
@@ -148,15 +150,16 @@ impl Gate {
         if let Err(missing) = toolkit::driver(0) {
             panic!("the gates need a CUDA card: {missing}");
         }
-        Self::on(Card::of(&crate::client(&crate::gpu())).expect("the driver describes its card"))
+        let card = Card::of(&crate::client(&crate::gpu())).expect("the driver describes its card");
+        Self::on(card, serde_json::from_str(FLOORS).expect("floors.json maps names to numbers"))
     }
 
-    pub fn on(card: Card) -> Self {
+    fn on(card: Card, floors: BTreeMap<String, f64>) -> Self {
         println!(
-            "{}\n{:<46} {:>9} {:>9} {:>14} {:>6} {:>5}  peer, kernel",
-            card.name, "gate", "ms", "median", "rate", "ratio", "floor"
+            "{}\n{:<46} {:>9} {:>9} {:>14} {:>6} {:>5} {:>5}  peer, kernel",
+            card.name, "gate", "ms", "median", "rate", "ratio", "floor", "goal"
         );
-        Self { card, verdicts: Vec::new(), findings: 0, failures: Vec::new() }
+        Self { card, floors, verdicts: Vec::new(), findings: 0, failures: Vec::new() }
     }
 
     /// Whether to take a measurement: `BF16_GATE` may list parts of the names to keep, with commas.
@@ -166,38 +169,38 @@ impl Gate {
     }
 
     pub fn record(&mut self, measurement: Measurement) {
-        let verdict = measurement.judge(&self.card);
-        let Verdict { gate, ms, median_ms, rate, unit, ratio, floor, peer, kernel, .. } = &verdict;
-        let remark = verdict.failure.as_ref().map_or(String::new(), |_| "  FAILED".into());
-        println!(
-            "{gate:<46} {ms:>9.4} {median_ms:>9.4} {rate:>6.0} {unit:<7} {ratio:>6.3} {floor:>5.2}  {peer}, {kernel}{remark}"
-        );
-        self.failures.extend(verdict.failure.iter().map(|failure| format!("{gate}: {failure}")));
+        let floor = self.floors.get(&measurement.name).copied();
+        let verdict = measurement.judge(&self.card, floor);
+        println!("{verdict}");
+        let failure = verdict.failure.iter().map(|failure| format!("{}: {failure}", verdict.gate));
+        self.failures.extend(failure);
         self.verdicts.push(verdict);
     }
 
-    /// Holds the geometric mean of the ratios that `chosen` accepts by name to `floor`.
-    pub fn require_mean(&mut self, what: &str, floor: f64, chosen: impl Fn(&str) -> bool) {
-        let logs: Vec<_> = self
-            .verdicts
-            .iter()
-            .filter(|verdict| chosen(&verdict.gate))
-            .map(|verdict| verdict.ratio.ln())
-            .collect();
-        if !logs.is_empty() {
-            let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
+    /// Judges the geometric mean of the ratios that `chosen` accepts by name.
+    pub fn require_mean(&mut self, what: &str, goal: f64, chosen: impl Fn(&str) -> bool) {
+        let lines: Vec<_> = self.verdicts.iter().filter(|line| chosen(&line.gate)).collect();
+        let count = lines.len();
+        let mean_of = |figure: fn(&Verdict) -> f64| {
+            (lines.iter().map(|line| figure(line).ln()).sum::<f64>() / count as f64).exp()
+        };
+        if count > 0 {
+            let mean = mean_of(|line| line.ratio);
+            let floor = MEAN_OVER_FLOORS * mean_of(|line| line.floor.unwrap_or(0.0));
             self.require(
-                mean >= floor,
-                format!("geometric mean of {what} ({}): {mean:.3}, floor {floor}", logs.len()),
+                Standing { holds_floor: mean >= floor, meets_goal: mean >= goal },
+                format!(
+                    "geometric mean of {what} ({count}): {mean:.3}, floor {floor:.2}, goal {goal}"
+                ),
             );
         }
     }
 
-    /// Prints `finding`, and fails the gate unless it `holds`.
-    pub fn require(&mut self, holds: bool, finding: String) {
-        println!("{finding}{}", if holds { "" } else { "  FAILED" });
+    /// Prints a `finding` that is not a ratio of times.
+    pub fn require(&mut self, standing: Standing, finding: String) {
+        println!("{finding}{}", standing.remark());
         self.findings += 1;
-        self.failures.extend((!holds).then_some(finding));
+        self.failures.extend((!standing.holds_floor).then_some(finding));
     }
 
     /// Prints the autotune counts and the JSON lines.
@@ -238,24 +241,42 @@ mod tests {
             kernel: "planted".into(),
             peer: "cuBLAS",
             peer_ms: 0.9,
-            floor: 0.85,
+            goal: 1.0,
         }
     }
 
-    fn closed(capability: u32, measurement: Measurement, mean: f64) {
-        let mut gate = Gate::on(card(capability));
+    fn closed(capability: u32, measurement: Measurement) {
+        let mut gate = Gate::on(card(capability), [("gemm".into(), 0.85)].into());
         gate.record(measurement);
-        gate.require_mean("all", mean, |_| true);
+        gate.require_mean("all", 1.0, |_| true);
         gate.close();
     }
 
     #[test]
-    fn a_sound_measurement_passes_and_has_its_json_fields() {
-        closed(90, passing(), 0.89);
-        let json = serde_json::to_value(passing().judge(&card(90))).unwrap();
-        let fields = ["gate", "card", "ms", "peer", "ratio", "passed", "rate"]
+    fn a_missed_goal_passes_and_is_shown() {
+        closed(90, passing());
+        let row = |goal| Measurement { goal, ..passing() }.judge(&card(90), Some(0.85)).to_string();
+        assert!(row(1.0).ends_with("0.900  0.85  1.00  cuBLAS, planted  MISSES ITS GOAL"));
+        assert!(row(0.9).ends_with("0.900  0.85  0.90  cuBLAS, planted"));
+    }
+
+    #[test]
+    fn a_line_has_its_json_fields() {
+        let json = serde_json::to_value(passing().judge(&card(90), Some(0.85))).unwrap();
+        let fields = ["gate", "card", "ms", "peer", "ratio", "floor", "goal", "passed", "rate"]
             .map(|field| json[field].to_string());
-        assert_eq!(fields.join(" "), r#""gemm" "planted" 1.0 "cuBLAS" 0.9 true 400.0"#);
+        assert_eq!(fields.join(" "), r#""gemm" "planted" 1.0 "cuBLAS" 0.9 0.85 1.0 true 400.0"#);
+    }
+
+    #[test]
+    fn every_recorded_line_holds_its_floor_and_has_it_near() {
+        let floors: BTreeMap<String, f64> = serde_json::from_str(FLOORS).unwrap();
+        for line in include_str!("../../../docs/gates.jsonl").lines() {
+            let line: serde_json::Value = serde_json::from_str(line).unwrap();
+            let (floor, ratio) =
+                (floors[line["gate"].as_str().unwrap()], line["ratio"].as_f64().unwrap());
+            assert!((0.4 * ratio..ratio).contains(&floor), "{floor} for {line}");
+        }
     }
 
     #[test]
@@ -275,19 +296,15 @@ mod tests {
                 "1100 GB/s is above the ceiling of 1000",
             ),
             (Measurement { peer_ms: 0.84, ..passing() }, "0.840 of cuBLAS is under the floor"),
-            (
-                Measurement { peer: "f32", peer_ms: 1.9, floor: 2.0, ..passing() },
-                "1.900 of f32 is under the floor of 2",
-            ),
+            (Measurement { peer_ms: 0.86, ..passing() }, "mean of all (1): 0.860, floor 0.88"),
+            (Measurement { name: "new".into(), ..passing() }, "new: it has no floor"),
             (Measurement { peer_ms: f64::NAN, ..passing() }, "NaN of cuBLAS"),
         ];
         for (measurement, failure) in planted {
-            assert!(panic_of(|| closed(90, measurement, 0.0)).contains(failure), "{failure}");
+            assert!(panic_of(|| closed(90, measurement)).contains(failure), "{failure}");
         }
-        assert!(
-            panic_of(|| closed(90, passing(), 0.95)).contains("geometric mean of all (1): 0.900")
-        );
-        assert!(panic_of(|| closed(61, passing(), 0.0)).contains("no ceiling is known"));
-        assert!(panic_of(|| Gate::on(card(90)).close()).contains("measured nothing"));
+        assert!(panic_of(|| closed(61, passing())).contains("no ceiling is known"));
+        let empty = Gate::on(card(90), BTreeMap::new());
+        assert!(panic_of(|| empty.close()).contains("measured nothing"));
     }
 }

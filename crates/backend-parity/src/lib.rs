@@ -3,6 +3,7 @@
 pub mod gate;
 mod seed;
 mod tensors;
+pub mod timing;
 
 pub use seed::{backward_with, backward_with_each};
 pub use tensors::{client, download, format, gpu, indices, upload, view};

@@ -9,9 +9,9 @@ use crate::shell::root;
 
 /// Each row's label, and the gate that it shows.
 const ROWS: [(&str, &str); 8] = [
-    ("GPT-2 step", "step_gpt2/torch.compile"),
+    ("GPT-2 step", "step_gpt2"),
     ("Llama-style step", "step_llama"),
-    ("Attention, 4x16x4096x128", "attention/4x16x4096x128/FlashAttention-2"),
+    ("Attention, 4x16x4096x128", "attention/4x16x4096x128/cuDNN"),
     ("GEMM 5120x768x2048", "gemm_bf16/5120x768x2048/forward"),
     ("GEMM 5120x2048x8192", "gemm_bf16/5120x2048x8192/forward"),
     ("GEMM 4096x4096x4096", "gemm_bf16/4096x4096x4096/forward"),
@@ -27,7 +27,7 @@ const LEFT: i32 = 330;
 const PAR: f64 = 220.0;
 const ROW: i32 = 36;
 
-fn lines_of(file: &'static str) -> Result<Vec<Value>> {
+pub fn lines_of(file: &'static str) -> Result<Vec<Value>> {
     let text = std::fs::read_to_string(root().join(file)).context(file)?;
     Ok(text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
 }

@@ -3,6 +3,7 @@
 mod chart;
 mod checks;
 mod dist;
+mod floors;
 mod outside;
 mod shell;
 mod tools;
@@ -28,6 +29,8 @@ enum Task {
     Dist,
     /// Draws docs/chart.svg from the gates' lines in docs/gates.jsonl.
     Chart,
+    /// Raises the gates' floors to what the lines in docs/gates.jsonl support.
+    Floors,
     /// Rebuilds vendor/ from the published crates and patches/.
     Vendor {
         /// Only fail if vendor/ differs.
@@ -48,6 +51,7 @@ fn main() -> std::process::ExitCode {
         Task::Full { checks } => checks::full(&checks),
         Task::Dist => dist::build().map(|archive| println!("{}", archive.display())),
         Task::Chart => chart::draw(),
+        Task::Floors => floors::raise(),
         Task::Vendor { save: Some(patch), .. } => vendor::save(&patch),
         Task::Vendor { check: true, .. } => vendor::check(),
         Task::Vendor { .. } => vendor::rebuild(),

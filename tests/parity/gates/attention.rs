@@ -1,16 +1,19 @@
-use backend_parity::gate::{Measurement, Work, repeated, time};
+use backend_parity::gate::{Measurement, Work};
+use backend_parity::timing::{repeated, time};
 use bf16_autotune::Precision;
 use bf16_reference::attention::Attention as Reference;
 use bf16_reference::within_twice;
 use burn::tensor::ops::AttentionModuleOptions;
+use serde_json::json;
 
 use super::{arm, joined, random};
 use crate::support::*;
+use crate::twin::Twin;
 
 #[test]
 #[ignore = "a gate"]
 fn attention() {
-    suite("attention", Options::default(), &[("FlashAttention-2", 1.2), ("cuDNN", 0.85)]);
+    suite("attention", Options::default(), &[("FlashAttention-2", 1.2), ("cuDNN", 1.0)]);
 }
 
 #[test]
@@ -24,7 +27,8 @@ fn mma_attention() {
 }
 
 fn suite(family: &str, options: Options, peers: &[(&'static str, f64)]) {
-    arm(&["attention"], |gate, twin| {
+    arm(|gate| {
+        let twin = Twin::start();
         let device = options.strict(true).install(gpu()).unwrap().autodiff();
         for shape @ [batch, heads, length, dimension] in [[16, 12, 1024, 64], [4, 16, 4096, 128]] {
             let [q, k, v, dy] = [(); 4].map(|()| random(shape, &device).require_grad());
@@ -55,17 +59,18 @@ fn suite(family: &str, options: Options, peers: &[(&'static str, f64)]) {
                 within_twice(&tail(actual[i].clone(), 200), &peer[i], &expected[i], Format::Bf16)
             });
 
-            let [time] = time(&device, [repeated(&both)]);
             let work = Work::Flops(
                 7.0 * (batch * heads * length * length * dimension) as f64,
                 Precision::Half,
             );
-            for &(peer, floor) in peers {
+            for &(peer, goal) in peers {
                 let (name, kernel) = (
                     format!("{family}/{}/{peer}", joined(&shape)),
                     report().attention_kernels.into_keys().collect(),
                 );
-                let peer_ms = twin[&format!("{peer} {}", joined(&shape))]["ms"].as_f64().unwrap();
+                let theirs =
+                    twin.side(json!(["attention_passes", peer, batch, heads, length, dimension]));
+                let [time, theirs] = time([&repeated(&device, both), &theirs]);
                 gate.record(Measurement {
                     name,
                     check: check.clone(),
@@ -73,8 +78,8 @@ fn suite(family: &str, options: Options, peers: &[(&'static str, f64)]) {
                     time,
                     kernel,
                     peer,
-                    peer_ms,
-                    floor,
+                    peer_ms: theirs.best,
+                    goal,
                 });
             }
         }

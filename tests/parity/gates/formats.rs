@@ -1,21 +1,24 @@
 //! Products whose operands change format on their way to the matrix units.
 
-use backend_parity::gate::{Measurement, Work, repeated, time};
+use backend_parity::gate::{Measurement, Work};
+use backend_parity::timing::{repeated, time};
 use backend_parity::view;
 use bf16_autotune::Precision;
 use bf16_kernels::View;
 use bf16_kernels::gemm::{Fp8, Gemm, Kernel, Recipe, Scaling};
 use bf16_reference::gemm::matmul;
+use serde_json::json;
 
 use super::gemm::Product;
 use super::{arm, sampled};
 use crate::support::*;
+use crate::twin::Twin;
 
 /// Passes included, against the f16 kernel that they wrap.
 #[test]
 #[ignore = "a gate"]
 fn exact() {
-    arm(&[], |gate, _| {
+    arm(|gate| {
         for mode in ["scaled", "exact", "rounded"] {
             let device =
                 Options::default().gemm_kernel(&format!("on-f16-{mode}")).install(gpu()).unwrap();
@@ -25,42 +28,38 @@ fn exact() {
             };
             let [lhs, rhs] = product.cast(DType::F16).operands.map(view);
             let (gemm, client) = (Gemm::new(lhs, rhs).unwrap(), client(&device));
-            let (ours, wrapped) =
-                (product.against_cublas(0.0, false), "cmma".parse::<Kernel>().unwrap());
-            let peer = || wrapped.launch(&client, &gemm).unwrap();
-            let [time, peer] = time(&device, [repeated(&|| product.run()), repeated(&peer)]);
-            gate.record(Measurement {
-                time,
-                peer: "cmma in f16",
-                peer_ms: peer.best,
-                floor: 0.75,
-                ..ours
-            });
+            let wrapped = "cmma".parse::<Kernel>().unwrap();
+            let peer = repeated(&device, || wrapped.launch(&client, &gemm).unwrap());
+            gate.record(product.against("cmma in f16", &peer, 0.75));
         }
     });
 }
 
-/// f32 tensors, casts included, against tf32.
+/// f32 tensors, casts included.
 #[test]
 #[ignore = "a gate"]
 fn gemm_autocast() {
-    arm(&[], |gate, _| {
+    arm(|gate| {
+        let twin = Twin::start();
         let device = Options::default().autocast(true).strict(true).install(gpu()).unwrap();
         for shape in [[4096; 3], [8192; 3]] {
             let Some(product) = Product::forward("gemm_autocast", shape, &device) else { continue };
             // Operands that bf16 holds leave only the sum's error to check.
-            let ours = product.cast(DType::BF16).cast(DType::F32).against_cublas(1.0, false);
+            let product = product.cast(DType::BF16).cast(DType::F32);
             let work = Work::Flops(2.0 * shape.iter().product::<usize>() as f64, Precision::Half);
-            gate.record(Measurement { work, ..ours });
+            for (format, goal) in [("tf32", 1.0), ("autocast", 0.9)] {
+                let ours = product.against("torch.matmul", &product.in_torch(&twin, format), goal);
+                gate.record(Measurement { name: format!("{}/{format}", ours.name), work, ..ours });
+            }
         }
     });
 }
 
-/// On operands that are already cast, as `torch._scaled_mm` takes them. Each scaling has its own
-/// arm, so that the card is no warmer for it than for that peer.
+/// On operands that are already cast, as `torch._scaled_mm` takes them.
 fn fp8_arm(scaling: Scaling) {
     const SIZE: usize = 8192;
-    arm(&["fp8"], |gate, twin| {
+    arm(|gate| {
+        let twin = Twin::start();
         let device = Options::default().fp8(true).install(gpu()).unwrap();
         let Some(product) = Product::forward("fp8", [SIZE; 3], &device) else { return };
         let ([lhs, rhs], client) = (product.operands.clone(), client(&device));
@@ -76,10 +75,13 @@ fn fp8_arm(scaling: Scaling) {
         // Rounding both operands to 3 bits leaves 3.7%.
         let error = relative_l2(&actual, &expected);
         let right = error < 0.045 && actual.values.iter().all(|value| value.is_finite());
-        let [time, half] = time(&device, [repeated(&run), repeated(&|| product.run())]);
-        let torch = twin["fp8"]["ms"].as_f64().unwrap();
-        for (peer, peer_ms, floor) in
-            [("our bf16", half.best, 1.5), ("torch._scaled_mm", torch, 0.9)]
+        let [time, half, torch] = time([
+            &repeated(&device, run),
+            &repeated(&device, || product.run()),
+            &twin.side(json!(["fp8_product", SIZE])),
+        ]);
+        for (peer, peer_ms, goal) in
+            [("our bf16", half.best, 1.5), ("torch._scaled_mm", torch.best, 0.9)]
         {
             gate.record(Measurement {
                 name: format!("fp8/{scaling:?}/{peer}"),
@@ -89,7 +91,7 @@ fn fp8_arm(scaling: Scaling) {
                 kernel: kernel.to_string(),
                 peer,
                 peer_ms,
-                floor,
+                goal,
             });
         }
     });

@@ -1,14 +1,14 @@
 use std::cell::Cell;
 
-use backend_parity::gate::{Gate, ITERATIONS, Measurement, Work, repeated, time};
-use backend_parity::view;
+use backend_parity::gate::{Gate, Measurement, Work};
+use backend_parity::timing::{ITERATIONS, Side, repeated, time};
 use bf16_autotune::Precision;
-use bf16_autotune::cublas::{self, Reduction};
-use bf16_kernels::gemm::Gemm;
 use bf16_reference::gemm::matmul;
+use serde_json::json;
 
 use super::{arm, joined, random, sampled};
 use crate::support::*;
+use crate::twin::Twin;
 
 const HEADLINE: [[usize; 3]; 5] =
     [[5120, 768, 2048], [5120, 2048, 8192], [4096; 3], [8192; 3], [16_384, 768, 50_304]];
@@ -35,6 +35,7 @@ const PASSES: [Pass; 3] = [Pass::Forward, Pass::InputGradient, Pass::WeightGradi
 
 pub(super) struct Product {
     name: String,
+    pass: Pass,
     pub(super) operands: [Tensor<2>; 2],
     /// Others like them, which take turns so that none is found in L2.
     rota: Vec<[Tensor<2>; 2]>,
@@ -59,7 +60,7 @@ impl Product {
             operands().iter().map(|operand| 2 * operand.shape().num_elements()).sum();
         let rota: Vec<_> =
             (0..(128usize << 20).div_ceil(bytes).min(ITERATIONS)).map(|_| operands()).collect();
-        Some(Self { name, operands: rota[0].clone(), rota, turn: Cell::new(0) })
+        Some(Self { name, pass, operands: rota[0].clone(), rota, turn: Cell::new(0) })
     }
 
     pub(super) fn forward(arm: &str, shape: [usize; 3], device: &Device) -> Option<Self> {
@@ -85,7 +86,13 @@ impl Product {
     pub(super) fn cast(&self, dtype: DType) -> Self {
         let cast = |pair: &[Tensor<2>; 2]| pair.clone().map(|operand| operand.cast(dtype));
         let rota: Vec<_> = self.rota.iter().map(cast).collect();
-        Self { name: self.name.clone(), operands: rota[0].clone(), rota, turn: Cell::new(0) }
+        Self {
+            name: self.name.clone(),
+            operands: rota[0].clone(),
+            rota,
+            turn: Cell::new(0),
+            ..*self
+        }
     }
 
     /// Against f64, on 48 rows and 48 columns.
@@ -95,10 +102,16 @@ impl Product {
         tolerance.check(&download(sampled(sampled(product, 0, 48), 1, 48)), &matmul(&lhs, &rhs))
     }
 
-    pub(super) fn against_cublas(&self, floor: f64, stock: bool) -> Measurement {
+    /// The same product in `torch.matmul`, which takes f32 operands as the `format` says.
+    pub(super) fn in_torch(&self, twin: &Twin, format: &str) -> impl Fn() -> f64 {
+        let [[m, k], [_, n]] = self.operands.each_ref().map(Tensor::dims);
+        let layout = ["nn", "nt", "tn"][self.pass as usize];
+        twin.side(json!(["product", m, k, n, layout, format]))
+    }
+
+    pub(super) fn against(&self, peer: &'static str, theirs: Side, goal: f64) -> Measurement {
         let (device, dtype) = (self.operands[0].device(), self.operands[0].dtype());
-        let (client, before) = (client(&device), report().gemm_kernels);
-        let views: Vec<_> = self.rota.iter().map(|pair| pair.clone().map(view)).collect();
+        let before = report().gemm_kernels;
         let flops =
             2.0 * (self.operands[0].shape().num_elements() * self.operands[1].dims()[1]) as f64;
         let (precision, tolerance) = match dtype {
@@ -107,28 +120,19 @@ impl Product {
             _ => (Precision::Half, Tolerance::long_sum(format(dtype))),
         };
         let check = self.check(tolerance);
-        let peer = || match (dtype, views[self.next_turn()].clone()) {
-            (DType::F32, [lhs, rhs]) => cublas::launch_tf32(&client, lhs, rhs).unwrap(),
-            (_, [lhs, rhs]) => {
-                cublas::launch(&client, &Gemm::new(lhs, rhs).unwrap(), Reduction::Fastest).unwrap()
-            }
-        };
-        let ours = || if stock { self.run_now() } else { self.run() };
-        let [time, peer] = time(&device, [repeated(&ours), repeated(&peer)]);
-        let winner = report()
-            .gemm_kernels
-            .into_iter()
-            .find(|(kernel, count)| before.get(kernel) != Some(count));
-        let kernel = winner.map_or_else(stock_winner, |(kernel, _)| kernel);
+        let mut kernels = report().gemm_kernels.into_iter();
+        let winner = kernels.find(|(kernel, count)| before.get(kernel) != Some(count));
+        let ours = || if winner.is_some() { self.run() } else { self.run_now() };
+        let [time, theirs] = time([&repeated(&device, ours), theirs]);
         Measurement {
             name: self.name.clone(),
             check,
             work: Work::Flops(flops, precision),
             time,
-            kernel,
-            peer: "cuBLAS",
-            peer_ms: peer.best,
-            floor,
+            kernel: winner.map_or_else(stock_winner, |(kernel, _)| kernel),
+            peer,
+            peer_ms: theirs.best,
+            goal,
         }
     }
 }
@@ -144,42 +148,50 @@ fn stock_winner() -> String {
     )
 }
 
-fn suite(
-    gate: &mut Gate,
-    name: &str,
-    shapes: &[[usize; 3]],
-    passes: &[Pass],
-    floor: f64,
-    device: &Device,
-) {
-    for (&shape, &pass) in
-        shapes.iter().flat_map(|shape| passes.iter().map(move |pass| (shape, pass)))
-    {
-        if let Some(product) = Product::wanted(name, shape, pass, device) {
-            gate.record(
-                product.against_cublas(floor, name.contains("f32") || name.contains("stock")),
-            );
+/// Products of one device against `torch.matmul`.
+struct Suite<'a> {
+    gate: &'a mut Gate,
+    twin: Twin,
+}
+
+impl<'a> Suite<'a> {
+    fn new(gate: &'a mut Gate) -> Self {
+        Self { gate, twin: Twin::start() }
+    }
+
+    fn run(
+        &mut self,
+        name: &str,
+        shapes: &[[usize; 3]],
+        passes: &[Pass],
+        goal: f64,
+        device: &Device,
+    ) {
+        let cases = shapes.iter().flat_map(|&shape| passes.iter().map(move |&pass| (shape, pass)));
+        for product in cases.filter_map(|(shape, pass)| Product::wanted(name, shape, pass, device))
+        {
+            let format = match product.operands[0].dtype() {
+                DType::F32 => "tf32",
+                dtype => dtype.name(),
+            };
+            let theirs = product.in_torch(&self.twin, format);
+            self.gate.record(product.against("torch.matmul", &theirs, goal));
         }
     }
 }
 
 fn half_arm(dtype: FloatDType, name: &str) {
-    arm(&[], |gate, _| {
+    arm(|gate| {
         let device = Options::default().dtype(dtype).install(gpu()).unwrap();
-        suite(gate, name, &[&HEADLINE[..], &GPT_LAYERS].concat(), &PASSES, 0.9, &device);
+        Suite::new(gate).run(name, &[&HEADLINE[..], &GPT_LAYERS].concat(), &PASSES, 0.9, &device);
         gate.require_mean("the first five forward products", 0.95, |name| {
             HEADLINE.iter().any(|shape| name.ends_with(&format!("/{}/forward", joined(shape))))
         });
         gate.require_mean("the suite", 1.0, |_| true);
-        for shape in &HEADLINE[..2] {
-            let Some(product) = Product::forward(&format!("{name}_over_f32"), *shape, &device)
-            else {
-                continue;
-            };
-            let (ours, sibling) = (product.against_cublas(0.0, false), product.cast(DType::F32));
-            let [time, peer] =
-                time(&device, [repeated(&|| product.run()), repeated(&|| sibling.run_now())]);
-            gate.record(Measurement { time, peer: "f32", peer_ms: peer.best, floor: 2.0, ..ours });
+        let forward = |&shape| Product::forward(&format!("{name}_over_f32"), shape, &device);
+        for product in HEADLINE[..2].iter().filter_map(forward) {
+            let sibling = product.cast(DType::F32);
+            gate.record(product.against("f32", &repeated(&device, || sibling.run_now()), 2.0));
         }
     });
 }
@@ -196,21 +208,21 @@ fn gemm_f16() {
     half_arm(FloatDType::F16, "gemm_f16");
 }
 
-/// f32 products are stock Burn's, so only the ceiling holds them.
+/// f32 products are stock Burn's, so they have no goal.
 #[test]
 #[ignore = "a gate"]
 fn gemm_f32() {
-    arm(&[], |gate, _| suite(gate, "gemm_f32", &HEADLINE[..2], &[Pass::Forward], 0.0, &gpu()));
+    arm(|gate| Suite::new(gate).run("gemm_f32", &HEADLINE[..2], &[Pass::Forward], 0.0, &gpu()));
 }
 
 #[test]
 #[ignore = "a gate, which runs only if BF16_GATE names it: stock Burn tunes for minutes"]
 fn gemm_stock() {
     if std::env::var("BF16_GATE").is_ok_and(|parts| parts.contains("gemm_stock")) {
-        arm(&[], |gate, _| {
+        arm(|gate| {
             let mut device = gpu();
             device.configure(FloatDType::BF16).unwrap();
-            suite(gate, "gemm_stock", &HEADLINE, &[Pass::Forward], 0.0, &device);
+            Suite::new(gate).run("gemm_stock", &HEADLINE, &[Pass::Forward], 0.0, &device);
         });
     }
 }
@@ -218,34 +230,20 @@ fn gemm_stock() {
 #[test]
 #[ignore = "a gate"]
 fn gemm_other_models() {
-    arm(&[], |gate, _| {
-        suite(
-            gate,
-            "gemm_other_models",
-            &OTHER_LAYERS,
-            &PASSES,
-            0.85,
-            &bf16_burn::cuda(0).unwrap(),
-        );
-        gate.require_mean("the layers", 0.95, |_| true);
+    arm(|gate| {
+        let device = bf16_burn::cuda(0).unwrap();
+        Suite::new(gate).run("gemm_other_models", &OTHER_LAYERS, &PASSES, 0.85, &device);
+        gate.require_mean("the layers", 1.0, |_| true);
     });
 }
 
 #[test]
 #[ignore = "a gate"]
 fn gemm_edges() {
-    arm(&["gemm"], |gate, twin| {
-        let device = bf16_burn::cuda(0).unwrap();
-        for (shape, floor) in [([16, 4096, 4096], 0.8), ([4097, 4099, 4095], 2.0)] {
-            let Some(product) = Product::forward("gemm_edges", shape, &device) else {
-                continue;
-            };
-            let peer_ms = twin[&format!("gemm {}", joined(&shape))]["ms"].as_f64().unwrap();
-            gate.record(Measurement {
-                peer: "torch.matmul",
-                peer_ms,
-                ..product.against_cublas(floor, false)
-            });
+    arm(|gate| {
+        let (mut suite, device) = (Suite::new(gate), bf16_burn::cuda(0).unwrap());
+        for (shape, goal) in [([16, 4096, 4096], 0.9), ([4097, 4099, 4095], 2.0)] {
+            suite.run("gemm_edges", &[shape], &[Pass::Forward], goal, &device);
         }
     });
 }
@@ -253,20 +251,14 @@ fn gemm_edges() {
 #[test]
 #[ignore = "a gate"]
 fn ktree() {
-    arm(&[], |gate, _| {
-        let coarse = Options::default().deterministic(true);
-        for (name, options, floor) in [
-            ("ktree_coarse", coarse.clone(), 0.75),
+    arm(|gate| {
+        let (mut suite, coarse) = (Suite::new(gate), Options::default().deterministic(true));
+        for (name, options, goal) in [
+            ("ktree_coarse", coarse.clone(), 0.8),
             ("ktree_narrow", coarse.narrowest_tree_leaves(), 0.25),
         ] {
-            suite(
-                gate,
-                name,
-                &HEADLINE[..4],
-                &[Pass::Forward],
-                floor,
-                &options.install(gpu()).unwrap(),
-            );
+            let device = options.install(gpu()).unwrap();
+            suite.run(name, &HEADLINE[..4], &[Pass::Forward], goal, &device);
         }
     });
 }
@@ -274,14 +266,8 @@ fn ktree() {
 #[test]
 #[ignore = "a gate"]
 fn mma() {
-    arm(&[], |gate, _| {
-        suite(
-            gate,
-            "mma",
-            &HEADLINE[1..4],
-            &PASSES,
-            0.55,
-            &Options::default().gemm_kernel("mma").install(gpu()).unwrap(),
-        )
+    arm(|gate| {
+        let device = Options::default().gemm_kernel("mma").install(gpu()).unwrap();
+        Suite::new(gate).run("mma", &HEADLINE[1..4], &PASSES, 0.65, &device);
     });
 }

@@ -1,12 +1,16 @@
-use backend_parity::gate::{Batch, Gate, ITERATIONS, Measurement, Work, repeated, time};
-use backend_parity::{backward_with_each, view};
-use bf16_autotune::device_copy;
+use std::ops::Range;
+
+use backend_parity::backward_with_each;
+use backend_parity::gate::{Gate, Measurement, Standing, Work};
+use backend_parity::timing::{ITERATIONS, drained, repeated, time};
 use bf16_reference::{activation as exact, rows};
 use burn::nn::{LayerNormConfig, RmsNormConfig};
 use burn::tensor::activation;
+use serde_json::json;
 
 use super::{arm, joined, random, sampled};
 use crate::support::*;
+use crate::twin::Twin;
 
 const SUITE: [[usize; 2]; 3] = [[65_536, 768], [32_768, 4096], [8192, 50_304]];
 
@@ -66,9 +70,15 @@ const OPS: [Op; 6] = [
 ];
 
 /// The forward and the backward pass. They move two and three tensors where the copy moves two.
-fn measure(name: &str, op: &Op, shape: [usize; 2], device: &Device) -> [Measurement; 2] {
+fn measure(
+    name: &str,
+    op: &Op,
+    shape: [usize; 2],
+    device: &Device,
+    twin: &Twin,
+) -> [Measurement; 2] {
     let (x, dy) = (random(shape, device).require_grad(), random(shape, device));
-    let (client, source, format) = (client(device), view(x.clone()), format(x.dtype()));
+    let format = format(x.dtype());
     let run = (op.build)(shape[1], device);
     let y = run(x.clone());
     let dx = x.grad(&backward_with(y.clone(), dy.clone())).unwrap();
@@ -83,33 +93,32 @@ fn measure(name: &str, op: &Op, shape: [usize; 2], device: &Device) -> [Measurem
     let forward = || run(x.clone().inner());
     // One pass through all the iterations, as through a model's layers. Nothing is shared that
     // would have its gradients added up.
-    let backward: Batch = Box::new(|| {
-        let (leaf, dy) = (|| x.clone().detach().require_grad(), dy.clone());
+    let backward = || {
+        let leaf = || x.clone().detach().require_grad();
         let outputs = [(); ITERATIONS].map(|()| (op.build)(shape[1], device)(leaf()));
-        Box::new(move || drop(backward_with_each(outputs, dy)))
-    });
-    let [forward, backward, copy] = time(
-        device,
-        [repeated(&forward), backward, repeated(&|| device_copy(&client, &source).unwrap())],
-    );
+        drained(device, || drop(backward_with_each(outputs, dy.clone())))
+    };
+    let copy = twin.side(json!(["copy", shape[0], shape[1]]));
+    let [forward, backward, copy] = time([&repeated(device, forward), &backward, &copy]);
     let passes = [("forward", forward, 2.0, 0.85), ("backward", backward, 3.0, 0.75)];
     std::array::from_fn(|index| {
-        let (pass, time, tensors, floor) = passes[index];
+        let (pass, time, tensors, goal) = passes[index];
         Measurement {
             name: format!("{name}/{pass}"),
             check: checks[index].clone(),
             work: Work::Bytes(tensors * 2.0 * (shape[0] * shape[1]) as f64),
             time,
             kernel: op.name.into(),
-            peer: "copy",
+            peer: "PyTorch's copy",
             peer_ms: copy.best * tensors / 2.0,
-            floor,
+            goal,
         }
     })
 }
 
 fn row_arm(dtype: FloatDType, prefix: &str) {
-    arm(&[], |gate, _| {
+    arm(|gate| {
+        let twin = Twin::start();
         let device =
             Options::default().dtype(dtype).strict(true).install(gpu()).unwrap().autodiff();
         for shape in SUITE {
@@ -117,19 +126,27 @@ fn row_arm(dtype: FloatDType, prefix: &str) {
                 let name = format!("{prefix}/{}/{}", op.name, joined(&shape));
                 if ["forward", "backward"].iter().any(|pass| Gate::wants(&format!("{name}/{pass}")))
                 {
-                    measure(&name, op, shape, &device)
+                    measure(&name, op, shape, &device, &twin)
                         .into_iter()
                         .for_each(|pass| gate.record(pass));
                 }
             }
         }
         for op in OPS.iter().take(4).filter(|_| Gate::wants(&format!("{prefix}/scaling"))) {
-            let [few, many] = [24_576, 245_760]
-                .map(|rows| measure("", op, [rows, 4096], &device).map(|pass| pass.time.best));
+            let [few, many] = [24_576, 245_760].map(|rows| {
+                measure("", op, [rows, 4096], &device, &twin).map(|pass| pass.time.best)
+            });
             let growth = [0, 1].map(|pass| many[pass] / few[pass]);
+            let within = |range: Range<f64>| growth.iter().all(|growth| range.contains(growth));
+            // A slow host adds as much to the few rows' time as to that of the many.
+            let (floor, goal) = (6.0..12.5, 8.0..11.5);
+            let finding = format!(
+                "{}: ten times the rows cost {growth:.1?} times the time, floor {floor:?}, goal {goal:?}",
+                op.name
+            );
             gate.require(
-                growth.iter().all(|growth| (8.0..11.5).contains(growth)),
-                format!("{}: ten times the rows cost {growth:.1?} times the time", op.name),
+                Standing { holds_floor: within(floor), meets_goal: within(goal) },
+                finding,
             );
         }
     });

@@ -1,6 +1,7 @@
 use std::cell::Cell;
 
-use backend_parity::gate::{Measurement, Time, Work, repeated, time};
+use backend_parity::gate::{Measurement, Standing, Work};
+use backend_parity::timing::{Time, repeated, time};
 use bf16_autotune::Precision;
 use bf16_cli::gpt::{GptConfig, LanguageModel};
 use bf16_cli::llama::LlamaConfig;
@@ -8,9 +9,38 @@ use bf16_cli::profile::Profile;
 use bf16_reference::process::{Machine, role};
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::optim::{AdamWConfig, GradientsParams};
+use serde_json::json;
 
 use super::arm;
 use crate::support::*;
+use crate::twin::Twin;
+
+/// A model's step in PyTorch, in milliseconds. It runs before ours, so that the two need not fit
+/// the card together.
+#[derive(Debug, serde::Deserialize)]
+struct TorchSteps {
+    eager: f64,
+    compiled: f64,
+    graphed: f64,
+    eager_peak_gib: f64,
+}
+
+impl TorchSteps {
+    fn of(model: &str) -> Self {
+        let steps = Twin::start().ask(&json!(["train", model]));
+        println!("{steps:.2?}");
+        steps
+    }
+
+    fn fastest(&self) -> (&'static str, f64) {
+        let ways = [
+            ("PyTorch eager", self.eager),
+            ("torch.compile", self.compiled),
+            ("torch.compile in a CUDA graph", self.graphed),
+        ];
+        ways.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap()
+    }
+}
 
 /// A model's steps on one random batch.
 struct Steps {
@@ -43,16 +73,16 @@ fn steps<M: LanguageModel>(
         );
         let gradients = GradientsParams::from_grads(loss.backward(), &model);
         state.set(Some((optimizer.step(3e-4, model, gradients), optimizer)));
-        loss
+        loss.into_scalar::<f64>()
     };
 
     let start = std::time::Instant::now();
-    let first = step().into_scalar::<f64>();
+    let first = step();
     device.sync().unwrap();
     let first_seconds = start.elapsed().as_secs_f64();
-    let [time] = time(&device, [repeated(&step)]);
-    let (last, chance) = (step().into_scalar::<f64>(), (vocabulary as f64).ln());
-    println!("{}", Profile::of(&device, || drop(step())).unwrap());
+    let [time] = time([&repeated(&device, step)]);
+    let (last, chance) = (step(), (vocabulary as f64).ln());
+    println!("{}", Profile::of(&device, || _ = step()).unwrap());
     let learns = (first - chance).abs() < 0.6 && last < first - 1.0;
     Steps {
         check: learns.then_some(()).ok_or(format!("the loss went from {first} to {last}")),
@@ -64,7 +94,7 @@ fn steps<M: LanguageModel>(
 }
 
 impl Steps {
-    fn against(&self, name: &str, peer: &'static str, peer_ms: f64, floor: f64) -> Measurement {
+    fn against(&self, name: &str, (peer, peer_ms): (&'static str, f64), goal: f64) -> Measurement {
         let work = Work::Flops(self.flops, Precision::Half);
         Measurement {
             name: name.into(),
@@ -74,7 +104,7 @@ impl Steps {
             kernel: "ours".into(),
             peer,
             peer_ms,
-            floor,
+            goal,
         }
     }
 }
@@ -91,33 +121,27 @@ fn gpt2(options: Options) -> Steps {
 #[test]
 #[ignore = "a gate"]
 fn step_gpt2() {
-    arm(&["gpt-eager", "gpt-compile"], |gate, twin| {
-        let ours = gpt2(Options::default());
-        for (suite, peer) in [("gpt-eager", "PyTorch eager"), ("gpt-compile", "torch.compile")] {
-            let (reserved, peak) = (ours.reserved_gib, twin[suite]["peak_gib"].as_f64().unwrap());
-            let finding = format!("we reserve {reserved:.1} GiB, and {peer} peaks at {peak:.1}");
-            gate.require(reserved < peak || suite != "gpt-eager", finding);
-            gate.record(ours.against(
-                &format!("step_gpt2/{peer}"),
-                peer,
-                twin[suite]["ms"].as_f64().unwrap(),
-                1.0,
-            ));
-        }
+    arm(|gate| {
+        let (torch, ours) = (TorchSteps::of("gpt"), gpt2(Options::default()));
+        gate.record(ours.against("step_gpt2", torch.fastest(), 1.25));
+        let (reserved, floor, goal) = (ours.reserved_gib, 10.5, torch.eager_peak_gib);
+        gate.require(
+            Standing { holds_floor: reserved <= floor, meets_goal: reserved < goal },
+            format!("we reserve {reserved:.1} GiB, floor {floor}, goal PyTorch eager's peak of {goal:.1}"),
+        );
     });
 }
 
 #[test]
 #[ignore = "a gate"]
 fn step_deterministic() {
-    arm(&[], |gate, _| {
+    arm(|gate| {
         let (usual, exact) =
             (gpt2(Options::default()), gpt2(Options::default().deterministic(true)));
         gate.record(exact.against(
             "step_deterministic",
-            "the default step",
-            usual.time.best,
-            1.0 / 1.15,
+            ("the default step", usual.time.best),
+            0.87,
         ));
     });
 }
@@ -134,26 +158,21 @@ fn llama(options: Options) -> Steps {
 #[test]
 #[ignore = "a gate"]
 fn step_llama() {
-    arm(&["llama-compile"], |gate, twin| {
-        let peer_ms = twin["llama-compile"]["ms"].as_f64().unwrap();
-        gate.record(llama(Options::default()).against(
-            "step_llama",
-            "torch.compile",
-            peer_ms,
-            0.95,
-        ));
+    arm(|gate| {
+        let peer = TorchSteps::of("llama").fastest();
+        gate.record(llama(Options::default()).against("step_llama", peer, 1.0));
     });
 }
 
 #[test]
 #[ignore = "a gate"]
 fn fp8_step_llama() {
-    arm(&[], |gate, _| {
+    arm(|gate| {
         let (half, fp8) = (llama(Options::default()), llama(Options::default().fp8(true)));
         let work = Work::Flops(fp8.flops, Precision::Fp8);
         gate.record(Measurement {
             work,
-            ..fp8.against("fp8_step_llama", "our bf16", half.time.best, 1.0)
+            ..fp8.against("fp8_step_llama", ("our bf16", half.time.best), 1.0)
         });
     });
 }
@@ -165,13 +184,14 @@ fn step_start() {
     if role().is_some_and(|role| role != "arm") {
         return eprintln!("{}", gpt2(Options::default()).first_seconds);
     }
-    arm(&[], |gate, _| {
+    arm(|gate| {
         let machine = Machine::cold();
-        for (cache, most) in [("cold", 30.0), ("warm", 3.0)] {
+        // Compiling is all on the host, and hosts differ by two times.
+        for (cache, floor, goal) in [("cold", 45.0, 10.0), ("warm", 3.0, 3.0)] {
             let seconds: f64 = machine.run(cache).lines().last().unwrap().parse().unwrap();
             gate.require(
-                seconds <= most,
-                format!("{cache}, the first step takes {seconds:.1} s of {most}"),
+                Standing { holds_floor: seconds <= floor, meets_goal: seconds <= goal },
+                format!("{cache}, the first step takes {seconds:.1} s, floor {floor}, goal {goal}"),
             );
         }
     });

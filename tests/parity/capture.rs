@@ -1,0 +1,100 @@
+//! A captured closure replays as it would run, or else nothing is recorded and the report says why.
+
+use std::cell::{Cell, RefCell};
+
+use bf16_cli::gpt::LanguageModel;
+use burn::module::Param;
+use burn::nn::DropoutConfig;
+use burn::optim::{AdamConfig, GradientsParams, ModuleOptimizer, SgdConfig};
+use burn::tensor::{Graph, capture};
+
+use crate::support::*;
+use crate::training::SMALLEST;
+
+/// `refusal` is part of the reason that nothing must be recorded, if there is one.
+#[track_caller]
+fn captured<T, F: FnMut() -> T>(device: &Device, refusal: Option<&str>, step: F) -> Graph<T, F> {
+    let (before, graph) = (report().refused_captures, capture(device, step));
+    let mut after = report().refused_captures.into_iter();
+    let reason = after.find(|(reason, count)| before.get(reason) != Some(count));
+    match (reason, refusal) {
+        (Some((reason, _)), Some(part)) => assert!(reason.contains(part), "{reason}"),
+        (reason, _) => assert_eq!(reason.map(|(reason, _)| reason), refusal),
+    }
+    assert_eq!(graph.is_hardware(), refusal.is_none());
+    graph
+}
+
+fn replay<T: Clone>(graph: &mut Graph<T, impl FnMut() -> T>) -> T {
+    // SAFETY: there is one thread, and the closure's borrows keep its tensors alive.
+    unsafe { graph.replay() }.clone()
+}
+
+/// A weight from 0 under a gradient of 1, after four steps at a rate of 0.001 and 1,000 at `later`.
+fn descend(mut optimizer: ModuleOptimizer, later: f64) -> f64 {
+    let start = Param::from_tensor(full([64], 0.0, DType::F32));
+    let (model, rate) = (RefCell::new(Some(start)), Cell::new(1e-3));
+    let mut graph = captured(&device().inner(), Some("steps an optimizer"), || {
+        let weights = model.take().unwrap();
+        let gradients = GradientsParams::from_grads(weights.val().sum().backward(), &weights);
+        model.replace(Some(optimizer.step(rate.get(), weights, gradients)));
+    });
+    rate.set(later);
+    (0..1000).for_each(|_| replay(&mut graph));
+    download(model.take().unwrap().val()).values[0]
+}
+
+#[test]
+fn an_optimizer_advances_its_count_and_takes_a_new_rate() {
+    let log = isolated(|| {
+        assert!((descend(AdamConfig::new().init(), 1e-3) + 1.004).abs() < 1e-3);
+        assert!((descend(SgdConfig::new().init(), 5e-4) + 0.504).abs() < 1e-3);
+        assert!(report().to_string().contains("2 captures recorded nothing: it steps an"));
+    });
+    assert!(log.is_none_or(|log| log.matches("capture: nothing is recorded").count() == 1));
+}
+
+#[test]
+fn what_differs_between_runs_is_not_recorded() {
+    isolated(|| {
+        let (device, ones) = (device().inner(), full([4096], 1.0, half()));
+        let dropout = DropoutConfig::new(0.5).init();
+        let mut graph = captured(&device, Some("random numbers"), || dropout.forward(ones.clone()));
+        assert_ne!(download(replay(&mut graph)), download(replay(&mut graph)));
+
+        let (ones, mut calls) = (ones.clone().inner(), 0.0);
+        let mut graph = captured(&device, Some("other values from the host"), || {
+            calls += 1.0;
+            ones.clone() * calls
+        });
+        assert_eq!(download(replay(&mut graph)).values[0], 5.0);
+
+        let mut total = ones.clone();
+        let mut graph = captured(&device, Some("its last run made"), || {
+            total = burn::tensor::activation::relu(total.clone() + 1.0);
+            total.clone()
+        });
+        assert_eq!([(); 2].map(|()| download(replay(&mut graph)).values[0]), [6.0, 7.0]);
+
+        let mut graph = captured(&device, Some("reads a tensor"), || download(ones.clone().mean()));
+        assert_eq!(replay(&mut graph).values, [1.0]);
+        captured(&device.clone().autodiff(), Some("without_autodiff"), || ones.clone().mean());
+        assert_eq!(bf16_burn::check(&device), Ok(()));
+    });
+}
+
+#[test]
+fn a_forward_pass_is_recorded_and_reads_each_new_input() {
+    isolated(|| {
+        let device = device().inner();
+        let tokens = |seed| indices::<2>(&Array::integers(&[2, 16], seed, 0..256), &device);
+        let (model, held) = (SMALLEST.init(&device), RefCell::new(tokens(0)));
+        // A refusal must leave the stream able to record.
+        captured(&device, Some("reads a tensor"), || held.borrow().to_data());
+        let mut graph = captured(&device, None, || model.logits(held.borrow().clone()));
+        for seed in 1..3 {
+            held.borrow_mut().inplace(|old| old.slice_assign(s![.., ..], tokens(seed)));
+            assert_eq!(download(replay(&mut graph)), download(model.logits(tokens(seed))));
+        }
+    });
+}
