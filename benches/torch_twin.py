@@ -57,7 +57,8 @@ def best_ms(call: Call) -> float:
 
 def product(m: int, k: int, n: int, layout: str = "nn", number: str = "bf16") -> Call:
     """As in the gates, operands take turns, so that none is found in L2."""
-    dtype = {"bf16": torch.bfloat16, "f16": torch.float16}.get(number, torch.float32)
+    wide = {"tf32": torch.float32, "autocast": torch.float32}
+    dtype = {"bf16": torch.bfloat16, "f16": torch.float16, **wide}[number]
     torch.set_float32_matmul_precision("high")
 
     def operand(height: int, width: int, order: str) -> Tensor:

@@ -68,6 +68,7 @@ fn a_mistake_gets_one_message_with_the_way_out() {
         ("train --device vulkan", "install a Vulkan driver"),
         ("train --checkpoint absent/run", "a folder that exists"),
         ("train --plot .", ". is a folder: name a file in it"),
+        (&format!("train --checkpoint {}", "n".repeat(240)), "try a shorter name"),
         ("train --checkpoint new/", "new/ is a folder: name a file in it"),
         ("train --plot x.png", "--plot draws only SVG: name it x.svg"),
         ("train --metrics run --checkpoint ./run", "is named twice"),

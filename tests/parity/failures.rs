@@ -206,6 +206,34 @@ fn a_failed_allocation_spares_the_weights_and_the_flags_of_the_ops_that_follow()
     });
 }
 
+#[test]
+fn a_capture_does_not_swallow_an_earlier_failure() {
+    isolated(|| {
+        let (device, ones) = (device().inner(), full([8], 1.0, half()).inner());
+        client(&device).empty(1 << 41);
+        burn::tensor::capture(&device, || ones.clone() * 2.0);
+        assert!(device.sync().is_err() && device.sync().is_ok());
+    });
+}
+
+/// Burn's tuners measure the card's peak rates, on a gigabyte that a full card does not have.
+#[test]
+fn a_probe_that_fails_is_not_the_programs_failure() {
+    use cubecl::throughput::{ThroughputError, ThroughputKey, ThroughputMode};
+
+    isolated(|| {
+        // No tuner asks for this one, so it is not in the cache.
+        let key = ThroughputKey { mode: ThroughputMode::ComputeDirect { dtype: ElemType::Bool } };
+        let client = client(&device());
+        let probe = || {
+            client.empty(1 << 41);
+            Err(ThroughputError::Allocation)
+        };
+        assert!(client.measure_throughput(key, probe).is_err());
+        assert!(device().sync().is_ok() && check(&device()).is_ok());
+    });
+}
+
 /// Real devices return an error from every allocation that a test can ask for.
 #[test]
 fn a_panic_in_an_allocation() {

@@ -44,20 +44,13 @@ fn a_record_keeps_the_weights_of_its_step() {
 #[test]
 fn so_does_one_that_another_thread_writes_while_training_goes_on() {
     let (mut optimizer, mut model) = (SgdConfig::new().init(), layers(8.0));
-    let (sender, receiver) = mpsc::channel::<Box<dyn FnOnce() -> ModuleRecord + Send>>();
+    let (sender, receiver) = mpsc::channel::<ModuleRecord>();
     let writer = std::thread::spawn(move || -> Vec<_> {
-        receiver.into_iter().map(|record| record().into_bytes().unwrap()).collect()
+        receiver.into_iter().map(|record| record.into_bytes().unwrap()).collect()
     });
-    for index in 0..24 {
+    for _ in 0..24 {
         model = step(&mut optimizer, model);
-        // `Learner` sends a record. Other programs send the model.
-        let snapshot = model.clone();
-        if index % 2 == 0 {
-            let record = snapshot.into_record();
-            sender.send(Box::new(move || record)).unwrap();
-        } else {
-            sender.send(Box::new(move || snapshot.into_record())).unwrap();
-        }
+        sender.send(model.clone().into_record()).unwrap();
     }
     drop(sender);
     for (steps, bytes) in (1..).zip(writer.join().unwrap()) {

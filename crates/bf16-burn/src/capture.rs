@@ -33,6 +33,7 @@ const FAILED: &str = "the device could not record it";
 
 thread_local! {
     static STEPPED_OPTIMIZER: Cell<bool> = const { Cell::new(false) };
+    static CAPTURING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// A device has one watcher at a time.
@@ -41,6 +42,11 @@ static WATCHING: AtomicBool = AtomicBool::new(false);
 /// No comparison of runs can show that the rate will change later.
 pub(crate) fn note_optimizer_step() {
     STEPPED_OPTIMIZER.set(true);
+}
+
+/// Whether this thread is inside `capture`, which ignores what its syncs return.
+pub(crate) fn is_capturing() -> bool {
+    CAPTURING.get()
 }
 
 /// A launch or an upload, as a recording would keep it.
@@ -130,6 +136,7 @@ impl Review {
             })));
         }
         STEPPED_OPTIMIZER.set(false);
+        CAPTURING.set(true);
         Some(Self { installed, runs, is_watching: objection.is_none(), objection })
     }
 
@@ -167,6 +174,7 @@ impl CaptureReview for Review {
 
 impl Drop for Review {
     fn drop(&mut self) {
+        CAPTURING.set(false);
         self.stop_watching();
     }
 }

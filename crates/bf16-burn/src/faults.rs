@@ -71,7 +71,7 @@ impl Installed {
         failed.into_iter().chain(flagged).chain(raised).collect()
     }
 
-    /// A failure on the device's thread comes first, as it can cause one on fusion's.
+    /// Call it after a sync. A failure on the device's thread comes first, as it can cause one on fusion's.
     fn collect_failure(&self) {
         let on_device = self.client.take_failure();
         let failure = on_device.map(|error| ExecutionError::with_context(error.to_string()));

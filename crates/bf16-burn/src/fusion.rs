@@ -27,5 +27,6 @@ fn keep_plans_short() {
 
 /// The first operation that has failed on fusion's thread for `device` since the last call.
 pub(crate) fn take_failure(device: &cubecl::Device) -> Option<ExecutionError> {
+    burn_fusion::stream::ever_failed().then_some(())?;
     burn_fusion::get_client::<CubeBackend>(device).sync(burn_fusion::stream::take_failure)
 }

@@ -12,7 +12,7 @@ use burn::tensor::{Device, FloatDType, IndexingUpdateOp as Update, IntDType, Sha
 use burn_dispatch::overrides::{CaptureReview, Composite, Extremum, OpOverrides, Stock};
 
 use crate::Error;
-use crate::capture::Review;
+use crate::capture::{Review, is_capturing};
 use crate::counters::counters;
 use crate::error::invalid;
 use crate::installed::Installed;
@@ -47,6 +47,7 @@ impl OpOverrides for Hook {
 
     fn synced(&self, device: &DispatchDevice) -> Result<(), ExecutionError> {
         Installed::on(device)
+            .filter(|_| !is_capturing())
             .and_then(|installed| installed.failure_since_sync())
             .map_or(Ok(()), Err)
     }

@@ -14,10 +14,7 @@ const PARTIAL: &str = ".bf16-partial-";
 pub fn replace(path: &Path, parts: &[&[u8]]) -> Result<()> {
     let write = || {
         let target = resolved(path)?;
-        // Not tempfile's own way, which would hide the file from the user's group.
-        let mut partial = tempfile::Builder::new()
-            .prefix(&hidden_name(&target, PARTIAL))
-            .make_in(folder_of(&target), |path| File::create_new(path))?;
+        let mut partial = partial_beside(&target)?;
         if let Ok(old) = target.metadata() {
             // Some file systems have no permissions to set.
             partial.as_file().set_permissions(old.permissions()).ok();
@@ -40,6 +37,13 @@ pub fn replace(path: &Path, parts: &[&[u8]]) -> Result<()> {
         let message = format!("cannot write {} ({way_out}, or name another file)", path.display());
         anyhow::Error::new(error).context(message)
     })
+}
+
+fn partial_beside(target: &Path) -> std::io::Result<tempfile::NamedTempFile> {
+    // Not tempfile's own way, which would hide the file from the user's group.
+    tempfile::Builder::new()
+        .prefix(&hidden_name(target, PARTIAL))
+        .make_in(folder_of(target), |path| File::create_new(path))
 }
 
 /// While it lives, no other `bf16` writes the file. The lock is on a hidden file beside it, as the
@@ -82,6 +86,8 @@ impl Claim {
                 break Self { path: lock_path, _lock: lock };
             }
         };
+        partial_beside(&target)
+            .with_context(|| format!("cannot write {name} (try a shorter name)"))?;
         let unfinished = hidden_name(&target, PARTIAL);
         for entry in std::fs::read_dir(folder_of(&target))?.flatten() {
             if entry.file_name().as_encoded_bytes().starts_with(unfinished.as_encoded_bytes()) {

@@ -66,7 +66,11 @@ impl Folder {
         /// What this process may write before it measures the folder again.
         static ALLOWANCE: AtomicU64 = AtomicU64::new(0);
 
-        fs::create_dir_all(self.subfolder(&entry.namespace))?;
+        let subfolder = self.subfolder(&entry.namespace);
+        if subfolder.is_file() {
+            fs::remove_file(&subfolder)?;
+        }
+        fs::create_dir_all(subfolder)?;
         let size = sealed::write(&self.file(&entry.namespace, &entry.key), MAGIC, entry)?;
         let spend = |left: u64| left.checked_sub(size);
         if ALLOWANCE.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_err() {

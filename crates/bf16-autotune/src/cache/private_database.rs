@@ -16,6 +16,7 @@ use cubecl_environment::persistence::{Database, Origin};
 use cubecl_environment::records::{self, RecordLevel, RecordsConfig};
 
 use super::{Entry, Folder};
+use crate::ledger::count_unstored_entry;
 
 /// How the namespaces of those runtimes' kernels start.
 const RUNTIMES: [&str; 3] = ["vulkan", "metal", "hip"];
@@ -32,7 +33,17 @@ pub(super) fn select() {
     if environment::path() != *PATH {
         records::configure(RecordsConfig { level: RecordLevel::Off, ..Default::default() });
         environment::load(&*PATH);
+        open();
     }
+}
+
+/// Open files outlive their names, so even a process that is killed leaves nothing behind.
+fn open() -> Option<Database> {
+    let database = Database::open_active();
+    for extension in ["db", "db-wal", "db-tshm"] {
+        std::fs::remove_file(PATH.with_extension(extension)).ok();
+    }
+    database
 }
 
 /// At the first launch of `kernel`, supplies it from our files, and returns what to do after.
@@ -51,11 +62,11 @@ pub(super) fn supply(
     select();
     SEEN.with_borrow_mut(|seen| seen.insert((environment::generation(), id.clone())));
 
-    let database = Database::open_active()?;
-    // Open files outlive their names, so a process that is killed from now on leaves nothing behind.
-    for extension in ["db", "db-wal", "db-tshm"] {
-        std::fs::remove_file(PATH.with_extension(extension)).ok();
-    }
+    let Some(database) = open() else {
+        let error = std::io::Error::other("its temporary database does not open: check TMPDIR");
+        count_unstored_entry(&Folder::active().path, &error);
+        return None;
+    };
     let namespace = format!("kernels/{}/{:016x}", device.name, device.properties_hash);
     let key = [super::build(), &id.stable_hash().to_le_bytes()].concat();
     let supplied = Folder::active().get(&namespace, &key);

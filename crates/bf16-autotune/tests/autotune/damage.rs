@@ -194,6 +194,22 @@ fn a_cache_that_cannot_be_written_is_counted_and_told_once() {
 }
 
 #[test]
+fn a_process_leaves_nothing_in_the_temporary_folder() {
+    if let Some(role) = role() {
+        cubecl::future::block_on(client().sync()).unwrap();
+        return compute(1..role.parse().unwrap());
+    }
+    let (machine, temporary) = (Machine::cold(), tempfile::tempdir().unwrap());
+    for role in ["1", "3"] {
+        let mut command = bf16_reference::process::again(role);
+        log_of(
+            command.current_dir(machine.folder()).env("TMPDIR", temporary.path()).spawn().unwrap(),
+        );
+        assert_eq!(std::fs::read_dir(&temporary).unwrap().count(), 0);
+    }
+}
+
+#[test]
 fn the_database_of_an_earlier_release_is_left_alone_with_a_message() {
     if let Some(role) = role() {
         return job(role == "warm");
