@@ -89,10 +89,10 @@ impl Storage for Treacherous {
 
 /// The sums of 4,096 ones, whose kernel's lookup is the first of that many to `panic`.
 fn sums_after_panics(panics: usize) -> Tensor<1> {
-    bf16_autotune::install();
+    let unopened = gpu();
     set_cache_provider(&Treacherous);
     // CUDA takes its storage as it opens, and `install` then puts ours back.
-    client(&gpu());
+    client(&unopened);
     let ones = full([4096], 1.0, half()).inner();
     set_cache_provider(&Treacherous);
     PANICS_LEFT.store(panics, Ordering::SeqCst);
