@@ -7,6 +7,8 @@ use cubecl::cuda::nvrtc::{Nvrtc, Output};
 
 /// Bytes of each unit, which is a few values that wait outside the inner loop.
 const SMALL_SPILL: u32 = 48;
+/// Bytes of the local array that CUDA's cosine has, and uses for huge angles only.
+const COSINE_FRAME: u32 = 32;
 
 /// What a kernel must have.
 #[derive(Clone, Copy)]
@@ -36,19 +38,21 @@ pub fn compile(source: &str, arch: u32, demands: Demands, stem: &Path) -> Result
     std::fs::write(stem.with_extension("ptx"), &ptx).unwrap();
 
     let log = assemble(stem, &target, &[])?;
+    let has_cosine = ptx.contains("__cudart_i2opi");
+    let spill = |log: &str| stack_bytes(log).saturating_sub(COSINE_FRAME * u32::from(has_cosine));
     // ptxas may trade a few words for one more resident cube. Told not to, it must spill nothing.
-    let fits = match stack_bytes(&log) {
+    let fits = match spill(&log) {
         0 => true,
         1..=SMALL_SPILL => {
-            may_spill || stack_bytes(&assemble(stem, &target, &["--minnctapersm=1"])?) == 0
+            may_spill || spill(&assemble(stem, &target, &["--minnctapersm=1"])?) == 0
         }
         _ => false,
     };
     if !fits {
         return Err(log);
     }
-    // ptxas can hide one behind a chain of selects. CUDA's cosine has its own, for huge angles only.
-    if ptx.contains("__local_depot") && !ptx.contains("__cudart_i2opi") {
+    // ptxas can hide one behind a chain of selects.
+    if ptx.contains("__local_depot") && !has_cosine {
         return Err("the PTX indexes a local array".into());
     }
     if !ptx.contains(instruction) {
