@@ -259,9 +259,11 @@ fn a_panic_on_the_thread_of_fusion() {
     });
 }
 
+/// Two of Burn's matmul candidates ask for a tensor map that no card has. Whether its tuner gets
+/// as far as them depends on timing, so bf16-autotune's tests plant such a candidate.
 #[test]
 #[ignore = "needs a CUDA card, and Burn's tuner takes minutes"]
-fn a_convolution_whose_tuner_loses_a_candidate_still_trains() {
+fn the_last_shortcut_of_resnet_18_trains() {
     use burn::nn::conv::Conv2dConfig;
 
     isolated(|| {
