@@ -275,7 +275,7 @@ mod tests {
             let line: serde_json::Value = serde_json::from_str(line).unwrap();
             let (floor, ratio) =
                 (floors[line["gate"].as_str().unwrap()], line["ratio"].as_f64().unwrap());
-            assert!((0.4 * ratio..ratio).contains(&floor), "{floor} for {line}");
+            assert!((ratio / 3.0..ratio).contains(&floor), "{floor} for {line}");
         }
     }
 

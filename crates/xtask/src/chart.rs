@@ -23,7 +23,7 @@ const SERIES: [(&str, &str, RGBColor); 2] = [
     ("stock Burn", "docs/stock-burn.jsonl", RGBColor(0xaa, 0xaa, 0xaa)),
 ];
 /// In pixels: where the bars start, the length of a ratio of 1, and the height of a row.
-const LEFT: i32 = 330;
+const LEFT: i32 = 400;
 const PAR: f64 = 220.0;
 const ROW: i32 = 36;
 

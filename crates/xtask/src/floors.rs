@@ -14,10 +14,16 @@ const STEADY: f64 = 0.87;
 /// What a slow host may add to one of our iterations. It decides the floors of short ops.
 const SLOW_HOST_MS: f64 = 0.025;
 
+/// A gate's worst line decides, as one slow batch of the peer's would set a floor too high.
 fn raised(mut floors: BTreeMap<String, f64>, lines: &[Value]) -> Option<BTreeMap<String, f64>> {
+    let mut worst = BTreeMap::new();
     for line in lines {
         let ratio = STEADY * line["peer_ms"].as_f64()? / (line["ms"].as_f64()? + SLOW_HOST_MS);
-        let floor = floors.entry(line["gate"].as_str()?.into()).or_default();
+        let least = worst.entry(line["gate"].as_str()?).or_insert(ratio);
+        *least = ratio.min(*least);
+    }
+    for (gate, ratio) in worst {
+        let floor = floors.entry(gate.into()).or_default();
         *floor = floor.max((ratio * 100.0).floor() / 100.0);
     }
     Some(floors)
@@ -38,10 +44,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn floors_rise_with_room_for_a_slow_host_and_never_fall() {
+    fn floors_rise_to_the_worst_run_with_room_for_a_slow_host_and_never_fall() {
         let floors = [("faster", 0.5), ("slower", 0.8), ("not run", 0.7)];
-        let lines = [("faster", 10.0, 10.0), ("slower", 20.0, 10.0), ("short", 0.025, 0.025)]
-            .map(|(gate, ms, peer_ms)| json!({ "gate": gate, "ms": ms, "peer_ms": peer_ms }));
+        let lines = [
+            ("faster", 10.0, 12.0),
+            ("faster", 10.0, 10.0),
+            ("slower", 20.0, 10.0),
+            ("short", 0.025, 0.025),
+        ]
+        .map(|(gate, ms, peer_ms)| json!({ "gate": gate, "ms": ms, "peer_ms": peer_ms }));
         let floors = raised(floors.map(|(gate, floor)| (gate.into(), floor)).into(), &lines);
         let expected = json!({ "faster": 0.86, "slower": 0.8, "not run": 0.7, "short": 0.43 });
         assert_eq!(json!(floors), expected);
