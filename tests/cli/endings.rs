@@ -80,6 +80,30 @@ fn a_run_whose_folder_is_gone_is_saved_in_the_home_folder() {
 }
 
 #[test]
+fn a_run_whose_metrics_are_gone_stops_and_is_saved() {
+    let folder = folder();
+    let job = format!("{ON_THE_CPU} --steps 99999 --checkpoint run --checkpoint-every 1");
+    let child = running(&mut bf16(&folder, &format!("{job} --metrics log")));
+    std::fs::remove_file(folder.path().join("log")).unwrap();
+    let message = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
+    assert!(message.contains("log is gone") && message.contains("--checkpoint run"), "{message}");
+    assert!(resumes(&folder, "run"));
+}
+
+#[test]
+fn a_run_that_is_interrupted_says_that_it_has_diverged() {
+    let folder = folder();
+    let job = format!("{ON_THE_CPU} --checkpoint run");
+    printed(&mut bf16(&folder, &format!("{job} --steps 2")));
+    let good = read(&folder, "run");
+    let child = running(&mut bf16(&folder, &format!("{job} --steps 99999 --learning-rate 1")));
+    signal(&child, "INT");
+    let message = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
+    assert!(message.contains("lower --learning-rate"), "{message}");
+    assert!(message.contains("interrupted-1.checkpoint") && read(&folder, "run") == good);
+}
+
+#[test]
 fn a_second_run_on_one_checkpoint_is_the_one_refused() {
     let folder = folder();
     let job = format!("{ON_THE_CPU} --steps 99999 --checkpoint-every 1 --checkpoint");

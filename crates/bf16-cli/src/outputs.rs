@@ -135,7 +135,10 @@ impl Metrics {
             }
             file.flush()
         };
-        write().with_context(|| unwritable(path))
+        write().with_context(|| unwritable(path))?;
+        // Writing to a deleted file succeeds.
+        ensure!(path.exists(), "{} is gone, and the next run writes it again", path.display());
+        Ok(())
     }
 }
 

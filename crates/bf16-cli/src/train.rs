@@ -136,13 +136,13 @@ fn take_steps(
             let next = corpus.batch(batch, seed, step + 1, device);
             let diverged = divergence(&trainer, next, config.vocabulary, step)?;
             let path = outputs.checkpoint.as_deref().filter(|_| diverged.is_none());
-            save(path, run, &trainer, stop).inspect_err(|_| progress.finish_and_clear())?;
             match diverged {
-                Some(error) if step == steps => return Err(error),
-                // A spike may pass.
+                Some(error) if step == steps && stop.is_none() => return Err(error),
+                // A spike may pass, and a run that stops must say what it saves.
                 Some(error) => progress.suspend(|| log::warn!("{error}")),
                 None => {}
             }
+            save(path, run, &trainer, stop).inspect_err(|_| progress.finish_and_clear())?;
         }
         since = Instant::now();
     }
