@@ -7,8 +7,6 @@ use cubecl::cuda::nvrtc::{Nvrtc, Output};
 
 /// Bytes of each unit, which is a few values that wait outside the inner loop.
 const SMALL_SPILL: u32 = 48;
-/// Bytes of the local array that CUDA's cosine has, and uses for huge angles only.
-const COSINE_FRAME: u32 = 32;
 
 /// What a kernel must have.
 #[derive(Clone, Copy)]
@@ -38,8 +36,9 @@ pub fn compile(source: &str, arch: u32, demands: Demands, stem: &Path) -> Result
     std::fs::write(stem.with_extension("ptx"), &ptx).unwrap();
 
     let log = assemble(stem, &target, &[])?;
+    // CUDA's cosine has a local array for huge angles, which may be in the frame.
     let has_cosine = ptx.contains("__cudart_i2opi");
-    let spill = |log: &str| stack_bytes(log).saturating_sub(COSINE_FRAME * u32::from(has_cosine));
+    let spill = |log: &str| bytes_of(if has_cosine { "spill stores" } else { "stack frame" }, log);
     // ptxas may trade a few words for one more resident cube. Told not to, it must spill nothing.
     let fits = match spill(&log) {
         0 => true,
@@ -78,7 +77,7 @@ fn assemble(stem: &Path, target: &str, options: &[&str]) -> Result<String, Strin
     if output.status.success() && !has_note { Ok(log) } else { Err(log) }
 }
 
-fn stack_bytes(log: &str) -> u32 {
-    let (before, _) = log.split_once(" bytes stack frame").expect("ptxas reports the frame");
+fn bytes_of(what: &str, log: &str) -> u32 {
+    let (before, _) = log.split_once(&format!(" bytes {what}")).expect("ptxas reports it");
     before.split_whitespace().next_back().unwrap().parse().unwrap()
 }
