@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use crate::shell::{Run, command};
 use crate::tools::{Tools, linter};
-use crate::{outside, upstream, vendor};
+use crate::{outside, upstream, vendor, windows};
 
 pub fn lint() -> Result<()> {
     // Without `--all`, which would follow the patches into vendor/.
@@ -95,6 +95,8 @@ pub enum SlowCheck {
     Install,
     /// Unpacks the archive, and trains.
     Dist,
+    /// Type-checks the library and the program for Windows. Needs MinGW-w64's gcc.
+    Windows,
 }
 
 pub fn full(checks: &[SlowCheck]) -> Result<()> {
@@ -120,5 +122,6 @@ pub fn full(checks: &[SlowCheck]) -> Result<()> {
         }
         SlowCheck::Install => outside::install(),
         SlowCheck::Dist => outside::unpack_dist(),
+        SlowCheck::Windows => windows::check(),
     })
 }

@@ -9,6 +9,7 @@ mod shell;
 mod tools;
 mod upstream;
 mod vendor;
+mod windows;
 
 use clap::Parser;
 
