@@ -91,7 +91,9 @@ fn a_forward_pass_is_recorded_and_reads_each_new_input() {
         let (model, held) = (SMALLEST.init(&device), RefCell::new(tokens(0)));
         // A refusal must leave the stream able to record.
         captured(&device, Some("reads a tensor"), || held.borrow().to_data());
-        let mut graph = captured(&device, None, || model.logits(held.borrow().clone()));
+        // Without fusion, Burn's `arange` is an upload.
+        let refusal = (!cfg!(feature = "fusion") && !on_cuda()).then_some("uploads data");
+        let mut graph = captured(&device, refusal, || model.logits(held.borrow().clone()));
         for seed in 1..3 {
             held.borrow_mut().inplace(|old| old.slice_assign(s![.., ..], tokens(seed)));
             assert_eq!(download(replay(&mut graph)), download(model.logits(tokens(seed))));
