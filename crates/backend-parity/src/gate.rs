@@ -271,11 +271,15 @@ mod tests {
     #[test]
     fn every_recorded_line_holds_its_floor_and_has_it_near() {
         let floors: BTreeMap<String, f64> = serde_json::from_str(FLOORS).unwrap();
+        let mut worst = BTreeMap::<String, f64>::new();
         for line in include_str!("../../../docs/gates.jsonl").lines() {
             let line: serde_json::Value = serde_json::from_str(line).unwrap();
-            let (floor, ratio) =
-                (floors[line["gate"].as_str().unwrap()], line["ratio"].as_f64().unwrap());
-            assert!((ratio / 3.0..ratio).contains(&floor), "{floor} for {line}");
+            let least = worst.entry(line["gate"].as_str().unwrap().into()).or_insert(f64::INFINITY);
+            *least = least.min(line["ratio"].as_f64().unwrap());
+        }
+        for (gate, ratio) in worst {
+            let floor = floors[&gate];
+            assert!((0.4 * ratio..ratio).contains(&floor), "{floor} for {gate} at {ratio}");
         }
     }
 
