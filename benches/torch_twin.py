@@ -2,11 +2,15 @@
 """The benchmarks and gates in PyTorch.
 
 usage: torch_twin.py gemm | rows | attention | steps  [...]    prints one JSON line a result
+       torch_twin.py steps NAME ...    times only the named workloads, in each of their modes
        torch_twin.py serve    answers each JSON line [FUNCTION, ARGUMENT, ...] with one
+
+With --tiny, workloads run at a tiny size on the CPU, which checks their code without a card.
 """
 
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -18,6 +22,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+
+import workloads
+from workloads.gpt import LanguageModel
 
 GEMMS = [
     (5120, 768, 2048),
@@ -86,120 +93,47 @@ def copy(*shape: int) -> Call:
 
 
 def attention_passes(backend: str, *shape: int) -> Call:
-    inputs, gradient = [normal(*shape).requires_grad_() for _ in range(3)], normal(*shape)
+    q, k, v = (normal(*shape).requires_grad_() for _ in range(3))
+    gradient = normal(*shape)
 
     def both() -> None:
         with sdpa_kernel(BACKENDS[backend]):
-            output = F.scaled_dot_product_attention(*inputs, is_causal=True)
-        torch.autograd.grad(output, inputs, gradient)
+            output = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        torch.autograd.grad(output, (q, k, v), gradient)
 
     return both
 
 
-def split_heads(x: Tensor) -> Tensor:
-    return x.unflatten(2, (-1, 64)).transpose(1, 2)
+def matmul_chain(size: int, length: int) -> Call:
+    # An orthogonal weight keeps the values from growing or fading along the chain.
+    weight = nn.init.orthogonal_(torch.empty(size, size)).to("cuda", torch.bfloat16)
+    start = normal(size, size)
+
+    def chain() -> Tensor:
+        x = start
+        for _ in range(length):
+            x = x @ weight
+        return x
+
+    return chain
 
 
-class GptBlock(nn.Module):  # type: ignore[misc,unused-ignore]
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.attention_norm = nn.LayerNorm(width)
-        self.qkv, self.projection = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.mlp_norm = nn.LayerNorm(width)
-        self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+def softmax_chain(rows: int, columns: int, length: int) -> Call:
+    start = normal(rows, columns)
 
-    def forward(self, x: Tensor) -> Tensor:
-        q, k, v = map(split_heads, self.qkv(self.attention_norm(x)).chunk(3, 2))
-        y = F.scaled_dot_product_attention(q, k, v, is_causal=True)
-        x = x + self.projection(y.transpose(1, 2).flatten(2))
-        return x + self.down(F.gelu(self.up(self.mlp_norm(x))))
+    def chain() -> Tensor:
+        x = start
+        for _ in range(length):
+            x = x.softmax(1)
+        return x
+
+    return chain
 
 
-class LlamaBlock(nn.Module):  # type: ignore[misc,unused-ignore]
-    def __init__(self, width: int, length: int) -> None:
-        super().__init__()
-        linear = partial(nn.Linear, bias=False)
-        self.attention_norm, self.mlp_norm = nn.RMSNorm(width, 1e-5), nn.RMSNorm(width, 1e-5)
-        self.query, self.projection = linear(width, width), linear(width, width)
-        self.key, self.value = linear(width, width // 4), linear(width, width // 4)
-        self.gate, self.up = linear(width, 4 * width), linear(width, 4 * width)
-        self.down = linear(4 * width, width)
-        angles = torch.outer(torch.arange(length), 1e4 ** (-torch.arange(0, 64, 2) / 64)).cuda()
-        self.cos, self.sin = angles.cos(), angles.sin()
-
-    def rotate(self, x: Tensor) -> Tensor:
-        even, odd = split_heads(x).unflatten(3, (-1, 2)).unbind(4)
-        turned = (even * self.cos - odd * self.sin, odd * self.cos + even * self.sin)
-        return torch.stack(turned, 4).flatten(3).to(x.dtype)
-
-    def forward(self, x: Tensor) -> Tensor:
-        normed = self.attention_norm(x)
-        q, k = self.rotate(self.query(normed)), self.rotate(self.key(normed))
-        v = split_heads(self.value(normed))
-        y = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
-        x = x + self.projection(y.transpose(1, 2).flatten(2))
-        normed = self.mlp_norm(x)
-        return x + self.down(F.silu(self.gate(normed)) * self.up(normed))
-
-
-class LanguageModel(nn.Module):  # type: ignore[misc,unused-ignore]
-    """A GPT with an untied head, or a Llama-style model."""
-
-    def __init__(self, llama: bool, vocabulary: int, length: int, width: int, layers: int) -> None:
-        super().__init__()
-        self.vocabulary, self.length = vocabulary, length
-        self.tokens = nn.Embedding(self.vocabulary, width)
-        self.positions = None if llama else nn.Embedding(self.length, width)
-        block = partial(LlamaBlock, width, self.length) if llama else partial(GptBlock, width)
-        self.blocks = nn.Sequential(*(block() for _ in range(layers)))
-        self.norm = nn.RMSNorm(width, 1e-5) if llama else nn.LayerNorm(width)
-        self.head = nn.Linear(width, self.vocabulary, bias=False)
-        for parameter in self.parameters():
-            if parameter.dim() == 2:
-                nn.init.normal_(parameter, std=0.02)
-
-    def forward(self, tokens: Tensor, targets: Tensor) -> Tensor:
-        x = self.tokens(tokens)
-        if self.positions is not None:
-            x = x + self.positions(torch.arange(self.length, device=tokens.device))
-        logits = self.head(self.norm(self.blocks(x)))
-        return F.cross_entropy(logits.flatten(0, 1), targets.flatten())
-
-
-def train(name: str) -> dict[str, float]:
-    """Times each way to run the usual recipe: bf16 autocast, f32 weights and fused AdamW."""
-    torch.cuda.reset_peak_memory_stats()
-    with torch.device("cuda"):
-        if name == "llama":
-            batch, model = 4, LanguageModel(True, 32000, 2048, 2048, 16)
-        else:
-            batch, model = 16, LanguageModel(False, 50304, 1024, 768, 12)
-        tokens = torch.randint(model.vocabulary, (batch, model.length + 1))
-    optimizer = torch.optim.AdamW(model.parameters(), 3e-4, fused=True, capturable=True)
-
-    def step(loss_of: Callable[[Tensor, Tensor], Any]) -> Tensor:
-        with torch.autocast("cuda", torch.bfloat16):
-            loss = loss_of(tokens[:, :-1], tokens[:, 1:])
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        return loss.detach()
-
-    # A graph cannot be captured on the default stream, and must be warmed up where it is captured.
-    torch.cuda.synchronize()
-    stream, graph, compiled = torch.cuda.Stream(), torch.cuda.CUDAGraph(), torch.compile(model)
-    with torch.cuda.stream(stream):
-        figures = {"eager": best_ms(lambda: step(model).item())}
-        figures["eager_peak_gib"] = torch.cuda.max_memory_allocated() / 2**30
-        figures["compiled"] = best_ms(lambda: step(compiled).item())
-    with torch.cuda.graph(graph, stream=stream):
-        captured_loss = step(compiled)
-
-    def replay() -> object:
-        graph.replay()
-        return captured_loss.item()
-
-    return {**figures, "graphed": best_ms(replay)}
+def upload(*shape: int) -> Call:
+    """The source is f32 in pageable memory, as a user's batch is."""
+    host = torch.randn(*shape)
+    return lambda: host.to("cuda").bfloat16()
 
 
 def follow(start: dict[str, Any]) -> list[float]:
@@ -207,7 +141,8 @@ def follow(start: dict[str, Any]) -> list[float]:
     model = LanguageModel(False, *start["shape"]).cuda()
     sizes = [parameter.numel() for parameter in model.parameters()]
     linears = {id(layer.weight) for layer in model.modules() if isinstance(layer, nn.Linear)}
-    for parameter, values in zip(model.parameters(), torch.tensor(start["weights"]).split(sizes)):
+    weights = torch.split(torch.tensor(start["weights"]), sizes)
+    for parameter, values in zip(model.parameters(), weights):
         # Burn keeps a Linear's weight as [inputs, outputs].
         target = parameter.data.t() if id(parameter) in linears else parameter.data
         target.copy_(values.view(target.shape))
@@ -225,9 +160,9 @@ def follow(start: dict[str, Any]) -> list[float]:
 
 
 OPS: dict[str, Callable[..., Call]] = {
-    op.__name__: op for op in (product, fp8_product, copy, attention_passes)
+    op.__name__: op
+    for op in (product, fp8_product, copy, attention_passes, matmul_chain, softmax_chain, upload)
 }
-RUNS: dict[str, Callable[..., object]] = {"train": train, "follow": follow}
 
 
 @lru_cache(maxsize=1)
@@ -235,11 +170,27 @@ def prepared(op: str, *arguments: object) -> Call:
     return OPS[op](*arguments)
 
 
-def serve() -> None:
+def serve(tiny: bool) -> None:
     """An op is answered with the time of one batch, so that it can take turns with ours."""
-    for name, *arguments in map(json.loads, sys.stdin):
-        answer = RUNS[name](*arguments) if name in RUNS else batch_ms(prepared(name, *arguments))
-        print(json.dumps(answer), flush=True)
+
+    def workload(name: str, mode: str) -> dict[str, float]:
+        # The last op's operands would count towards the workload's peak memory.
+        prepared.cache_clear()
+        return workloads.run(name, mode, tiny)
+
+    runs: dict[str, Callable[..., object]] = {
+        "workload": workload,
+        "modes": workloads.modes,
+        "follow": follow,
+    }
+    # Whatever a library or a compiler prints goes to stderr, so that it cannot pass for an answer.
+    with os.fdopen(os.dup(sys.stdout.fileno()), "w") as answers:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        for name, *arguments in map(json.loads, sys.stdin):
+            answer = (
+                runs[name](*arguments) if name in runs else batch_ms(prepared(name, *arguments))
+            )
+            print(json.dumps(answer), file=answers, flush=True)
 
 
 def report(name: str, shape: tuple[int, ...], call: Call) -> None:
@@ -266,15 +217,28 @@ def attention() -> None:
             report(backend, shape, attention_passes(backend, *shape))
 
 
-def steps() -> None:
-    for name in ("gpt", "llama"):
-        print(json.dumps({"name": name, **train(name)}), flush=True)
+def steps(names: list[str], tiny: bool) -> None:
+    for name in names or workloads.WORKLOADS:
+        for mode in workloads.modes(name):
+            line = {"name": name, "mode": mode, **workloads.run(name, mode, tiny)}
+            print(json.dumps(line), flush=True)
 
 
-SUITES = {suite.__name__: suite for suite in (gemm, rows, attention, steps, serve)}
+def main(words: list[str]) -> None:
+    tiny, names = "--tiny" in words, [word for word in words if word in workloads.WORKLOADS]
+    suites: dict[str, Callable[[], None]] = {
+        "gemm": gemm,
+        "rows": rows,
+        "attention": attention,
+        "steps": partial(steps, names, tiny),
+        "serve": partial(serve, tiny),
+    }
+    chosen = [word for word in words if word not in ("--tiny", *names)]
+    if not chosen or not set(chosen) <= suites.keys() or (names and "steps" not in chosen):
+        sys.exit(f"{__doc__}\nThe workloads are {', '.join(workloads.WORKLOADS)}.")
+    for suite in chosen:
+        suites[suite]()
+
 
 if __name__ == "__main__":
-    if not sys.argv[1:] or not set(sys.argv[1:]) <= SUITES.keys():
-        sys.exit(__doc__)
-    for suite in sys.argv[1:]:
-        SUITES[suite]()
+    main(sys.argv[1:])
