@@ -69,9 +69,10 @@ fn what_differs_between_runs_is_not_recorded() {
         });
         assert_eq!(download(replay(&mut graph)).values[0], 5.0);
 
-        let mut total = ones.clone();
+        let mut total = ones.clone().unsqueeze_dim::<2>(1);
         let mut graph = captured(&device, Some("its last run made"), || {
-            total = burn::tensor::activation::relu(total.clone() + 1.0);
+            // Arithmetic alone would update it in place.
+            total = (total.clone() + 1.0).cumsum(1);
             total.clone()
         });
         assert_eq!([(); 2].map(|()| download(replay(&mut graph)).values[0]), [6.0, 7.0]);

@@ -196,17 +196,11 @@ fn shards_that_are_not_subtrees_are_refused_with_a_size_that_would_do() {
 fn a_stock_op_whose_order_is_tuned_is_counted_or_refused() {
     isolated(|| {
         let device = install(Options::default().deterministic(true));
-        let gradient = |width| {
-            let scale = Tensor::<2>::ones([1, width], &device).require_grad();
-            gradient_of(
-                &scale,
-                &(Tensor::<2>::ones([64, width], &device) * scale.clone()).sum().backward(),
-            )
-        };
-        assert_eq!(gradient(8), Array::full(&[1, 8], 64.0));
+        let sum = || Tensor::<1, Int>::ones([64], (&device, DType::U64)).sum().into_scalar::<u64>();
+        assert_eq!(sum(), 64);
         assert!(report().to_string().contains("may not repeat its bits"), "{}", report());
         install(deterministic());
-        gradient(8);
+        sum();
         assert!(
             bf16_burn::check(&device).unwrap_err().to_string().contains("may not repeat its bits")
         );

@@ -2,6 +2,8 @@
 //! the gates, and what else needs a CUDA card.
 
 mod attention;
+#[cfg(feature = "fusion")]
+mod between;
 mod capture;
 mod determinism;
 mod digits;
@@ -24,6 +26,8 @@ mod optimizers;
 mod other_cards;
 mod positions;
 mod pretrained;
+#[cfg(feature = "fusion")]
+mod programs;
 mod pytorch;
 mod records;
 mod rows;
@@ -32,5 +36,9 @@ mod slices;
 mod snapshots;
 mod sums;
 mod support;
+mod threads;
 mod training;
 mod twin;
+mod whole_models;
+#[path = "../../benches/workloads/mod.rs"]
+mod workloads;

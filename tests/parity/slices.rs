@@ -1,6 +1,5 @@
 //! The gradients of slices, against Burn's CPU backend.
 
-use bf16_cli::profile::Profile;
 use burn::tensor::module::attention;
 
 use crate::support::*;
@@ -51,20 +50,20 @@ fn slices_of_a_parameter_serve_separate_backward_passes() {
 fn attention_writes_one_projections_gradient_in_place() {
     isolated(|| {
         let x = leaf::<3>(&normal(&[2, 24, 768], 1, half()), half());
+        // Its values, and the elementwise launches of its backward pass.
         let gradient = |whole: &dyn Fn() -> Tensor<3>| {
             let heads = [0, 256, 512]
                 .map(|start| whole().narrow(2, start, 256).reshape([2, 24, 8, 32]).swap_dims(1, 2));
             let [q, k, v] = heads;
-            gradient_of(&x, &squares(attention(q, k, v, None, None, Default::default())).backward())
+            let loss = squares(attention(q, k, v, None, None, Default::default()));
+            let (gradients, profile) = bf16_burn::profile(&device(), || loss.backward()).unwrap();
+            let maps = profile.kernels.iter().filter(|kernel| kernel.name.contains("Map"));
+            (gradient_of(&x, &gradients).values, maps.map(|kernel| kernel.launches).sum::<usize>())
         };
-        let (projection, mut shared) = (x.clone().neg(), None);
-        let profile = Profile::of(&device(), || shared = Some(gradient(&|| projection.clone())));
-        let profile = profile.unwrap().to_string();
-        assert!(!profile.contains("PlaceSlice") && !profile.contains("SliceAssign"), "{profile}");
-        // Three tensors, each with a junction of its own, are copied.
-        let mut apart = None;
-        let profile = Profile::of(&device(), || apart = Some(gradient(&|| x.clone().neg())));
-        assert!(profile.unwrap().to_string().contains("PlaceSlice"));
-        assert_eq!(shared.unwrap().values, apart.unwrap().values);
+        let projection = x.clone().neg();
+        let (shared, launches) = gradient(&|| projection.clone());
+        // One for the gradient of the squares, and one for that of the negation.
+        assert!(launches <= 2 || !cfg!(feature = "fusion"), "{launches}");
+        assert_eq!(shared, gradient(&|| x.clone().neg()).0);
     });
 }

@@ -9,7 +9,6 @@ mod downstream;
 
 use bf16_cli::corpus::Corpus;
 use bf16_cli::gpt::{GptConfig, LanguageModel};
-use bf16_cli::llama::LlamaConfig;
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::optim::{AdamWConfig, GradientsParams};
 
@@ -82,18 +81,8 @@ fn assert_same_gradients<M: LanguageModel>(device: &Device, build: impl Fn(&Devi
 
 #[test]
 fn gradients_match_with_and_without_checkpointing() {
-    let llama = LlamaConfig {
-        vocabulary: 256,
-        context: 16,
-        width: 64,
-        hidden: 64,
-        heads: 2,
-        key_heads: 1,
-        layers: 2,
-    };
     for device in [device(), device().gradient_checkpointing()] {
         assert_same_gradients(&device, |device| GptConfig { layers: 2, ..SMALLEST }.init(device));
-        assert_same_gradients(&device, |device| llama.init(device));
     }
 }
 

@@ -6,26 +6,47 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tempfile::NamedTempFile;
+use tempfile::TempDir;
 
 const NEEDS: &str = "this peer needs python3, with PyTorch for CUDA";
+
+/// The scripts travel in the binary, so that the gates run on a machine with no checkout.
+macro_rules! scripts {
+    ($($path:literal)*) => {
+        [$(($path, include_str!(concat!("../../benches/", $path)))),*]
+    };
+}
+
+const SCRIPTS: [(&str, &str); 14] = scripts! {
+    "torch_twin.py" "workloads/__init__.py" "workloads/blocks.py" "workloads/decoders.py"
+    "workloads/encoders.py" "workloads/experts.py" "workloads/generation.py" "workloads/gpt.py"
+    "workloads/measure.py" "workloads/small.py" "workloads/speedups.py" "workloads/tokens.py"
+    "workloads/training.py" "workloads/vision.py"
+};
 
 pub struct Twin {
     python: Child,
     answers: RefCell<BufReader<ChildStdout>>,
-    /// torch.compile reads the source of what it compiles, so it must be a file.
-    _script: NamedTempFile,
+    /// torch.compile reads the source of what it compiles, so it must be in files.
+    _folder: TempDir,
 }
 
 impl Twin {
     pub fn start() -> Self {
-        let script = NamedTempFile::with_suffix(".py").unwrap();
-        std::fs::write(&script, include_str!("../../benches/torch_twin.py")).unwrap();
+        let folder = TempDir::new().unwrap();
+        std::fs::create_dir(folder.path().join("workloads")).unwrap();
+        for (path, source) in SCRIPTS {
+            std::fs::write(folder.path().join(path), source).unwrap();
+        }
         let mut python = Command::new("python3");
-        python.arg(script.path()).arg("serve").stdin(Stdio::piped()).stdout(Stdio::piped());
+        python
+            .arg(folder.path().join(SCRIPTS[0].0))
+            .arg("serve")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut python = python.spawn().expect(NEEDS);
         let answers = BufReader::new(python.stdout.take().unwrap()).into();
-        Self { python, answers, _script: script }
+        Self { python, answers, _folder: folder }
     }
 
     /// A `request` is the name of one of the script's functions, followed by its arguments.

@@ -5,5 +5,5 @@ mod seed;
 mod tensors;
 pub mod timing;
 
-pub use seed::{backward_with, backward_with_each};
+pub use seed::backward_with;
 pub use tensors::{client, download, format, gpu, indices, upload, view};

@@ -24,6 +24,11 @@ pub fn repeated<T>(device: &Device, run: impl Fn() -> T) -> impl Fn() -> f64 {
     move || drained(device, || (0..ITERATIONS).for_each(|_| drop(run())))
 }
 
+/// The same for work that waits until it is needed, and would otherwise never run.
+pub fn flushed<T>(device: &Device, run: impl Fn() -> T) -> impl Fn() -> f64 {
+    repeated(device, move || (run(), device.flush().unwrap()))
+}
+
 /// Of one iteration, in milliseconds.
 #[derive(Clone, Copy, Debug)]
 pub struct Time {

@@ -19,5 +19,5 @@ pub use card::{Card, Precision};
 pub use ledger::{install, set_strict, summary};
 pub use outcome::{Outcome, Trial, Tuning};
 pub use stored::stored;
-pub use stream::{device_copy, start_if_idle};
+pub use stream::{Precompiler, device_copy, precompiler, start_if_idle};
 pub use summary::Summary;

@@ -1,9 +1,11 @@
 //! Work by NVIDIA's libraries on our buffers and our stream.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 
 use bf16_kernels::{Error, View};
+use cubecl::CubeKernel;
 use cubecl::prelude::Client;
+use cubecl_common::device::ServiceId;
 use cubecl_common::device_handle::DeviceHandle;
 use cubecl_runtime::runtime::Runtime;
 use cudarc::driver::result::memcpy_dtod_async;
@@ -16,13 +18,14 @@ pub(crate) fn submit(
     client: &Client,
     reads: Vec<View>,
     write: View,
-    work: impl FnOnce(CUstream, &[u64]) -> Result<(), String> + Send + 'static,
+    work: impl Fn(CUstream, &[u64]) -> Result<(), String> + Send + Sync + 'static,
 ) -> Result<(), Error> {
-    let binding = |view: View| view.into_parts().0.binding();
-    let (reads, writes) = (reads.into_iter().map(binding).collect(), vec![binding(write)]);
-    let queued = client.submit_to::<CudaServer>(move |server, stream| {
-        server.with_raw_stream(stream, reads, writes, work)
-    });
+    let buffers = reads.into_iter().chain([write]).map(|view| view.into_parts().0.binding());
+    let queued =
+        client.submit_to::<CudaServer>(buffers.collect(), move |server, stream, mut reads| {
+            let writes = reads.split_off(reads.len() - 1);
+            server.with_raw_stream(stream, reads, writes, &work)
+        });
     start_if_idle(client);
     queued.map_err(|_| Error::DoesNotApply("not a CUDA device"))
 }
@@ -30,12 +33,23 @@ pub(crate) fn submit(
 /// Hands what is queued to an idle CUDA server, and does not wait. CubeCL hands tasks over 32 at a
 /// time, so the card would otherwise stand still until the host had queued that many.
 pub fn start_if_idle(client: &Client) {
-    static IN_TRANSIT: AtomicBool = AtomicBool::new(false);
-    if client.name() == "cuda" && !IN_TRANSIT.swap(true, Ordering::Relaxed) {
-        let server = DeviceHandle::<CudaServer>::new(client.service_id().device);
-        server.submit(|_| IN_TRANSIT.store(false, Ordering::Relaxed));
-        server.flush_queue();
+    if client.name() == "cuda" {
+        client.start_if_idle();
     }
+}
+
+/// Compiles a kernel ahead of its first launch, on any thread.
+#[doc(hidden)]
+pub type Precompiler = Arc<dyn Fn(&dyn CubeKernel) + Send + Sync>;
+
+/// Only CUDA has one.
+#[doc(hidden)]
+pub fn precompiler(client: &Client) -> Option<Precompiler> {
+    let device = client.service_id().device;
+    (client.service_id() == ServiceId::of::<CudaServer>(device)).then_some(())?;
+    let server = DeviceHandle::<CudaServer>::new(device);
+    let compiler = server.submit_blocking(|server| server.precompiler()).ok()?;
+    Some(Arc::new(move |kernel| _ = compiler.compile(kernel)))
 }
 
 /// The driver's copy of as many bytes as `source` has elements: the peer of the row kernels.

@@ -11,19 +11,18 @@ use burn::backend::autodiff::checkpoint::strategy::{
 };
 use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
-use burn::backend::ops::FloatTensorOps;
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{
     Autodiff, AutodiffBackend, BackendTensor, Cube, DispatchAutodiffContext, DispatchTensor,
     DispatchTensorKind, GradientCheckpointingStrategy,
 };
 
-use crate::launch::Raw;
+use crate::types::Raw;
 
 /// The most inputs that a [`Function`] can have.
 pub(crate) const MOST_INPUTS: usize = 66;
 
-pub(crate) type Tracked = FloatTensor<Autodiff<Cube>>;
+type Tracked = FloatTensor<Autodiff<Cube>>;
 
 /// An operation with a backward pass of its own. Both passes work below autodiff.
 pub(crate) trait Function: Send + Sync + 'static {
@@ -131,25 +130,9 @@ fn apply_shared(
     from_tracked(output, autodiff)
 }
 
-pub(crate) fn from_tracked(tensor: Tracked, autodiff: DispatchAutodiffContext) -> DispatchTensor {
+fn from_tracked(tensor: Tracked, autodiff: DispatchAutodiffContext) -> DispatchTensor {
     let kind = DispatchTensorKind::Cube(BackendTensor::Autodiff(tensor));
     DispatchTensor { kind: DispatchTensorKind::Autodiff(Box::new(kind)), autodiff }
-}
-
-/// The tensor, if it is on a CubeCL device and wants a gradient, as a leaf or as a result.
-pub(crate) fn tracked(tensor: &DispatchTensor) -> Option<&Tracked> {
-    let DispatchTensorKind::Autodiff(inner) = &tensor.kind else { return None };
-    let DispatchTensorKind::Cube(BackendTensor::Autodiff(tracked)) = &**inner else { return None };
-    tracked.is_tracked().then_some(tracked)
-}
-
-/// The tensor, if it is a result that wants a gradient, on a CubeCL device without checkpointing.
-/// Only for those may a later operation take the place of the one that made it in the graph.
-pub(crate) fn intermediate(tensor: &DispatchTensor) -> Option<&Tracked> {
-    let tracked = tracked(tensor)?;
-    let plain = DispatchAutodiffContext::Enabled(GradientCheckpointingStrategy::Disabled);
-    let is_leaf = Autodiff::<Cube>::float_is_require_grad(tracked);
-    (tensor.autodiff == plain && !is_leaf).then_some(tracked)
 }
 
 #[derive(Clone)]

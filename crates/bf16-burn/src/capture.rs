@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use burn::backend::{DispatchDevice, ExecutionError};
@@ -25,6 +25,7 @@ const BUSY: &str = "another capture is warming up";
 const OPTIMIZER: &str = "it steps an optimizer, whose count and rate a replay would repeat";
 const WAITS: &str = "it reads a tensor or waits for the device";
 const UPLOADS: &str = "it uploads data, which only CUDA can record";
+const OTHER_THREAD: &str = "another thread launches kernels on its device meanwhile";
 const OTHER_WORK: &str = "it launches other kernels in each run";
 const RANDOM: &str = "it draws random numbers, which a replay would repeat";
 const OTHER_VALUES: &str = "it takes other values from the host in each run";
@@ -35,9 +36,6 @@ thread_local! {
     static STEPPED_OPTIMIZER: Cell<bool> = const { Cell::new(false) };
     static CAPTURING: Cell<bool> = const { Cell::new(false) };
 }
-
-/// A device has one watcher at a time.
-static WATCHING: AtomicBool = AtomicBool::new(false);
 
 /// No comparison of runs can show that the rate will change later.
 pub(crate) fn note_optimizer_step() {
@@ -64,12 +62,14 @@ struct Run {
     first_own_buffer: ManagedMemoryId,
     steps: Vec<Step>,
     waits: usize,
+    /// Such a launch may have computed a value of this run, which would then escape the comparison.
+    has_foreign_launch: bool,
 }
 
 impl Run {
     fn starting_now() -> Self {
         let first_own_buffer = ManagedMemoryHandle::new().binding().id();
-        Self { first_own_buffer, steps: Vec::new(), waits: 0 }
+        Self { first_own_buffer, steps: Vec::new(), waits: 0, has_foreign_launch: false }
     }
 
     fn add(&mut self, work: Work) {
@@ -98,10 +98,13 @@ impl Run {
         let pairs = || self.steps.iter().zip(&earlier.steps);
         let changed = || pairs().filter(|(a, b)| a.values != b.values).map(|(step, _)| step);
         let is_random = |step: &Step| {
-            step.kernel.as_ref().is_some_and(|kernel| kernel.type_name().contains("random"))
+            step.kernel
+                .as_ref()
+                .is_some_and(|kernel| format!("{kernel:?}").to_lowercase().contains("random"))
         };
         let objections = [
             (self.waits > 1, WAITS),
+            (self.has_foreign_launch || earlier.has_foreign_launch, OTHER_THREAD),
             (self.steps.len() != earlier.steps.len(), OTHER_WORK),
             (pairs().any(|(a, b)| a.kernel != b.kernel), OTHER_WORK),
             (changed().any(is_random), RANDOM),
@@ -117,6 +120,7 @@ pub(crate) struct Review {
     installed: Arc<Installed>,
     runs: Arc<Mutex<Vec<Run>>>,
     is_watching: bool,
+    is_recording: bool,
     objection: Option<&'static str>,
 }
 
@@ -125,25 +129,32 @@ impl Review {
         let (installed, runs) = (Installed::on(device)?, Arc::<Mutex<Vec<Run>>>::default());
         let objection = match device {
             DispatchDevice::Autodiff(_) => Some(AUTODIFF),
-            _ => WATCHING.swap(true, Ordering::Acquire).then_some(BUSY),
+            _ => installed.state.is_watched.swap(true, Ordering::Acquire).then_some(BUSY),
         };
         if objection.is_none() {
             let (own_stream, runs) = (StreamId::current(), runs.clone());
-            installed.client.watch(Some(Arc::new(move |stream, work| {
-                if let Some(run) = locked(&runs).last_mut().filter(|_| stream == own_stream) {
-                    run.add(work);
-                }
+            // All threads share the device's stream, but a task keeps the id of its thread's own.
+            installed.client.watch(Some(Arc::new(move |_, work| match locked(&runs).last_mut() {
+                Some(run) if StreamId::current() == own_stream => run.add(work),
+                Some(run) => run.has_foreign_launch |= matches!(work, Work::Launch { .. }),
+                None => {}
             })));
         }
         STEPPED_OPTIMIZER.set(false);
         CAPTURING.set(true);
-        Some(Self { installed, runs, is_watching: objection.is_none(), objection })
+        Some(Self {
+            installed,
+            runs,
+            is_watching: objection.is_none(),
+            is_recording: false,
+            objection,
+        })
     }
 
     fn stop_watching(&mut self) {
         if std::mem::take(&mut self.is_watching) {
             self.installed.client.watch(None);
-            WATCHING.store(false, Ordering::Release);
+            self.installed.state.is_watched.store(false, Ordering::Release);
         }
     }
 }
@@ -161,7 +172,12 @@ impl CaptureReview for Review {
             .objection
             .or(STEPPED_OPTIMIZER.get().then_some(OPTIMIZER))
             .or_else(|| last.objection(earlier, self.installed.client.name() == "cuda"));
-        self.objection.is_none()
+        self.is_recording = self.objection.is_none();
+        if self.is_recording {
+            // Or other threads' work would be recorded too.
+            self.installed.state.queue.reserve(Some(StreamId::current()));
+        }
+        self.is_recording
     }
 
     fn not_recorded(&mut self, error: Option<ExecutionError>) {
@@ -175,6 +191,9 @@ impl CaptureReview for Review {
 impl Drop for Review {
     fn drop(&mut self) {
         CAPTURING.set(false);
+        if self.is_recording {
+            self.installed.state.queue.reserve(None);
+        }
         self.stop_watching();
     }
 }

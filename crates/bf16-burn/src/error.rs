@@ -21,9 +21,11 @@ pub enum Error {
     /// The device's default type was fixed before the call.
     #[error("this device already makes {0:?} tensors: install before its first tensor is made")]
     AlreadyInUse(FloatDType),
-    /// An index was out of range. The output that it affected is NaN.
+    /// An index was out of range. The output that it affected is NaN. If the operation's name
+    /// starts with `stock`, as for integer tensors, index 0 was used instead.
     #[error(
-        "{op}: index {index} is out of range, so its output is NaN. Check the token ids or classes against the size that they index"
+        "{op}: index {index} is out of range, so its output is {}. Check the token ids or classes against the size that they index",
+        if op.starts_with("stock") { "wrong" } else { "NaN" }
     )]
     IndexOutOfRange {
         /// The operation that met it.
@@ -33,7 +35,7 @@ pub enum Error {
     },
     /// In strict deterministic mode, a stock kernel ran whose order of summation is tuned.
     #[error(
-        "stock kernel {0} may not repeat its bits: avoid the op that needs it, such as a convolution or the gradient of a broadcast product, or turn strict mode off"
+        "stock kernel {0} may not repeat its bits: avoid the op that needs it, such as a convolution, or turn strict mode off"
     )]
     Unrepeatable(String),
     /// A launch or an allocation failed.

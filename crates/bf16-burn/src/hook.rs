@@ -1,25 +1,25 @@
 //! Where Burn hands over: each call goes to its module of `ops`, or on to stock Burn.
 
-use std::sync::OnceLock;
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
 
 use bf16_kernels::index::Lookup;
 use bf16_kernels::{Activation, Softmax};
 use burn::backend::ops::{AttentionModuleOptions, FloatTensorOps};
 use burn::backend::{
-    Dispatch, DispatchDevice, DispatchTensor as Tensor, ExecutionError, Scalar, TensorMetadata,
+    Dispatch, DispatchDevice, DispatchTensor as Tensor, ExecutionError, TensorMetadata,
 };
-use burn::tensor::{Device, FloatDType, IndexingUpdateOp as Update, IntDType, Shape, Slice};
+use burn::tensor::{DType, Device, FloatDType, IndexingUpdateOp as Update, IntDType, TensorData};
 use burn_dispatch::overrides::{CaptureReview, Composite, Extremum, OpOverrides, Stock};
 
-use crate::Error;
 use crate::capture::{Review, is_capturing};
 use crate::counters::counters;
-use crate::error::invalid;
+use crate::error::{Error, invalid};
 use crate::installed::Installed;
 use crate::ops::attention::Scoring;
 use crate::ops::{
-    accept, activation, attention, cross_entropy, elementwise, extremum, lookup, matmul, norm,
-    rotary, slice, softmax, sum,
+    accept, activation, attention, cross_entropy, cumprod, extremum, lookup, matmul, norm, rotary,
+    softmax, sum,
 };
 
 /// Hooks Burn's operations and optimizers, once for the process.
@@ -32,6 +32,23 @@ pub(crate) fn install() -> Result<(), Error> {
     let taken =
         || invalid("another crate has installed overrides in Burn: use only one of the two");
     HOOKED.get_or_init(hook).then_some(()).ok_or_else(taken)
+}
+
+/// Tells each engine, while it lives, that this thread's sums are of gradients.
+struct BackwardPass(Vec<Arc<Installed>>);
+
+impl BackwardPass {
+    fn announce(&self, has_started: bool) {
+        for installed in &self.0 {
+            installed.state.queue.tell(move |engine| engine.set_backward(has_started));
+        }
+    }
+}
+
+impl Drop for BackwardPass {
+    fn drop(&mut self) {
+        self.announce(false);
+    }
 }
 
 struct Hook;
@@ -48,12 +65,22 @@ impl OpOverrides for Hook {
     fn synced(&self, device: &DispatchDevice) -> Result<(), ExecutionError> {
         Installed::on(device)
             .filter(|_| !is_capturing())
-            .and_then(|installed| installed.failure_since_sync())
+            .and_then(|installed| installed.state.faults.failure_since_sync())
             .map_or(Ok(()), Err)
     }
 
     fn review_capture(&self, device: &DispatchDevice) -> Option<Box<dyn CaptureReview>> {
         Some(Box::new(Review::start(device)?))
+    }
+
+    fn backward_pass(&self) -> Option<Box<dyn Any>> {
+        let pass = BackwardPass(Installed::all());
+        pass.announce(true);
+        Some(Box::new(pass))
+    }
+
+    fn upload(&self, data: TensorData, dtype: DType, device: &DispatchDevice) -> Tensor {
+        crate::upload::upload(data, dtype, device)
     }
 
     fn extremum(
@@ -150,20 +177,19 @@ impl OpOverrides for Hook {
         sum::add(lhs, rhs)
     }
 
-    fn with_scalar(&self, x: Tensor, scalar: Scalar, op: fn(Tensor, Scalar) -> Tensor) -> Tensor {
-        elementwise::with_scalar(x, scalar, op)
+    #[cfg(not(feature = "fusion"))]
+    fn with_scalar(
+        &self,
+        x: Tensor,
+        scalar: burn::backend::Scalar,
+        op: fn(Tensor, burn::backend::Scalar) -> Tensor,
+    ) -> Tensor {
+        crate::ops::unfused::with_scalar(x, scalar, op)
     }
 
+    #[cfg(not(feature = "fusion"))]
     fn float_log1p(&self, x: Tensor) -> Tensor {
-        elementwise::log1p(x)
-    }
-
-    fn float_slice(&self, x: Tensor, slices: &[Slice]) -> Tensor {
-        slice::slice(&x, slices).unwrap_or_else(|| Stock.float_slice(x, slices))
-    }
-
-    fn float_reshape(&self, x: Tensor, shape: Shape) -> Tensor {
-        slice::reshape(&x, &shape).unwrap_or_else(|| Stock.float_reshape(x, shape))
+        crate::ops::unfused::log1p(x)
     }
 
     fn float_cast(&self, x: Tensor, dtype: FloatDType) -> Tensor {
@@ -177,23 +203,23 @@ impl OpOverrides for Hook {
     }
 
     fn float_sum(&self, x: Tensor) -> Tensor {
-        sum::sum(&x, None).unwrap_or_else(|| Stock.float_sum(x))
+        sum::sum(x, None).unwrap_or_else(|x| Stock.float_sum(*x))
     }
 
     fn float_sum_dim(&self, x: Tensor, dim: usize) -> Tensor {
-        sum::sum(&x, Some(&[dim])).unwrap_or_else(|| Stock.float_sum_dim(x, dim))
+        sum::sum(x, Some(&[dim])).unwrap_or_else(|x| Stock.float_sum_dim(*x, dim))
     }
 
     fn float_sum_dims(&self, x: Tensor, dims: &[usize]) -> Tensor {
-        sum::sum(&x, Some(dims)).unwrap_or_else(|| Stock.float_sum_dims(x, dims))
+        sum::sum(x, Some(dims)).unwrap_or_else(|x| Stock.float_sum_dims(*x, dims))
     }
 
     fn float_mean(&self, x: Tensor) -> Tensor {
-        sum::mean(&x, None).unwrap_or_else(|| Stock.float_mean(x))
+        sum::mean(x, None).unwrap_or_else(|x| Stock.float_mean(*x))
     }
 
     fn float_mean_dim(&self, x: Tensor, dim: usize) -> Tensor {
-        sum::mean(&x, Some(&[dim])).unwrap_or_else(|| Stock.float_mean_dim(x, dim))
+        sum::mean(x, Some(&[dim])).unwrap_or_else(|x| Stock.float_mean_dim(*x, dim))
     }
 
     fn float_cumsum(&self, x: Tensor, dim: usize) -> Tensor {
@@ -201,7 +227,7 @@ impl OpOverrides for Hook {
     }
 
     fn float_cumprod(&self, x: Tensor, dim: usize) -> Tensor {
-        elementwise::cumprod(x, dim)
+        cumprod::call(x, dim)
     }
 
     fn embedding(&self, table: Tensor, ids: Tensor) -> Tensor {

@@ -1,19 +1,21 @@
 //! The devices that run our kernels, each with its options.
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use bf16_autotune::gemm::Field;
-use bf16_kernels::attention::Engine;
+use bf16_engine::Engine;
+use bf16_kernels::attention;
 use bf16_kernels::gemm::{KTree, Tally};
 use burn::backend::DispatchDevice;
 use burn::tensor::{DType, FloatDType};
 use cubecl::prelude::Client;
 
-use crate::Options;
 use crate::error::or_panic;
 use crate::faults::Faults;
-use crate::options::half_dtype;
+use crate::options::{Options, half_dtype};
+use crate::queue::Queue;
 
 static DEVICES: RwLock<Vec<Arc<Installed>>> = RwLock::new(Vec::new());
 
@@ -28,9 +30,26 @@ pub(crate) struct Installed {
     pub(crate) options: Options,
     pub(crate) field: Field,
     pub(crate) tree: KTree,
-    pub(crate) attention: Engine,
+    pub(crate) attention: attention::Engine,
+    pub(crate) state: Arc<DeviceState>,
+}
+
+/// What a device keeps when it is installed again.
+pub(crate) struct DeviceState {
+    pub(crate) queue: Queue,
     pub(crate) tally: Tally,
-    pub(crate) faults: Arc<Mutex<Faults>>,
+    pub(crate) faults: Arc<Faults>,
+    /// A device has one watcher at a time, so one capture can warm up.
+    pub(crate) is_watched: AtomicBool,
+}
+
+impl DeviceState {
+    fn new(device: &cubecl::Device, client: &Client) -> Self {
+        client.pin_stream();
+        let (tally, faults) = (Tally::new(client), Arc::new(Faults::new(client.clone())));
+        let queue = Queue::new(device, Engine::new(client.clone(), tally.clone()), &faults);
+        Self { queue, tally, faults, is_watched: AtomicBool::new(false) }
+    }
 }
 
 impl Installed {
@@ -40,23 +59,20 @@ impl Installed {
         options: Options,
         field: Field,
         tree: KTree,
-        attention: Engine,
+        attention: attention::Engine,
     ) {
-        let fresh = (Tally::new(&client), Arc::default());
+        // A device gets one engine. The list is not locked meanwhile, as the device's threads read it.
+        static REGISTERING: Mutex<()> = Mutex::new(());
+        let _turn = REGISTERING.lock();
+        let state = match Self::on_cube(&device) {
+            Some(earlier) => earlier.state.clone(),
+            None => Arc::new(DeviceState::new(&device, &client)),
+        };
+        let is_deterministic = options.deterministic;
+        state.queue.tell(move |engine| engine.set_deterministic(is_deterministic));
         let mut devices = DEVICES.write().unwrap_or_else(PoisonError::into_inner);
-        let earlier = devices.iter().position(|installed| installed.device == device);
-        let earlier = earlier.map(|index| devices.remove(index));
-        let (tally, faults) = earlier.map_or(fresh, |old| (old.tally.clone(), old.faults.clone()));
-        devices.push(Arc::new(Self {
-            device,
-            client,
-            options,
-            field,
-            tree,
-            attention,
-            tally,
-            faults,
-        }));
+        devices.retain(|installed| installed.device != device);
+        devices.push(Arc::new(Self { device, client, options, field, tree, attention, state }));
         bf16_autotune::set_strict(devices.iter().any(|installed| installed.options.strict));
     }
 
@@ -66,8 +82,12 @@ impl Installed {
 
     pub(crate) fn on(device: &DispatchDevice) -> Option<Arc<Self>> {
         let DispatchDevice::Cube(device) = device.clone().inner() else { return None };
+        Self::on_cube(&device)
+    }
+
+    pub(crate) fn on_cube(device: &cubecl::Device) -> Option<Arc<Self>> {
         let devices = DEVICES.read().unwrap_or_else(PoisonError::into_inner);
-        devices.iter().find(|installed| installed.device == device).cloned()
+        devices.iter().find(|installed| installed.device == *device).cloned()
     }
 
     /// The type in which a product takes operands of `dtype`, if it takes them.

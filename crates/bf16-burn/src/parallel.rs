@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use bf16_kernels::gemm::{KTree, sum_tree};
+use bf16_engine::{Op, Product, Role};
+use bf16_kernels::gemm::KTree;
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Cube, DispatchTensor, TensorMetadata};
 use burn::module::{Module, Param, ParamId};
 use burn::nn::Linear;
 use burn::tensor::{DType, Device, Shape, Slice, Tensor};
 
-use crate::Error;
 use crate::autodiff::{BackwardPass, Function, MOST_INPUTS, apply};
-use crate::error::{invalid, or_panic};
+use crate::error::{Error, invalid, or_panic};
 use crate::installed::Installed;
-use crate::launch::{Raw, kernel_dtype, launch};
-use crate::ops::matmul::Product;
+use crate::launch::launch;
+use crate::ops::matmul::multiply;
 use crate::ops::sum::summed_to;
 use crate::ops::{require_one_device, require_one_dtype};
+use crate::types::{Raw, kernel_dtype};
 
 const OP: &str = "parallel_linear";
 
@@ -156,11 +157,17 @@ impl Shards {
         Cube::float_to_device(tensor, &self.devices[index].device)
     }
 
-    fn product(&self, index: usize, transposed: [bool; 2], shape: Shape, partial: bool) -> Product {
-        let installed = self.devices[index].clone();
-        let (tree, dtype) =
-            if partial { (self.subtree, DType::F32) } else { (installed.tree, self.dtype) };
-        Product { op: OP, installed, fp8: false, tree: Some(tree), transposed, shape, dtype }
+    fn product(
+        &self,
+        index: usize,
+        transposed: [bool; 2],
+        shape: &[usize],
+        partial: bool,
+    ) -> Product {
+        let Installed { field, tree, .. } = *self.devices[index];
+        let (tree, dtype) = if partial { (self.subtree, DType::F32) } else { (tree, self.dtype) };
+        let dtype = kernel_dtype(dtype).expect("a half type");
+        Product { field, in_fp8: false, tree: Some(tree), transposed, shape: shape.into(), dtype }
     }
 
     /// `x` times the whole weight, or its transpose, where the shards cut the summed dimension.
@@ -173,20 +180,15 @@ impl Shards {
         bias: Option<Raw>,
     ) -> Raw {
         let part = |(index, weight): (usize, &Raw)| {
-            let product = self.product(index, [false, transposed], shape.clone(), true);
-            let part = self.send(product.of(vec![self.scatter(x, index), weight.clone()]), 0);
+            let product = self.product(index, [false, transposed], &shape, true);
+            let part =
+                self.send(multiply(OP, product, [self.scatter(x, index), weight.clone()]), 0);
             Cube::float_reshape(part, [&[1], &shape[..]].concat().into())
         };
         let parts = Cube::float_cat(weights.iter().enumerate().map(part).collect(), 0);
         let (nodes, dtype) = (self.subtree.nodes(), kernel_dtype(self.dtype).expect("a half type"));
-        launch(
-            "tree_sum",
-            [parts].into_iter().chain(bias).collect(),
-            (shape, self.dtype),
-            move |client, inputs| {
-                sum_tree(client, &inputs.float(), nodes, inputs.optional().as_ref(), dtype)
-            },
-        )
+        let inputs = [Role::Input, Role::Bias].into_iter().zip([parts].into_iter().chain(bias));
+        launch("tree_sum", Op::TreeSum { nodes, dtype }, inputs, (shape, self.dtype))
     }
 
     /// The same, where the shards cut the result.
@@ -205,7 +207,7 @@ impl Shards {
                 .into_iter()
                 .chain(bias.iter().map(|bias| self.scatter(bias, index)));
             self.send(
-                self.product(index, [false, transposed], shape.clone(), false).of(inputs.collect()),
+                multiply(OP, self.product(index, [false, transposed], &shape, false), inputs),
                 0,
             )
         };
@@ -225,8 +227,8 @@ impl Function for Sharded {
     fn forward(&self, inputs: Vec<Raw>, _: &mut Vec<Raw>) -> Raw {
         let (count, mut shape) = (self.shards.devices.len(), self.input.clone());
         shape[self.input.len() - 1] = self.whole[1];
-        let multiply = if self.shards.axis == 0 { Shards::summed } else { Shards::joined };
-        multiply(
+        let across_shards = if self.shards.axis == 0 { Shards::summed } else { Shards::joined };
+        across_shards(
             &self.shards,
             &inputs[0],
             &inputs[1..=count],
@@ -243,16 +245,16 @@ impl Function for Sharded {
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         let (shards, inputs, dy) = (&self.shards, pass.inputs.all(), &pass.gradient);
         let (x, weights) = (&inputs[0], &inputs[1..]);
-        let multiply = if shards.axis == 0 { Shards::joined } else { Shards::summed };
+        let across_shards = if shards.axis == 0 { Shards::joined } else { Shards::summed };
         let weight_gradient = |index: usize| {
             let operands = match shards.axis {
                 0 => vec![shards.scatter(x, index), shards.send(dy.clone(), index)],
                 _ => vec![shards.send(x.clone(), index), shards.scatter(dy, index)],
             };
-            shards.product(index, [true, false], self.shard.into(), false).of(operands)
+            multiply(OP, shards.product(index, [true, false], &self.shard, false), operands)
         };
         let gradient = |index: usize| match index {
-            0 => multiply(shards, dy, weights, true, self.input.clone(), None),
+            0 => across_shards(shards, dy, weights, true, self.input.clone(), None),
             _ if index <= weights.len() => weight_gradient(index - 1),
             _ => summed_to("bias_backward", dy.clone(), &[self.whole[1]].into(), 1.0),
         };

@@ -5,9 +5,6 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::counters::counters;
-use crate::installed::Installed;
-
 /// The calls of one operation on installed devices.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -26,6 +23,11 @@ pub struct OpCounts {
 pub struct Report {
     /// By operation. A backward pass has names of its own.
     pub ops: BTreeMap<&'static str, OpCounts>,
+    /// Operations that became a view, or part of an elementwise kernel, by Burn's names for them.
+    /// It is empty without the `fusion` feature, as is the next.
+    pub fused: BTreeMap<String, u64>,
+    /// Operations that ran stock kernels or an extension's, by name. Fallbacks end up here too.
+    pub stock: BTreeMap<String, u64>,
     /// Matrix products, by the kernel that computed them.
     pub gemm_kernels: BTreeMap<String, u64>,
     /// Forward passes of attention, by the kernel that computed them.
@@ -51,19 +53,6 @@ pub struct Report {
     pub faults: Vec<String>,
     /// Every autotune candidate's outcome, in Burn's tuners as well as ours.
     pub autotune: bf16_autotune::Summary,
-}
-
-/// Waits for the installed devices, and returns what has run in this process.
-pub fn report() -> Report {
-    let pending: Vec<_> =
-        Installed::all().iter().flat_map(|installed| installed.faults()).collect();
-    let mut report = counters().clone();
-    report.faults.extend(pending.iter().map(ToString::to_string));
-    // A device that cannot be read is among the faults.
-    let tallies = Installed::all().into_iter().flat_map(|device| device.tally.read(&device.client));
-    report.rounded_to_f16 = tallies.sum();
-    report.autotune = bf16_autotune::summary();
-    report
 }
 
 impl Report {
@@ -98,13 +87,18 @@ impl fmt::Display for Report {
                 writeln!(f, "    {count} fell back: {reason}")?;
             }
         }
-        for (title, kernels) in
-            [("GEMM", &self.gemm_kernels), ("attention", &self.attention_kernels)]
-        {
-            if !kernels.is_empty() {
-                writeln!(f, "{title} kernels:")?;
+        if !self.fused.is_empty() {
+            writeln!(f, "{} ops became views or were fused", self.fused.values().sum::<u64>())?;
+        }
+        for (title, counts) in [
+            ("stock ops", &self.stock),
+            ("GEMM kernels", &self.gemm_kernels),
+            ("attention kernels", &self.attention_kernels),
+        ] {
+            if !counts.is_empty() {
+                writeln!(f, "{title}:")?;
             }
-            kernels.iter().try_for_each(|(kernel, count)| writeln!(f, "  {kernel:<26} {count}"))?;
+            counts.iter().try_for_each(|(name, count)| writeln!(f, "  {name:<26} {count}"))?;
         }
         if self.gemm_kernels.keys().any(|kernel| kernel.starts_with("on-f16")) {
             writeln!(

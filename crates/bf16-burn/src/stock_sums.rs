@@ -6,12 +6,13 @@ use cubecl::config::{TypeNameFormatLevel, type_name_format};
 use cubecl::logging::{LaunchObservation, LaunchObserver};
 
 use crate::counters::counters;
+use crate::error::Error;
 use crate::installed::Installed;
 
 /// Parts of their names. A launch does not say whether a reduction adds or only compares.
 const FAMILIES: [&str; 4] = ["reduce", "matmul", "conv", "attention"];
 
-/// Most of them run in a backward pass, below the hook, so only their launches show.
+/// Only their launches show which kernels a stock operation runs.
 pub(crate) fn watch() {
     static WATCHING: Once = Once::new();
     WATCHING.call_once(|| std::mem::forget(LaunchObservation::new(Arc::new(Watcher))));
@@ -31,7 +32,7 @@ impl LaunchObserver for Watcher {
             .filter(|installed| installed.options.deterministic)
             .collect();
         for installed in deterministic.iter().filter(|installed| installed.options.strict) {
-            installed.raise(crate::Error::Unrepeatable(name.clone()));
+            installed.state.faults.raise(Error::Unrepeatable(name.clone()));
         }
         if !deterministic.is_empty() {
             let mut counters = counters();

@@ -7,6 +7,4 @@ pub mod checkpoint;
 pub mod corpus;
 pub mod curve;
 pub mod gpt;
-pub mod llama;
-pub mod profile;
 pub mod trainer;

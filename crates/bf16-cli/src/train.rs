@@ -7,7 +7,6 @@ use std::time::Instant;
 use anyhow::{Result, anyhow, bail};
 use bf16_cli::checkpoint::{self, Run};
 use bf16_cli::corpus::Corpus;
-use bf16_cli::profile::Profile;
 use bf16_cli::trainer::Trainer;
 use burn::prelude::*;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -66,7 +65,8 @@ pub fn run(arguments: Arguments) -> Result<Device> {
     }
     if job.profile {
         let batch = corpus.batch(job.batch, job.seed, job.steps + 1, &device);
-        say(&format!("\n{}", Profile::of(&device, || drop(trainer.step(rate, batch)))?))?;
+        let (_, profile) = bf16_burn::profile(&device, || trainer.step(rate, batch))?;
+        say(&format!("\n{profile}"))?;
     }
     match half {
         Some(_) => say(&format!("\n{}", bf16_burn::report()))?,

@@ -2,11 +2,10 @@
 
 use cubecl::prelude::*;
 
-use crate::elements::{Elements, elements};
 use crate::error::require_alike;
+use crate::expression::{Affine, Binary, Expr, Scalar, Unary};
 use crate::math::{logistic, normal_distribution};
-use crate::ptx::await_previous_kernel;
-use crate::{Error, View, grid};
+use crate::{Error, View};
 
 /// A function of one element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,49 +48,6 @@ pub(crate) fn activate(x: f32, #[comptime] activation: Activation) -> (f32, f32)
     }
 }
 
-/// The inputs are `x`, the factor if `gated`, and the output's gradient if `backward`. The outputs
-/// are the result, or the gradients of `x` and of the factor.
-#[cube(launch_unchecked, address_type = "dynamic")]
-fn apply<S: Numeric, N: Size>(
-    inputs: &Sequence<Elements<S, N>>,
-    outputs: &mut Sequence<Elements<S, N>>,
-    vectors: usize,
-    #[comptime] activation: Activation,
-    #[comptime] gated: bool,
-    #[comptime] backward: bool,
-    #[define(S)] _storage: ElemType,
-) {
-    await_previous_kernel();
-    if ABSOLUTE_POS >= vectors {
-        terminate!();
-    }
-    let mut value = inputs[0usize].read(ABSOLUTE_POS);
-    let one = Vector::<f32, N>::new(1.0f32);
-    let factor = if gated { inputs[1usize].read(ABSOLUTE_POS) } else { one };
-    let gradient =
-        if backward { inputs[comptime![1 + gated as usize]].read(ABSOLUTE_POS) } else { one };
-    let mut slope = value;
-    #[unroll]
-    for i in 0..value.vector_size() {
-        let (function, derivative) = activate(value.extract(i), activation);
-        value.insert(i, function);
-        slope.insert(i, derivative);
-    }
-    if backward {
-        let (zero, mut of_x) = (Vector::<f32, N>::new(0.0f32), slope * factor * gradient);
-        // As in PyTorch, it stops even a gradient that is not finite.
-        if comptime![activation == Activation::Relu] {
-            of_x = select_many(slope.equal(&zero), zero, of_x);
-        }
-        outputs.index_mut(0usize).write(ABSOLUTE_POS, of_x);
-        if gated {
-            outputs.index_mut(1usize).write(ABSOLUTE_POS, value * gradient);
-        }
-    } else {
-        outputs.index_mut(0usize).write(ABSOLUTE_POS, value * factor);
-    }
-}
-
 impl Activation {
     /// The function of `x`, times `factor` if there is one. SwiGLU is [`Self::Silu`] with a factor.
     pub fn forward(self, client: &Client, x: &View, factor: Option<&View>) -> Result<View, Error> {
@@ -120,32 +76,44 @@ impl Activation {
             x,
             &[("the factor", factor.unwrap_or(x)), ("the gradient", dy.unwrap_or(x))],
         )?;
-        let count = 1 + usize::from(factor.is_some() && dy.is_some());
-        let outputs: Vec<_> = (0..count).map(|_| x.empty_like(client)).collect();
-        if x.len() == 0 {
-            return Ok(outputs);
-        }
-        let inputs: Vec<_> = [x].into_iter().chain(factor).chain(dy).collect();
-        let views: Vec<_> = inputs.iter().copied().chain(&outputs).collect();
-        let width = grid::row_vector_width(client, &views);
-        let (cubes, units) = grid::units(client, x.len() / width);
-        // SAFETY: the kernel guards its index, and all the views have one shape.
-        unsafe {
-            apply::launch_unchecked(
-                client,
-                cubes,
-                units,
-                grid::address_type(views),
-                width,
-                inputs.iter().map(|view| elements(view, width)).collect(),
-                outputs.iter().map(|view| elements(view, width)).collect(),
-                x.len() / width,
-                self,
-                factor.is_some(),
-                dy.is_some(),
-                x.dtype.storage(client),
-            );
-        }
-        Ok(outputs)
+        let views: Vec<_> = [x].into_iter().chain(factor).chain(dy).collect();
+        let load = |index| Expr::of_view(&views, index);
+        let factor = factor.map(|_| load(1));
+        let mut results = match dy {
+            Some(_) => self.gradients(load(0), factor.as_ref(), &load(views.len() - 1)),
+            None => vec![self.of(load(0), factor.as_ref())],
+        };
+        let mut all = results.remove(0);
+        let mut roots = vec![all.root()];
+        roots.extend(results.iter().map(|other| all.absorb(other)));
+        Ok(all.compute(client, &views, &roots, &Affine::row_major(x.shape())))
     }
+
+    /// [`Self::forward`] as an expression.
+    #[doc(hidden)]
+    pub fn of<B: Clone + PartialEq>(self, x: Expr<B>, factor: Option<&Expr<B>>) -> Expr<B> {
+        factor.into_iter().fold(x.unary(Unary::Activation(self)), times)
+    }
+
+    /// [`Self::backward`] as expressions.
+    #[doc(hidden)]
+    pub fn gradients<B: Clone + PartialEq>(
+        self,
+        x: Expr<B>,
+        factor: Option<&Expr<B>>,
+        dy: &Expr<B>,
+    ) -> Vec<Expr<B>> {
+        let of_factor = factor.map(|_| self.of(x.clone(), Some(dy)));
+        let slope = x.unary(Unary::Slope(self));
+        let mut of_x = factor.into_iter().chain([dy]).fold(slope.clone(), times);
+        // As in PyTorch, it stops even a gradient that is not finite.
+        if self == Self::Relu {
+            of_x = of_x.unless(&slope.clone().with(Binary::Equal, Scalar::float(0.0)), &slope);
+        }
+        [of_x].into_iter().chain(of_factor).collect()
+    }
+}
+
+fn times<B: Clone + PartialEq>(x: Expr<B>, y: &Expr<B>) -> Expr<B> {
+    x.binary(Binary::Mul, y)
 }

@@ -16,6 +16,8 @@ mod cross_entropy;
 mod dtype;
 mod elements;
 mod error;
+#[doc(hidden)]
+pub mod expression;
 pub mod gemm;
 mod grid;
 pub mod index;

@@ -1,7 +1,7 @@
 use std::cell::Cell;
 
 use backend_parity::gate::{Gate, Measurement, Work};
-use backend_parity::timing::{ITERATIONS, Side, repeated, time};
+use backend_parity::timing::{ITERATIONS, Side, flushed, repeated, time};
 use bf16_autotune::Precision;
 use bf16_reference::gemm::matmul;
 use serde_json::json;
@@ -40,6 +40,7 @@ pub(super) struct Product {
     /// Others like them, which take turns so that none is found in L2.
     rota: Vec<[Tensor<2>; 2]>,
     turn: Cell<usize>,
+    flushes: bool,
 }
 
 impl Product {
@@ -60,7 +61,14 @@ impl Product {
             operands().iter().map(|operand| 2 * operand.shape().num_elements()).sum();
         let rota: Vec<_> =
             (0..(128usize << 20).div_ceil(bytes).min(ITERATIONS)).map(|_| operands()).collect();
-        Some(Self { name, pass, operands: rota[0].clone(), rota, turn: Cell::new(0) })
+        Some(Self {
+            name,
+            pass,
+            operands: rota[0].clone(),
+            rota,
+            turn: Cell::new(0),
+            flushes: false,
+        })
     }
 
     pub(super) fn forward(arm: &str, shape: [usize; 3], device: &Device) -> Option<Self> {
@@ -76,11 +84,9 @@ impl Product {
         lhs.matmul(rhs)
     }
 
-    /// For stock kernels, which fusion may drop if nothing reads their result.
-    fn run_now(&self) -> Tensor<2> {
-        let product = self.run();
-        product.device().flush().unwrap();
-        product
+    /// The same, with a `flush` after each.
+    pub(super) fn flushing(&self) -> Self {
+        Self { flushes: true, ..self.cast(self.operands[0].dtype()) }
     }
 
     pub(super) fn cast(&self, dtype: DType) -> Self {
@@ -122,8 +128,11 @@ impl Product {
         let check = self.check(tolerance);
         let mut kernels = report().gemm_kernels.into_iter();
         let winner = kernels.find(|(kernel, count)| before.get(kernel) != Some(count));
-        let ours = || if winner.is_some() { self.run() } else { self.run_now() };
-        let [time, theirs] = time([&repeated(&device, ours), theirs]);
+        // Without the engine, fusion may drop a stock kernel if nothing reads its result.
+        let [time, theirs] = match self.flushes || winner.is_none() {
+            true => time([&flushed(&device, || self.run()), theirs]),
+            false => time([&repeated(&device, || self.run()), theirs]),
+        };
         Measurement {
             name: self.name.clone(),
             check,
@@ -191,7 +200,7 @@ fn half_arm(dtype: FloatDType, name: &str) {
         let forward = |&shape| Product::forward(&format!("{name}_over_f32"), shape, &device);
         for product in HEADLINE[..2].iter().filter_map(forward) {
             let sibling = product.cast(DType::F32);
-            gate.record(product.against("f32", &repeated(&device, || sibling.run_now()), 2.0));
+            gate.record(product.against("f32", &flushed(&device, || sibling.run()), 2.0));
         }
     });
 }

@@ -1,8 +1,10 @@
 //! `cargo test --release -p backend-parity -- --ignored`, or name an arm after `--ignored`.
 
 mod attention;
+mod elementwise;
 mod formats;
 mod gemm;
+mod host;
 mod row;
 mod step;
 

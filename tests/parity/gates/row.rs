@@ -1,8 +1,7 @@
 use std::ops::Range;
 
-use backend_parity::backward_with_each;
 use backend_parity::gate::{Gate, Measurement, Standing, Work};
-use backend_parity::timing::{ITERATIONS, drained, repeated, time};
+use backend_parity::timing::{ITERATIONS, drained, flushed, time};
 use bf16_reference::{activation as exact, rows};
 use burn::nn::{LayerNormConfig, RmsNormConfig};
 use burn::tensor::activation;
@@ -91,15 +90,15 @@ fn measure(
     ];
 
     let forward = || run(x.clone().inner());
-    // One pass through all the iterations, as through a model's layers. Nothing is shared that
-    // would have its gradients added up.
+    // A pass of its own for each, or one kernel would compute several from one read.
     let backward = || {
         let leaf = || x.clone().detach().require_grad();
         let outputs = [(); ITERATIONS].map(|()| (op.build)(shape[1], device)(leaf()));
-        drained(device, || drop(backward_with_each(outputs, dy.clone())))
+        let pass = |y| drop((backward_with(y, dy.clone()), device.flush().unwrap()));
+        drained(device, || outputs.into_iter().for_each(pass))
     };
     let copy = twin.side(json!(["copy", shape[0], shape[1]]));
-    let [forward, backward, copy] = time([&repeated(device, forward), &backward, &copy]);
+    let [forward, backward, copy] = time([&flushed(device, forward), &backward, &copy]);
     let passes = [("forward", forward, 2.0, 0.85), ("backward", backward, 3.0, 0.75)];
     std::array::from_fn(|index| {
         let (pass, time, tensors, goal) = passes[index];

@@ -1,106 +1,65 @@
-use std::cell::Cell;
+//! Whole steps of the models in `benches/workloads`, against their twins.
 
-use backend_parity::gate::{Measurement, Standing, Work};
-use backend_parity::timing::{Time, repeated, time};
-use bf16_autotune::Precision;
-use bf16_cli::gpt::{GptConfig, LanguageModel};
-use bf16_cli::llama::LlamaConfig;
-use bf16_cli::profile::Profile;
+use backend_parity::gate::{Gate, Measurement, Standing, Work};
 use bf16_reference::process::{Machine, role};
-use burn::nn::loss::CrossEntropyLossConfig;
-use burn::optim::{AdamWConfig, GradientsParams};
 use serde_json::json;
 
 use super::arm;
 use crate::support::*;
 use crate::twin::Twin;
+use crate::whole_models::check_gradients;
+use crate::workloads::{Size, Timing, Workload, named};
 
-/// A model's step in PyTorch, in milliseconds. It runs before ours, so that the two need not fit
-/// the card together.
+/// One of PyTorch's ways to run a workload.
 #[derive(Debug, serde::Deserialize)]
 struct TorchSteps {
-    eager: f64,
-    compiled: f64,
-    graphed: f64,
-    eager_peak_gib: f64,
+    best: f64,
+    peak_gib: f64,
 }
 
-impl TorchSteps {
-    fn of(model: &str) -> Self {
-        let steps = Twin::start().ask(&json!(["train", model]));
-        println!("{steps:.2?}");
-        steps
-    }
-
-    fn fastest(&self) -> (&'static str, f64) {
-        let ways = [
-            ("PyTorch eager", self.eager),
-            ("torch.compile", self.compiled),
-            ("torch.compile in a CUDA graph", self.graphed),
+/// Eager comes first. They run before ours, so that the two sides need not fit the card together.
+fn in_torch(workload: &Workload) -> Vec<(&'static str, TorchSteps)> {
+    let twin = Twin::start();
+    let way = |mode: String| {
+        let steps: TorchSteps = twin.ask(&json!(["workload", workload.name, mode]));
+        println!("{mode}: {steps:.3?}");
+        let names = [
+            ("eager", "PyTorch eager"),
+            ("compile", "torch.compile"),
+            ("graph", "PyTorch in a CUDA graph"),
         ];
-        ways.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap()
-    }
-}
-
-/// A model's steps on one random batch.
-struct Steps {
-    check: Result<(), String>,
-    time: Time,
-    first_seconds: f64,
-    /// Of the layers' products alone, which is all that the ceiling needs.
-    flops: f64,
-    /// The pool's size, which is no less than the most that was in use.
-    reserved_gib: f64,
-}
-
-fn steps<M: LanguageModel>(
-    options: Options,
-    build: impl Fn(&Device) -> M,
-    [batch, length, vocabulary, width]: [usize; 4],
-) -> Steps {
-    let device = options.strict(true).install(gpu()).unwrap().autodiff();
-    let (model, function) = (build(&device), CrossEntropyLossConfig::new().init(&device));
-    let flops =
-        6.0 * ((model.num_params() - (vocabulary + length) * width) * batch * length) as f64;
-    let tokens =
-        indices::<2>(&Array::integers(&[batch, length + 1], 1, 0..vocabulary as i32), &device);
-    let state = Cell::new(Some((model, AdamWConfig::new().init())));
-    let step = || {
-        let (model, mut optimizer) = state.take().unwrap();
-        let loss = function.forward(
-            model.logits(tokens.clone().narrow(1, 0, length)),
-            tokens.clone().narrow(1, 1, length).reshape([batch * length]),
-        );
-        let gradients = GradientsParams::from_grads(loss.backward(), &model);
-        state.set(Some((optimizer.step(3e-4, model, gradients), optimizer)));
-        loss.into_scalar::<f64>()
+        (names.into_iter().find(|name| name.0 == mode).unwrap().1, steps)
     };
-
-    let start = std::time::Instant::now();
-    let first = step();
-    device.sync().unwrap();
-    let first_seconds = start.elapsed().as_secs_f64();
-    let [time] = time([&repeated(&device, step)]);
-    let (last, chance) = (step(), (vocabulary as f64).ln());
-    println!("{}", Profile::of(&device, || _ = step()).unwrap());
-    let learns = (first - chance).abs() < 0.6 && last < first - 1.0;
-    Steps {
-        check: learns.then_some(()).ok_or(format!("the loss went from {first} to {last}")),
-        time,
-        first_seconds,
-        flops,
-        reserved_gib: device.memory_pool_usage().unwrap().bytes_reserved as f64 / 2f64.powi(30),
-    }
+    twin.ask::<Vec<String>>(&json!(["modes", workload.name])).into_iter().map(way).collect()
 }
 
-impl Steps {
+/// A workload's steps on our kernels.
+struct Ours {
+    timing: Timing,
+    check: Result<(), String>,
+}
+
+impl Ours {
+    fn of(workload: &Workload, options: Options) -> Self {
+        let device = options.install(gpu()).unwrap();
+        let job = (workload.job)(Size::Full);
+        let mut steps = job.start(&device);
+        let timing = steps.time(&device);
+        println!("{timing:.3?}\n{}", bf16_burn::profile(&device, &mut steps.step).unwrap().1);
+        drop(steps);
+        let [first, last] = timing.losses;
+        let learns = workload.gain.map_or(last.is_finite(), |gain| last < first - gain);
+        let check = learns.then_some(()).ok_or(format!("the loss went from {first} to {last}"));
+        Self { timing, check: check.and_then(|()| check_gradients(workload, &device)) }
+    }
+
     fn against(&self, name: &str, (peer, peer_ms): (&'static str, f64), goal: f64) -> Measurement {
-        let work = Work::Flops(self.flops, Precision::Half);
         Measurement {
             name: name.into(),
             check: self.check.clone(),
-            work,
-            time: self.time,
+            // Any step reads each of its weights.
+            work: Work::Bytes(2.0 * self.timing.parameters as f64),
+            time: self.timing.time,
             kernel: "ours".into(),
             peer,
             peer_ms,
@@ -109,72 +68,69 @@ impl Steps {
     }
 }
 
-fn gpt2(options: Options) -> Steps {
-    let config = GptConfig::GPT2_SMALL;
-    steps(
-        options,
-        |device| config.init(device),
-        [16, config.context, config.vocabulary, config.width],
-    )
+fn step(gate: &mut Gate, name: &str) {
+    let workload = named(&name["step_".len()..]);
+    let (ways, ours) = (in_torch(workload), Ours::of(workload, Options::default()));
+    let times = || ways.iter().map(|(peer, steps)| (*peer, steps.best));
+    gate.record(ours.against(
+        name,
+        times().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap(),
+        workload.goal,
+    ));
+    if let Some((goal, eager)) = workload.eager_goal.zip(times().next()) {
+        gate.record(ours.against(&format!("{name}/eager"), eager, goal));
+    }
+    let (reserved, floor, goal) = (ours.timing.reserved_gib, workload.most_gib, ways[0].1.peak_gib);
+    gate.require(
+        Standing { holds_floor: reserved <= floor, meets_goal: reserved < goal },
+        format!(
+            "we reserve {reserved:.2} GiB, floor {floor}, goal PyTorch eager's peak of {goal:.2}"
+        ),
+    );
 }
 
-#[test]
-#[ignore = "a gate"]
-fn step_gpt2() {
+macro_rules! gates {
+    ($($name:ident)*) => {$(
+        #[test]
+        #[ignore = "a gate"]
+        fn $name() {
+            arm(|gate| step(gate, stringify!($name)));
+        }
+    )*};
+}
+
+gates! {
+    step_gpt2 step_gpt2_batch1 step_llama step_llama_fused step_llama_scores step_llama_manual
+    step_textgen step_bert step_long step_window step_head256 step_decode_1 step_decode_16_fused
+    step_lora step_lora_checkpoint step_moe step_moe_sorted step_resnet18 step_vit step_lstm
+    step_dqn step_mnist_cnn
+}
+
+/// A workload under `options`, against itself under the default ones.
+fn variant(name: &str, workload: &str, options: Options, peer: &'static str, goal: f64) {
     arm(|gate| {
-        let (torch, ours) = (TorchSteps::of("gpt"), gpt2(Options::default()));
-        gate.record(ours.against("step_gpt2", torch.fastest(), 1.25));
-        let (reserved, floor, goal) = (ours.reserved_gib, 10.5, torch.eager_peak_gib);
-        gate.require(
-            Standing { holds_floor: reserved <= floor, meets_goal: reserved < goal },
-            format!("we reserve {reserved:.1} GiB, floor {floor}, goal PyTorch eager's peak of {goal:.1}"),
-        );
+        let [usual, ours] = [Options::default(), options]
+            .map(|options| Ours::of(named(workload), options.strict(true)));
+        gate.record(ours.against(name, (peer, usual.timing.time.best), goal));
     });
 }
 
 #[test]
 #[ignore = "a gate"]
 fn step_deterministic() {
-    arm(|gate| {
-        let (usual, exact) =
-            (gpt2(Options::default()), gpt2(Options::default().deterministic(true)));
-        gate.record(exact.against(
-            "step_deterministic",
-            ("the default step", usual.time.best),
-            0.87,
-        ));
-    });
-}
-
-fn llama(options: Options) -> Steps {
-    let config = LlamaConfig::BILLION;
-    steps(
-        options,
-        |device| config.init(device),
-        [4, config.context, config.vocabulary, config.width],
-    )
-}
-
-#[test]
-#[ignore = "a gate"]
-fn step_llama() {
-    arm(|gate| {
-        let peer = TorchSteps::of("llama").fastest();
-        gate.record(llama(Options::default()).against("step_llama", peer, 1.0));
-    });
+    variant(
+        "step_deterministic",
+        "gpt2",
+        Options::default().deterministic(true),
+        "the default step",
+        0.87,
+    );
 }
 
 #[test]
 #[ignore = "a gate"]
 fn fp8_step_llama() {
-    arm(|gate| {
-        let (half, fp8) = (llama(Options::default()), llama(Options::default().fp8(true)));
-        let work = Work::Flops(fp8.flops, Precision::Fp8);
-        gate.record(Measurement {
-            work,
-            ..fp8.against("fp8_step_llama", ("our bf16", half.time.best), 1.0)
-        });
-    });
+    variant("fp8_step_llama", "llama", Options::default().fp8(true), "our bf16", 1.0);
 }
 
 /// From the first tensor to the end of the first GPT-2 step, in a process of its own.
@@ -182,12 +138,14 @@ fn fp8_step_llama() {
 #[ignore = "a gate"]
 fn step_start() {
     if role().is_some_and(|role| role != "arm") {
-        return eprintln!("{}", gpt2(Options::default()).first_seconds);
+        let (device, job) =
+            (Options::default().install(gpu()).unwrap(), (named("gpt2").job)(Size::Full));
+        return eprintln!("{}", job.start(&device).time(&device).first_seconds);
     }
     arm(|gate| {
         let machine = Machine::cold();
         // Compiling is all on the host, and hosts differ by two times.
-        for (cache, floor, goal) in [("cold", 45.0, 10.0), ("warm", 3.0, 3.0)] {
+        for (cache, floor, goal) in [("cold", 24.0, 5.0), ("warm", 3.0, 3.0)] {
             let seconds: f64 = machine.run(cache).lines().last().unwrap().parse().unwrap();
             gate.require(
                 Standing { holds_floor: seconds <= floor, meets_goal: seconds <= goal },

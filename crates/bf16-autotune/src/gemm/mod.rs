@@ -2,17 +2,14 @@
 
 mod class;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bf16_kernels::gemm::{Gemm, Kernel, Tally};
 use bf16_kernels::{Dtype, Error, View, normal};
 use cubecl::prelude::Client;
 use cubecl::tune::{LocalTuner, Tunable, TunableSet, TuneGroup};
-use cubecl_common::device::ServiceId;
 
-use self::class::{Class, Traits};
+use self::class::Class;
 use crate::cublas::{self, Reduction};
 use crate::{Card, Precision};
 
@@ -36,7 +33,8 @@ impl Candidate {
         Kernel::all().map(Self::Ours).chain([Self::Cublas])
     }
 
-    fn launch(self, client: &Client, gemm: &Gemm) -> Result<View, Error> {
+    #[doc(hidden)]
+    pub fn launch(self, client: &Client, gemm: &Gemm) -> Result<View, Error> {
         match self {
             Self::Ours(kernel) => kernel.launch(client, gemm),
             Self::Cublas => cublas::launch(client, gemm, Reduction::F32),
@@ -106,37 +104,47 @@ pub fn launch(client: &Client, gemm: &Gemm, field: Field) -> Result<(View, Candi
     Ok((winner.launch(client, gemm)?, winner))
 }
 
-fn choose(client: &Client, gemm: &Gemm, field: Field) -> Result<Candidate, Error> {
-    if [gemm.batches(), gemm.m(), gemm.k(), gemm.n()].contains(&0) {
-        return Ok(Candidate::Ours(Kernel::PLAIN));
+/// The best of `field` for `gemm`, after tuning if its class of problem is new.
+#[doc(hidden)]
+pub fn choose(client: &Client, gemm: &Gemm, field: Field) -> Result<Candidate, Error> {
+    match known(client, gemm, field)? {
+        Some(winner) => Ok(winner),
+        None => Ok(tune(Class::of(client, gemm, field)?, client, gemm)),
     }
-    // Finding a product's class takes longer than launching it.
-    thread_local!(static RECENT: RefCell<HashMap<(ServiceId, Traits), Candidate>> = RefCell::default());
-    /// Bounds the memory of a run whose sizes keep changing.
-    const MOST_RECENT: usize = 4096;
-
-    let key = (client.service_id(), Traits::of(gemm, field));
-    if let Some(winner) = RECENT.with_borrow(|recent| recent.get(&key).copied()) {
-        return Ok(winner);
-    }
-    let winner = winner_of(Class::of(client, gemm, field)?, client, gemm);
-    RECENT.with_borrow_mut(|recent| {
-        if recent.len() == MOST_RECENT {
-            recent.clear();
-        }
-        recent.insert(key, winner)
-    });
-    Ok(winner)
 }
 
-fn winner_of(class: Class, client: &Client, gemm: &Gemm) -> Candidate {
-    let identity = &client.properties().identity;
-    let device = format!("{} {}", identity.name, identity.fingerprint);
-    let candidates = TUNER.init(&device, candidates);
-    let winner = || TUNER.fastest_identity(&device, &candidates, &class);
-    if let Some(winner) = winner() {
-        return winner;
+/// The same, or `None` where it would tune.
+#[doc(hidden)]
+pub fn known(client: &Client, gemm: &Gemm, field: Field) -> Result<Option<Candidate>, Error> {
+    if [gemm.batches(), gemm.m(), gemm.k(), gemm.n()].contains(&0) {
+        return Ok(Some(Candidate::Ours(Kernel::PLAIN)));
     }
+    let (class, device) = (Class::of(client, gemm, field)?, device_name(client));
+    Ok(TUNER.fastest_identity(&device, &TUNER.init(&device, candidates), &class))
+}
+
+/// Launches what tuning `gemm` would, and returns a result with the layout of any candidate's. On a
+/// client that only records, it tells which kernels to compile ahead.
+#[doc(hidden)]
+pub fn rehearse(client: &Client, gemm: &Gemm, field: Field) -> Result<View, Error> {
+    let trial = gemm.with_random_operands(client, 0);
+    let shortlist = Kernel::shortlist_among(field.kernels(), client, gemm);
+    for kernel in &shortlist {
+        // It fails at its read.
+        trial.spot_check(client, &kernel.launch(client, &trial)?).ok();
+    }
+    occupy(client);
+    shortlist[0].launch(client, gemm)
+}
+
+fn device_name(client: &Client) -> String {
+    let identity = &client.properties().identity;
+    format!("{} {}", identity.name, identity.fingerprint)
+}
+
+fn tune(class: Class, client: &Client, gemm: &Gemm) -> Candidate {
+    let device = device_name(client);
+    let candidates = TUNER.init(&device, candidates);
     // A thread that met a tuning in progress would run an unchecked candidate, so they queue.
     static ONE_TUNING: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let problem = Problem {
@@ -150,7 +158,7 @@ fn winner_of(class: Class, client: &Client, gemm: &Gemm) -> Candidate {
         TUNER.execute(&device, client, candidates.clone(), problem)
     });
     tuned.unwrap_or_else(|error| panic!("tuning {class} failed: {error}"));
-    winner().expect("the tuner has settled the class")
+    TUNER.fastest_identity(&device, &candidates, &class).expect("the tuner has settled the class")
 }
 
 fn candidates() -> TunableSet<Class, Problem, (), Candidate> {
@@ -159,8 +167,12 @@ fn candidates() -> TunableSet<Class, Problem, (), Candidate> {
         |problem: &Problem| problem.class.clone(),
         |_: &Class, problem: &Problem| problem.afresh(),
     );
+    let evict = |_: &Class, problem: &Problem| {
+        occupy(&problem.client);
+        Ok::<(), String>(())
+    };
     Candidate::all().fold(
-        set.with_revision(bf16_kernels::REVISION).with_eviction(std::sync::Arc::new(occupy)),
+        set.with_revision(bf16_kernels::REVISION).with_eviction(std::sync::Arc::new(evict)),
         |set, candidate| {
             let run = move |problem: Problem| {
                 candidate
@@ -192,11 +204,10 @@ fn candidates() -> TunableSet<Class, Problem, (), Candidate> {
 
 /// Runs before each sample. It empties L2, and keeps the card busy while the host prepares the
 /// launch, whose cost would otherwise drown a short kernel's time.
-fn occupy(_: &Class, Problem { client, .. }: &Problem) -> Result<(), String> {
+fn occupy(client: &Client) {
     if client.name() == "cuda" {
         (0..4).for_each(|seed| drop(normal(client, &[1 << 25], Dtype::Bf16, seed)));
     }
-    Ok(())
 }
 
 impl Problem {

@@ -1,9 +1,11 @@
+use bf16_engine as engine;
 use bf16_kernels::Activation;
 use burn::backend::{DispatchTensor, TensorMetadata};
 
 use super::{accept, owned};
 use crate::autodiff::{BackwardPass, Function, apply};
-use crate::launch::{Raw, launch, launch_many, spec};
+use crate::launch::elementwise;
+use crate::types::{Raw, spec};
 
 /// The activation of the first of `inputs`, times the second if there is one.
 pub(crate) fn call(
@@ -24,10 +26,14 @@ struct Activate {
 
 impl Function for Activate {
     fn forward(&self, inputs: Vec<Raw>, _: &mut Vec<Raw>) -> Raw {
-        let (output, activation) = (spec(&inputs[0]), self.activation);
-        launch(self.op, inputs, output, move |client, inputs| {
-            activation.forward(client, &inputs.float(), inputs.optional().as_ref())
-        })
+        let output = spec(&inputs[0]);
+        elementwise(
+            self.op,
+            engine::Function::Activation(self.activation),
+            inputs.into(),
+            &[output],
+        )
+        .remove(0)
     }
 
     fn reads(&self, _: usize, _: &[bool]) -> bool {
@@ -35,15 +41,13 @@ impl Function for Activate {
     }
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
-        let (outputs, activation) =
-            (vec![spec(&pass.gradient); pass.wanted.len()], self.activation);
-        let inputs = [pass.gradient].into_iter().chain(pass.inputs.all()).collect();
-        let gradients =
-            launch_many("activation_backward", inputs, outputs, move |client, inputs| {
-                let (gradient, x) = (inputs.float(), inputs.float());
-                activation.backward(client, &x, inputs.optional().as_ref(), &gradient)
-            });
-        gradients.into_iter().map(Some).collect()
+        let outputs = vec![spec(&pass.gradient); pass.wanted.len()];
+        let inputs = pass.inputs.all().into_iter().chain([pass.gradient]).collect();
+        let function = engine::Function::ActivationBackward(self.activation);
+        elementwise("activation_backward", function, inputs, &outputs)
+            .into_iter()
+            .map(Some)
+            .collect()
     }
 
     fn is_cheap(&self) -> bool {

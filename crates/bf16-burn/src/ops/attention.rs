@@ -1,7 +1,8 @@
 //! `module::attention`, and the attention of Burn's transformer layers.
 
-use bf16_kernels::attention::{Attention, Dropout, Engine, Forward, Sizes};
-use bf16_kernels::{Error, View};
+use bf16_engine::{Attend, Op, Role};
+use bf16_kernels::Error;
+use bf16_kernels::attention::Sizes;
 use burn::backend::ops::attention::attention_fallback;
 use burn::backend::ops::{AttentionModuleOptions, FloatTensorOps};
 use burn::backend::{Cube, Dispatch, DispatchTensor, TensorMetadata};
@@ -10,10 +11,11 @@ use burn_dispatch::overrides::{OpOverrides, Stock};
 
 use super::{accept, require_one_device};
 use crate::autodiff::{BackwardPass, Function, apply, raw};
-use crate::counters::{count_attention, count_fallback};
+use crate::counters::count_fallback;
 use crate::error::or_panic;
 use crate::installed::{Installed, autocast};
-use crate::launch::{Inputs, Raw, convert, launch_many, spec};
+use crate::launch::{convert, launch_many};
+use crate::types::{Raw, spec};
 
 const OP: &str = "attention";
 
@@ -105,14 +107,18 @@ pub(crate) fn fused(
     let seed = (scoring.dropout > 0.0).then(|| {
         Cube::float_random([1].into(), Distribution::Default, &installed.device, FloatDType::F32)
     });
-    let function = Attend {
-        settings: Settings {
-            scoring,
+    let masks = masks.iter().map(|&mask| (Role::Mask, raw(mask.clone())));
+    let function = Attention {
+        attend: Attend {
             engine: installed.attention,
-            masks: masks.len(),
-            bias: bias.is_some(),
+            scale: scoring.options.scale.map(|scale| (scale as f32).into()),
+            softcap: scoring.options.softcap.map(|cap| (cap as f32).into()),
+            is_causal: scoring.options.is_causal,
+            masked_score: scoring.masked_score.into(),
+            is_quiet: scoring.quiet,
+            dropout: scoring.dropout.into(),
         },
-        constants: masks.iter().map(|&mask| raw(mask.clone())).chain(seed).collect(),
+        constants: masks.chain(seed.map(|seed| (Role::Seed, seed))).collect(),
         sizes,
         dtypes: (dtype, operand_dtype),
     };
@@ -140,60 +146,29 @@ fn broadcast(inputs: [&DispatchTensor; 3]) -> [DispatchTensor; 3] {
     })
 }
 
-#[derive(Clone, Copy)]
-struct Settings {
-    scoring: Scoring,
-    engine: Engine,
-    masks: usize,
-    bias: bool,
-}
-
-impl Settings {
-    /// Takes the three inputs, the bias, the masks and the seed.
-    fn problem(&self, inputs: &mut Inputs) -> Attention {
-        let Scoring { options, masked_score, quiet, dropout } = self.scoring;
-        let mut problem = Attention::new([(); 3].map(|()| inputs.float()));
-        problem.bias = self.bias.then(|| inputs.float());
-        problem.masks = (0..self.masks).map(|_| inputs.indices()).collect();
-        problem.dropout =
-            (dropout > 0.0).then(|| Dropout { probability: dropout, seed: inputs.float() });
-        problem.scale = options.scale.map_or(problem.scale, |scale| scale as f32);
-        problem.softcap = options.softcap.map(|cap| cap as f32);
-        (problem.causal, problem.masked_score, problem.quiet) =
-            (options.is_causal, masked_score, quiet);
-        problem
-    }
-}
-
-struct Attend {
-    settings: Settings,
+struct Attention {
+    attend: Attend,
     /// The masks, and the seed of the dropout.
-    constants: Vec<Raw>,
+    constants: Vec<(Role, Raw)>,
     sizes: Sizes,
     /// Of the tensors, and of the operands. They differ under autocast.
     dtypes: (DType, DType),
 }
 
-impl Attend {
-    fn operands(&self, floats: Vec<Raw>) -> Vec<Raw> {
-        floats
-            .into_iter()
-            .map(|float| convert(float, self.dtypes.1))
-            .chain(self.constants.iter().cloned())
-            .collect()
+impl Attention {
+    fn operands(&self, floats: Vec<Raw>) -> Vec<(Role, Raw)> {
+        let floats = floats.into_iter().map(|float| convert(float, self.dtypes.1));
+        let named = [Role::Query, Role::Key, Role::Value, Role::Bias].into_iter().zip(floats);
+        named.chain(self.constants.iter().cloned()).collect()
     }
 }
 
-impl Function for Attend {
+impl Function for Attention {
     fn forward(&self, inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw {
-        let ([output, statistics], settings) = (self.sizes.forward_shapes(), self.settings);
-        let outputs = vec![(output.into(), self.dtypes.1), (statistics.into(), DType::F32)];
-        *kept = launch_many(OP, self.operands(inputs), outputs, move |client, inputs| {
-            let problem = settings.problem(inputs);
-            count_attention(settings.engine, problem.repacks(settings.engine));
-            let Forward { output, statistics } = problem.forward(client, settings.engine)?;
-            Ok(vec![output, statistics])
-        });
+        let [output, statistics] = self.sizes.forward_shapes();
+        let outputs = [(output.into(), self.dtypes.1), (statistics.into(), DType::F32)];
+        *kept =
+            launch_many(OP, Op::Attention(self.attend), self.operands(inputs), &outputs).into_vec();
         convert(kept[0].clone(), self.dtypes.0)
     }
 
@@ -202,25 +177,14 @@ impl Function for Attend {
     }
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
-        let (settings, of_bias) = (self.settings, pass.wanted.get(3) == Some(&true));
+        let of_bias = pass.wanted.get(3) == Some(&true);
         let mut inputs = self.operands(pass.inputs.all());
-        let outputs = inputs[..3 + usize::from(of_bias)].iter().map(spec).collect();
-        inputs.extend(pass.kept.into_iter().chain([convert(pass.gradient, self.dtypes.1)]));
-        let gradients =
-            launch_many("attention_backward", inputs, outputs, move |client, inputs| {
-                let problem = settings.problem(inputs);
-                let forward = Forward { output: inputs.float(), statistics: inputs.float() };
-                let gradients: [View; 3] = problem.empty_gradients(client);
-                let bias = problem.backward(
-                    client,
-                    settings.engine,
-                    &forward,
-                    &inputs.float(),
-                    &gradients,
-                    of_bias,
-                )?;
-                Ok(gradients.into_iter().chain(bias).collect())
-            });
+        let outputs: Vec<_> =
+            inputs[..3 + usize::from(of_bias)].iter().map(|input| spec(&input.1)).collect();
+        inputs.extend([Role::Output, Role::Statistics].into_iter().zip(pass.kept));
+        inputs.push((Role::Gradient, convert(pass.gradient, self.dtypes.1)));
+        let op = Op::AttentionBackward { attend: self.attend, of_bias };
+        let gradients = launch_many("attention_backward", op, inputs, &outputs);
         gradients.into_iter().map(|gradient| Some(convert(gradient, self.dtypes.0))).collect()
     }
 }

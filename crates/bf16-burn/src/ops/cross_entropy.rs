@@ -1,3 +1,4 @@
+use bf16_engine::{Labels, Op, Role};
 use bf16_kernels::index::Fault;
 use bf16_kernels::{CrossEntropy, LossSums};
 use burn::backend::{DispatchTensor, TensorMetadata};
@@ -6,10 +7,11 @@ use burn::tensor::overrides::operand;
 use burn::tensor::{DType, Int, Tensor};
 
 use super::{accept, require_one_device};
-use crate::autodiff::{BackwardPass, Function, apply_in, raw, tracked};
+use crate::autodiff::{BackwardPass, Function, apply_in, is_tracked, raw};
 use crate::counters::count_fallback;
 use crate::error::or_panic;
-use crate::launch::{Inputs, Raw, kernel_dtype, launch, launch_many, spec};
+use crate::launch::{launch, launch_many};
+use crate::types::{Raw, kernel_dtype, spec};
 
 const OP: &str = "cross_entropy";
 
@@ -54,49 +56,28 @@ impl Call<'_> {
             OP,
             CrossEntropy::check_shapes(&logits.shape(), &targets.shape(), classes.as_deref()),
         );
-        if weights.and_then(tracked).is_some() {
+        if weights.is_some_and(is_tracked) {
             count_fallback(&installed, OP, "its class weights are trained");
             return None;
         }
+        let tensors = [targets].into_iter().chain(weights).map(|tensor| raw(tensor.clone()));
         let function = MeanLoss {
-            labels: [targets]
-                .into_iter()
-                .chain(weights)
-                .map(|tensor| raw(tensor.clone()))
-                .collect(),
-            settings: Settings {
+            constants: [Role::Indices, Role::ClassWeights].into_iter().zip(tensors).collect(),
+            labels: Labels {
                 padding: self.pad_tokens.iter().map(|&token| token as i64).collect(),
-                smoothing: self.smoothing.unwrap_or(0.0),
+                smoothing: self.smoothing.unwrap_or(0.0).into(),
             },
-            fault: installed.fault(OP),
+            fault: installed.state.faults.flag(OP),
             dtype,
         };
         Some(apply_in(targets.autodiff, function, vec![logits.clone()]))
     }
 }
 
-#[derive(Clone)]
-struct Settings {
-    padding: Vec<i64>,
-    smoothing: f32,
-}
-
-impl Settings {
-    /// Takes the labels, which must be the last inputs.
-    fn with_labels(&self, inputs: &mut Inputs) -> CrossEntropy {
-        CrossEntropy {
-            targets: inputs.indices(),
-            weights: inputs.optional(),
-            padding: self.padding.clone(),
-            smoothing: self.smoothing,
-        }
-    }
-}
-
 struct MeanLoss {
     /// The targets, and the class weights if there are any.
-    labels: Vec<Raw>,
-    settings: Settings,
+    constants: Vec<(Role, Raw)>,
+    labels: Labels,
     fault: Fault,
     dtype: DType,
 }
@@ -105,22 +86,12 @@ impl Function for MeanLoss {
     fn forward(&self, mut inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw {
         let [statistics, totals] =
             LossSums::shapes(inputs[0].shape()[0]).map(|shape| (shape.into(), DType::F32));
-        inputs.extend(self.labels.iter().cloned());
-        let (settings, fault, dtype) = (
-            self.settings.clone(),
-            self.fault.clone(),
-            kernel_dtype(self.dtype).expect("accepted"),
-        );
-        *kept = launch_many(
-            OP,
-            inputs,
-            vec![statistics, totals, ([1].into(), self.dtype)],
-            move |client, inputs| {
-                let logits = inputs.float();
-                let loss = settings.with_labels(inputs).forward(client, &logits, dtype, &fault)?;
-                Ok(vec![loss.kept.statistics, loss.kept.totals, loss.mean])
-            },
-        );
+        let dtype = kernel_dtype(self.dtype).expect("accepted");
+        let op = Op::CrossEntropy { labels: self.labels.clone(), dtype, fault: self.fault.clone() };
+        let inputs =
+            [(Role::Input, inputs.remove(0))].into_iter().chain(self.constants.iter().cloned());
+        *kept =
+            launch_many(OP, op, inputs, &[statistics, totals, ([1].into(), self.dtype)]).into_vec();
         kept.pop().expect("the mean")
     }
 
@@ -129,19 +100,15 @@ impl Function for MeanLoss {
     }
 
     fn backward(&self, mut pass: BackwardPass) -> Vec<Option<Raw>> {
-        let (logits, settings) = (pass.inputs.take(0), self.settings.clone());
-        let output = spec(&logits);
-        let inputs =
-            [logits, pass.gradient].into_iter().chain(pass.kept).chain(self.labels.iter().cloned());
+        let (logits, op) = (pass.inputs.take(0), Op::CrossEntropyBackward(self.labels.clone()));
+        let (output, roles) =
+            (spec(&logits), [Role::Input, Role::Gradient, Role::Statistics, Role::Totals]);
+        let inputs = roles.into_iter().zip([logits, pass.gradient].into_iter().chain(pass.kept));
         vec![Some(launch(
             "cross_entropy_backward",
-            inputs.collect(),
+            op,
+            inputs.chain(self.constants.iter().cloned()),
             output,
-            move |client, inputs| {
-                let (logits, gradient) = (inputs.float(), inputs.float());
-                let kept = LossSums { statistics: inputs.float(), totals: inputs.float() };
-                settings.with_labels(inputs).backward(client, logits, &kept, &gradient)
-            },
         ))]
     }
 }

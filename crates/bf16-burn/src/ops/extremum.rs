@@ -1,7 +1,8 @@
 //! The largest, the smallest or the top `k` along a dimension, where their indices are needed too.
 //!
 //! Burn's kernel for both wants them in one layout, and its tuner pads each by the size of its
-//! elements. Where those differ, the two are found apart, or in types of one size.
+//! elements. Where those differ, the two are found apart, or in types of one size. With fusion
+//! the engine has its own kernel for most types.
 
 use burn::backend::ops::{FloatTensorOps, IntTensorOps};
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
@@ -10,6 +11,7 @@ use burn_dispatch::overrides::Extremum;
 
 use crate::autodiff::is_tracked;
 use crate::installed::Installed;
+use crate::types::kernel_dtype;
 
 /// `indices` is their type, if the caller wants them. Otherwise only a gradient needs them.
 pub(crate) fn call(
@@ -21,7 +23,9 @@ pub(crate) fn call(
     Installed::on(&x.device())?;
     let usual = || Device::new(x.device()).settings().int_dtype;
     let dtype = indices.or_else(|| is_tracked(x).then(usual))?;
-    (DType::from(dtype).size() != x.dtype().size()).then_some(())?;
+    let is_engines =
+        cfg!(feature = "fusion") && kernel_dtype(x.dtype()).is_some() && dtype != IntDType::U64;
+    (!is_engines && DType::from(dtype).size() != x.dtype().size()).then_some(())?;
     let indices = match extremum {
         Extremum::Max => Dispatch::float_argmax(x.clone(), dim, dtype),
         Extremum::Min => Dispatch::float_argmin(x.clone(), dim, dtype),

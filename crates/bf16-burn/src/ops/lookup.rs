@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use bf16_kernels::index::{Keys, Lookup};
+use bf16_engine::{Op, Role};
+use bf16_kernels::index::Lookup;
 use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{IndexingUpdateOp, Shape};
 
@@ -10,7 +11,8 @@ use super::{accept, owned, require_one_device};
 use crate::autodiff::{BackwardPass, Function, apply_in, raw};
 use crate::error::or_panic;
 use crate::installed::Installed;
-use crate::launch::{Raw, launch};
+use crate::launch::launch;
+use crate::types::Raw;
 
 /// What `indices` take from `table`.
 pub(crate) fn take(
@@ -65,25 +67,18 @@ impl Indexing {
     }
 
     fn gather(&self, name: &'static str, table: Raw) -> Raw {
-        let (lookup, fault, output) =
-            (self.lookup, self.installed.fault(self.op), (self.values.clone(), table.dtype()));
-        launch(name, vec![table, self.indices.clone()], output, move |client, inputs| {
-            let table = inputs.float();
-            Keys::new(client, lookup, table.shape(), &inputs.indices(), &fault)?
-                .gather(client, &table)
-        })
+        let op =
+            Op::Gather { lookup: self.lookup, fault: self.installed.state.faults.flag(self.op) };
+        let output = (self.values.clone(), table.dtype());
+        launch(name, op, [(Role::Table, table), (Role::Indices, self.indices.clone())], output)
     }
 
     fn scatter_add(&self, name: &'static str, base: Option<Raw>, values: Raw) -> Raw {
-        let (lookup, fault, table) =
-            (self.lookup, self.installed.fault(self.op), self.table.clone());
-        let output = (table.clone(), values.dtype());
-        let inputs = [self.indices.clone(), values].into_iter().chain(base).collect();
-        launch(name, inputs, output, move |client, inputs| {
-            let (keys, values) =
-                (Keys::new(client, lookup, &table, &inputs.indices(), &fault)?, inputs.float());
-            keys.scatter_add(client, inputs.optional().as_ref(), &values)
-        })
+        let (fault, output) =
+            (self.installed.state.faults.flag(self.op), (self.table.clone(), values.dtype()));
+        let op = Op::ScatterAdd { lookup: self.lookup, table: self.table[..].into(), fault };
+        let inputs = [(Role::Input, values), (Role::Indices, self.indices.clone())];
+        launch(name, op, inputs.into_iter().chain(base.map(|base| (Role::Table, base))), output)
     }
 }
 

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use bf16_autotune::gemm::{self, Candidate};
-use bf16_kernels::gemm::{Fp8, Gemm, KTree, Recipe, Scaling};
-use bf16_kernels::{Error, View};
+use bf16_engine::{Op, Product, Role};
+use bf16_kernels::Dtype;
+use bf16_kernels::gemm::Gemm;
 use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Shape};
 use burn_dispatch::overrides::{OpOverrides, Stock};
-use cubecl::prelude::Client;
 
 use super::accept;
 use super::sum::summed_to;
 use crate::autodiff::{BackwardPass, Function, apply};
-use crate::counters::{count_fallback, count_gemm, count_not_in_fp8, counters};
+use crate::counters::{count_fallback, count_not_in_fp8, counters};
 use crate::installed::Installed;
-use crate::launch::{Raw, convert, launch};
+use crate::launch::{convert, launch};
+use crate::types::{Raw, kernel_dtype};
 
 pub(crate) fn matmul(lhs: DispatchTensor, rhs: DispatchTensor) -> DispatchTensor {
     match Multiply::new(["matmul", "matmul_backward"], &[&lhs, &rhs]) {
@@ -41,71 +41,24 @@ pub(crate) fn linear(
     }
 }
 
-/// Scales this fine leave a gradient no need of E5M2's range.
-const RECIPE: Recipe = Recipe { formats: [Fp8::E4M3; 2], scaling: Scaling::Block };
-
-/// One launch of the GEMM.
-#[derive(Clone)]
-pub(crate) struct Product {
-    pub(crate) op: &'static str,
-    pub(crate) installed: Arc<Installed>,
-    pub(crate) fp8: bool,
-    pub(crate) tree: Option<KTree>,
-    /// Of the left and right operands.
-    pub(crate) transposed: [bool; 2],
-    /// The result's. Batch dimensions that it lacks or has as 1 are summed over.
-    pub(crate) shape: Shape,
-    pub(crate) dtype: DType,
-}
-
-impl Product {
-    /// `inputs` are the operands, and the bias if there is one.
-    pub(crate) fn of(self, inputs: Vec<Raw>) -> Raw {
-        let output = (self.shape.clone(), self.dtype);
-        launch(self.op, inputs, output, move |client, inputs| {
-            let gemm = self.problem([inputs.float(), inputs.float()], inputs.optional())?;
-            let gemm = match self.fp8.then(|| gemm.in_fp8(client, RECIPE)).transpose() {
-                Err(Error::DoesNotApply(reason)) => {
-                    count_not_in_fp8(reason);
-                    gemm
-                }
-                cast => cast?.unwrap_or(gemm),
-            };
-            Ok(self.run(client, &gemm)?.with_rank(self.shape.len()))
-        })
-    }
-
-    fn problem(&self, operands: [View; 2], bias: Option<View>) -> Result<Gemm, Error> {
-        let rank = operands[0].shape().len().max(operands[1].shape().len());
-        let [mut lhs, mut rhs] = operands.map(|operand| operand.with_rank(rank));
-        if self.transposed[0] {
-            lhs = lhs.transposed();
-        }
-        if self.transposed[1] {
-            rhs = rhs.transposed();
-        }
-        let batch =
-            [&vec![1; rank - self.shape.len()][..], &self.shape[..self.shape.len() - 2]].concat();
-        let mut gemm = Gemm::summed_to(lhs, rhs, &batch)?.with_tally(self.installed.tally.clone());
-        if let Some(bias) = bias {
-            gemm = gemm.with_bias(bias)?;
-        }
-        if let Some(tree) = self.tree {
-            gemm = gemm.with_tree(tree);
-        }
-        Ok(if self.dtype == DType::F32 { gemm.with_f32_output() } else { gemm })
-    }
-
-    fn run(&self, client: &Client, gemm: &Gemm) -> Result<View, Error> {
-        let (out, winner) = gemm::launch(client, gemm, self.installed.field).map_err(|why| {
-            Error::Invalid(format!(
-                "the forced kernel cannot compute this product ({why}): force a family, or none"
-            ))
-        })?;
-        let repacks = if let Candidate::Ours(kernel) = winner { kernel.repacks(gemm) } else { 0 };
-        count_gemm(winner, gemm.fp8().is_some(), repacks);
-        Ok(out)
-    }
+/// One launch of the GEMM. `inputs` are the operands, and the bias if there is one.
+pub(crate) fn multiply(
+    name: &'static str,
+    product: Product,
+    inputs: impl IntoIterator<Item = Raw>,
+) -> Raw {
+    let dtype = match product.dtype {
+        Dtype::Bf16 => DType::BF16,
+        Dtype::F16 => DType::F16,
+        _ => DType::F32,
+    };
+    let output = (product.shape[..].into(), dtype);
+    launch(
+        name,
+        Op::Product(product),
+        [Role::Lhs, Role::Rhs, Role::Bias].into_iter().zip(inputs),
+        output,
+    )
 }
 
 struct Multiply {
@@ -169,17 +122,16 @@ impl Multiply {
         shape: &Shape,
         inputs: Vec<Raw>,
     ) -> Raw {
-        let Installed { tree, ref options, .. } = *self.installed;
+        let Installed { field, tree, ref options, .. } = *self.installed;
         let product = Product {
-            op,
-            installed: self.installed.clone(),
-            fp8: self.fp8,
+            field,
+            in_fp8: self.fp8,
             tree: options.deterministic.then_some(tree),
             transposed,
-            shape: shape.clone(),
-            dtype: self.dtypes.0,
+            shape: shape[..].into(),
+            dtype: kernel_dtype(self.dtypes.0).expect("accepted"),
         };
-        product.of(inputs.into_iter().map(|input| convert(input, self.dtypes.1)).collect())
+        multiply(op, product, inputs.into_iter().map(|input| convert(input, self.dtypes.1)))
     }
 }
 
@@ -195,8 +147,7 @@ impl Function for Multiply {
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         let BackwardPass { gradient, wanted, mut inputs, .. } = pass;
-        let bias = (wanted.get(2) == Some(&true))
-            .then(|| summed_to("bias_backward", gradient.clone(), &self.shapes[2], 1.0));
+        let of_bias = (wanted.get(2) == Some(&true)).then(|| gradient.clone());
         let (op, gradient) = (self.names[1], convert(gradient, self.dtypes.1));
         let rhs = wanted[1].then(|| {
             self.product(op, [true, false], &self.shapes[1], vec![inputs.take(0), gradient.clone()])
@@ -204,6 +155,9 @@ impl Function for Multiply {
         let lhs = wanted[0].then(|| {
             self.product(op, [false, true], &self.shapes[0], vec![gradient, inputs.take(1)])
         });
+        // By now the gradient is stored, so the sum need not compute it again.
+        let bias =
+            of_bias.map(|gradient| summed_to("bias_backward", gradient, &self.shapes[2], 1.0));
         vec![lhs, rhs, bias]
     }
 }

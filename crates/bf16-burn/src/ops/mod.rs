@@ -3,23 +3,25 @@
 pub(crate) mod activation;
 pub(crate) mod attention;
 pub(crate) mod cross_entropy;
-pub(crate) mod elementwise;
+pub(crate) mod cumprod;
 pub(crate) mod extremum;
 pub(crate) mod lookup;
 pub(crate) mod matmul;
 pub(crate) mod norm;
 pub(crate) mod rotary;
-pub(crate) mod slice;
 pub(crate) mod softmax;
 pub(crate) mod sum;
+#[cfg(not(feature = "fusion"))]
+pub(crate) mod unfused;
 
 use std::sync::Arc;
 
 use burn::backend::{DispatchTensor, TensorMetadata};
+use burn::tensor::DType;
 
 use crate::counters::count_fallback;
 use crate::installed::Installed;
-use crate::launch::kernel_dtype;
+use crate::types::kernel_dtype;
 
 /// The device of `floats`, if `op` is ours to run on them. Otherwise it is stock Burn's, and
 /// counted if the device is installed.
@@ -55,6 +57,10 @@ pub(crate) fn require_one_dtype(op: &str, tensors: &[&DispatchTensor]) {
     for other in tensors.iter().map(|tensor| tensor.dtype()) {
         assert!(other == first, "{op}: its tensors are {first:?} and {other:?}. Cast one of them");
     }
+}
+
+fn is_installed_half(x: &DispatchTensor) -> bool {
+    matches!(x.dtype(), DType::BF16 | DType::F16) && Installed::on(&x.device()).is_some()
 }
 
 fn owned(tensors: &[&DispatchTensor]) -> Vec<DispatchTensor> {

@@ -1,3 +1,4 @@
+use bf16_engine::{Op, Role};
 use bf16_kernels::Norm;
 use burn::backend::ops::QTensorOps;
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
@@ -6,7 +7,8 @@ use burn::tensor::DType;
 use super::{accept, owned, require_one_device};
 use crate::autodiff::{BackwardPass, Function, apply};
 use crate::counters::count_fallback;
-use crate::launch::{Raw, launch_many, spec};
+use crate::launch::launch_many;
+use crate::types::{Raw, spec};
 
 pub(crate) fn layer_norm(
     x: &DispatchTensor,
@@ -58,13 +60,13 @@ struct Normalize {
 
 impl Function for Normalize {
     fn forward(&self, inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw {
-        let (statistics, norm) = (Norm::statistics_shape(&inputs[0].shape()), self.norm);
-        let outputs = vec![spec(&inputs[0]), (statistics.into(), DType::F32)];
-        *kept = launch_many(self.op, inputs, outputs, move |client, inputs| {
-            Ok(norm
-                .forward(client, &inputs.float(), &inputs.float(), inputs.optional().as_ref())?
-                .into())
-        });
+        let (statistics, Norm { centered, epsilon }) =
+            (Norm::statistics_shape(&inputs[0].shape()), self.norm);
+        let outputs = [spec(&inputs[0]), (statistics.into(), DType::F32)];
+        let inputs = [Role::Input, Role::Gamma, Role::Bias].into_iter().zip(inputs);
+        *kept =
+            launch_many(self.op, Op::Norm { centered, epsilon: epsilon.into() }, inputs, &outputs)
+                .into_vec();
         kept.remove(0)
     }
 
@@ -73,15 +75,14 @@ impl Function for Normalize {
     }
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
-        let (mut inputs, norm, count) = (pass.inputs.all(), self.norm, pass.wanted.len());
-        let outputs = (0..count).map(|index| spec(&inputs[index.min(1)])).collect();
-        inputs.extend(pass.kept.into_iter().chain([pass.gradient]));
-        let gradients = launch_many("norm_backward", inputs, outputs, move |client, inputs| {
-            let saved = [(); 3].map(|()| inputs.float());
-            let gradients = norm.backward(client, saved.each_ref(), &inputs.float(), None)?;
-            Ok(gradients.into_iter().take(count).collect())
-        });
-        gradients.into_iter().map(Some).collect()
+        let (inputs, Norm { centered, epsilon }, gradients) =
+            (pass.inputs.all(), self.norm, pass.wanted.len());
+        let outputs: Vec<_> = (0..gradients).map(|index| spec(&inputs[index.min(1)])).collect();
+        let roles = [Role::Input, Role::Gamma, Role::Statistics, Role::Gradient];
+        let inputs =
+            roles.into_iter().zip(inputs.into_iter().chain(pass.kept).chain([pass.gradient]));
+        let op = Op::NormBackward { centered, epsilon: epsilon.into(), gradients };
+        launch_many("norm_backward", op, inputs, &outputs).into_iter().map(Some).collect()
     }
 
     fn is_cheap(&self) -> bool {

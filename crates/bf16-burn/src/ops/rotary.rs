@@ -1,11 +1,13 @@
-use bf16_kernels::{check_rotary, rotary};
+use bf16_engine::{Op, Role};
+use bf16_kernels::check_rotary;
 use burn::backend::{DispatchTensor, TensorMetadata};
 
 use super::{accept, require_one_device};
-use crate::autodiff::{BackwardPass, Function, apply, raw, tracked};
+use crate::autodiff::{BackwardPass, Function, apply, is_tracked, raw};
 use crate::counters::count_fallback;
 use crate::error::or_panic;
-use crate::launch::{Raw, launch, spec};
+use crate::launch::launch;
+use crate::types::{Raw, spec};
 
 const OP: &str = "rotary";
 
@@ -18,7 +20,7 @@ pub(crate) fn call(
     require_one_device(OP, &[x, table]);
     accept(OP, &[table])?;
     or_panic(OP, check_rotary(&x.shape(), &table.shape(), start));
-    if tracked(table).is_some() {
+    if is_tracked(table) {
         count_fallback(&installed, OP, "its table is trained");
         return None;
     }
@@ -31,11 +33,9 @@ struct Rotate {
 }
 
 impl Rotate {
-    fn turn(&self, op: &'static str, x: Raw, backward: bool) -> Raw {
-        let (output, start) = (spec(&x), self.start);
-        launch(op, vec![x, self.table.clone()], output, move |client, inputs| {
-            rotary(client, &inputs.float(), &inputs.float(), start, backward)
-        })
+    fn turn(&self, name: &'static str, x: Raw, is_backward: bool) -> Raw {
+        let (output, op) = (spec(&x), Op::Rotary { start: self.start, is_backward });
+        launch(name, op, [(Role::Input, x), (Role::Table, self.table.clone())], output)
     }
 }
 

@@ -1,9 +1,11 @@
+use bf16_engine::{Op, Role};
 use bf16_kernels::Softmax;
 use burn::backend::DispatchTensor;
 
 use super::accept;
 use crate::autodiff::{BackwardPass, Function, apply};
-use crate::launch::{Raw, launch, spec};
+use crate::launch::launch;
+use crate::types::{Raw, spec};
 
 pub(crate) fn call(kind: Softmax, x: &DispatchTensor, dim: usize) -> Option<DispatchTensor> {
     let op = if kind == Softmax::Log { "log_softmax" } else { "softmax" };
@@ -21,9 +23,8 @@ struct Normalize {
 impl Function for Normalize {
     fn forward(&self, inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw {
         let (output, Self { op, kind, dim }) = (spec(&inputs[0]), *self);
-        let y = launch(op, inputs, output, move |client, inputs| {
-            kind.forward(client, &inputs.float(), dim)
-        });
+        let y =
+            launch(op, Op::Softmax { kind, dim }, [Role::Input].into_iter().zip(inputs), output);
         kept.push(y.clone());
         y
     }
@@ -34,9 +35,7 @@ impl Function for Normalize {
 
     fn backward(&self, mut pass: BackwardPass) -> Vec<Option<Raw>> {
         let (output, Self { kind, dim, .. }) = (spec(&pass.gradient), *self);
-        pass.kept.push(pass.gradient);
-        vec![Some(launch("softmax_backward", pass.kept, output, move |client, inputs| {
-            kind.backward(client, &inputs.float(), &inputs.float(), dim)
-        }))]
+        let inputs = [(Role::Output, pass.kept.remove(0)), (Role::Gradient, pass.gradient)];
+        vec![Some(launch("softmax_backward", Op::SoftmaxBackward { kind, dim }, inputs, output))]
     }
 }

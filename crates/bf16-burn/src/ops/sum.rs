@@ -1,31 +1,35 @@
 //! Sums, means and running totals, and the sums that the gradient of a broadcast needs.
 
-use bf16_kernels::Sum;
+use bf16_engine::{self as engine, Binary, Fold, Op, Role, Terms};
 use burn::backend::ops::FloatTensorOps;
-use burn::backend::{Cube, DispatchAutodiffContext, DispatchTensor, TensorMetadata};
-use burn::tensor::{DType, Shape};
+use burn::backend::{
+    Cube, DispatchAutodiffContext, DispatchTensor, GradientCheckpointingStrategy, TensorMetadata,
+};
+use burn::tensor::Shape;
 use burn_dispatch::overrides::{OpOverrides, Stock};
+use smallvec::smallvec;
 
 use super::accept;
 use crate::autodiff::{BackwardPass, Function, apply};
-use crate::launch::{Raw, launch, spec};
+use crate::launch::{elementwise, launch, submit};
+use crate::types::{Raw, spec};
+
+/// The result, or the operand of a call that is stock Burn's.
+type Reduced = Result<DispatchTensor, Box<DispatchTensor>>;
 
 /// Over `dims`, which stay with size 1; or over everything, to shape `[1]`.
-pub(crate) fn sum(x: &DispatchTensor, dims: Option<&[usize]>) -> Option<DispatchTensor> {
+pub(crate) fn sum(x: DispatchTensor, dims: Option<&[usize]>) -> Reduced {
     reduce("sum", x, dims, false)
 }
 
-pub(crate) fn mean(x: &DispatchTensor, dims: Option<&[usize]>) -> Option<DispatchTensor> {
+pub(crate) fn mean(x: DispatchTensor, dims: Option<&[usize]>) -> Reduced {
     reduce("mean", x, dims, true)
 }
 
-fn reduce(
-    op: &'static str,
-    x: &DispatchTensor,
-    dims: Option<&[usize]>,
-    mean: bool,
-) -> Option<DispatchTensor> {
-    accept(op, &[x])?;
+fn reduce(op: &'static str, x: DispatchTensor, dims: Option<&[usize]>, mean: bool) -> Reduced {
+    if accept(op, &[&x]).is_none() {
+        return Err(Box::new(x));
+    }
     let (shape, mut reduced) = (x.shape(), x.shape());
     match dims {
         Some(dims) => dims.iter().for_each(|&dim| reduced[dim] = 1),
@@ -33,41 +37,31 @@ fn reduce(
     }
     let summed = |&(dim, _): &(usize, &usize)| dims.is_none_or(|dims| dims.contains(&dim));
     let terms: usize = shape.iter().enumerate().filter(summed).map(|(_, size)| size).product();
-    Some(apply(
-        Reduce { op, shape, reduced, divisor: if mean { terms as f32 } else { 1.0 } },
-        vec![x.clone()],
+    Ok(apply(
+        Reduce { op, shape, reduced, divisor: if mean { terms as f64 } else { 1.0 } },
+        vec![x],
     ))
 }
 
 /// `x` summed over the dimensions that `shape` lacks or has as 1, and divided by `divisor`.
-pub(crate) fn summed_to(op: &'static str, x: Raw, shape: &Shape, divisor: f32) -> Raw {
+pub(crate) fn summed_to(op: &'static str, x: Raw, shape: &Shape, divisor: f64) -> Raw {
     if x.shape() == *shape && divisor == 1.0 {
         return x;
     }
-    let (rank, lacking) = (shape.len(), x.rank() - shape.len());
-    let dims: Vec<_> =
-        (0..x.rank()).filter(|&dim| dim < lacking || shape[dim - lacking] == 1).collect();
-    let (sum, output) = (Sum::over(&dims).divided_by(divisor), (shape.clone(), x.dtype()));
-    launch(op, vec![x], output, move |client, inputs| {
-        Ok(sum.launch(client, &inputs.float())?.with_rank(rank))
-    })
-}
-
-/// The f32 sum of the squares of `x`, of shape `[1]`.
-pub(crate) fn sum_of_squares(x: Raw) -> Raw {
-    let sum = Sum::over(&(0..x.rank()).collect::<Vec<_>>())
-        .of_squares()
-        .into_dtype(bf16_kernels::Dtype::F32);
-    launch("gradient_norm", vec![x], ([1].into(), DType::F32), move |client, inputs| {
-        Ok(sum.launch(client, &inputs.float())?.with_rank(1))
-    })
+    let (lacking, output) = (x.rank() - shape.len(), (shape.clone(), x.dtype()));
+    let dims = (0..x.rank()).filter(|&dim| dim < lacking || shape[dim - lacking] == 1);
+    let reduce = engine::Reduce::over(dims, Fold::Sum, Terms::Plain, divisor);
+    let mut sums = submit(op, smallvec![x], &[output], move |engine, operands, outputs| {
+        engine.reduce(op, reduce, operands[0], [outputs.first(), None]);
+    });
+    sums.remove(0)
 }
 
 struct Reduce {
     op: &'static str,
     shape: Shape,
     reduced: Shape,
-    divisor: f32,
+    divisor: f64,
 }
 
 impl Function for Reduce {
@@ -89,21 +83,32 @@ impl Function for Reduce {
     }
 }
 
-/// Only a broadcast under autodiff is ours, for the sum in its gradient.
+/// Two sums under autodiff are ours. A broadcast is, for the sum in its gradient. One that
+/// checkpointing may compute again is, as the engine would take it for a sum of gradients.
 pub(crate) fn add(lhs: DispatchTensor, rhs: DispatchTensor) -> DispatchTensor {
-    let differentiable = lhs.autodiff.merge(rhs.autodiff) != DispatchAutodiffContext::Disabled;
-    let shapes = [lhs.shape(), rhs.shape()];
-    if differentiable && shapes[0] != shapes[1] && accept("add", &[&lhs, &rhs]).is_some() {
-        return apply(BroadcastAdd(shapes), vec![lhs, rhs]);
+    let is_ours = match lhs.autodiff.merge(rhs.autodiff) {
+        DispatchAutodiffContext::Disabled => false,
+        DispatchAutodiffContext::Enabled(GradientCheckpointingStrategy::Balanced) => true,
+        DispatchAutodiffContext::Enabled(_) => lhs.shape() != rhs.shape(),
+    };
+    if is_ours && accept("add", &[&lhs, &rhs]).is_some() {
+        return apply(Add([lhs.shape(), rhs.shape()]), vec![lhs, rhs]);
     }
     Stock.float_add(lhs, rhs)
 }
 
-struct BroadcastAdd([Shape; 2]);
+struct Add([Shape; 2]);
 
-impl Function for BroadcastAdd {
-    fn forward(&self, mut inputs: Vec<Raw>, _: &mut Vec<Raw>) -> Raw {
-        Cube::float_add(inputs.remove(0), inputs.remove(0))
+impl Function for Add {
+    fn forward(&self, inputs: Vec<Raw>, _: &mut Vec<Raw>) -> Raw {
+        let [lhs, rhs] = &self.0;
+        let shape = lhs.broadcast(rhs);
+        let output = (
+            shape.unwrap_or_else(|_| panic!("add: {lhs:?} and {rhs:?} do not broadcast")),
+            inputs[0].dtype(),
+        );
+        elementwise("add", engine::Function::Binary(Binary::Add), inputs.into(), &[output])
+            .remove(0)
     }
 
     fn reads(&self, _: usize, _: &[bool]) -> bool {
@@ -128,11 +133,9 @@ pub(crate) fn cumsum(x: &DispatchTensor, dim: usize) -> Option<DispatchTensor> {
 struct RunningSum(usize);
 
 impl RunningSum {
-    fn scan(&self, op: &'static str, x: Raw, reverse: bool) -> Raw {
-        let (output, dim) = (spec(&x), self.0);
-        launch(op, vec![x], output, move |client, inputs| {
-            bf16_kernels::cumsum(client, &inputs.float(), dim, reverse)
-        })
+    fn scan(&self, name: &'static str, x: Raw, is_reversed: bool) -> Raw {
+        let output = spec(&x);
+        launch(name, Op::RunningSum { dim: self.0, is_reversed }, [(Role::Input, x)], output)
     }
 }
 

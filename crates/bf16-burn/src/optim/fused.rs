@@ -1,6 +1,7 @@
-//! Adam, AdamW and SGD, as one launch for each parameter.
+//! Adam, AdamW and SGD, whose steps the engine gathers into few launches.
 
-use bf16_kernels::optimizer::{Clip, Parameter, Rule, Step};
+use bf16_engine::Role;
+use bf16_kernels::optimizer::{Rule, Step};
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Cube, DispatchDevice, DispatchTensor, TensorMetadata};
 use burn::optim::grad_clipping::GradientClipping;
@@ -11,8 +12,9 @@ use super::record::{Leaves, MASTER_LEAF, TIME_LEAF};
 use super::{MixedPrecision, Update};
 use crate::autodiff::{raw, untracked};
 use crate::installed::Installed;
-use crate::launch::{launch_many, spec};
-use crate::ops::sum::sum_of_squares;
+use crate::launch::submit;
+use crate::queue::Tensors;
+use crate::types::spec;
 
 const OP: &str = "optimizer_step";
 
@@ -113,27 +115,32 @@ impl MixedPrecision {
             update.weights.dtype() != DType::F32 && !installed.options.stochastic_rounding;
         let master = has_master.then(|| state.master.unwrap_or_else(zeros));
 
-        let updated: Vec<_> =
-            [update.weights].into_iter().chain(master).chain(state.moments).map(raw).collect();
-        let (outputs, gradient) = (updated.iter().map(spec).collect(), raw(update.gradient));
-        let squares = matches!(self.clipping, Some(GradientClipping::Norm(_)))
-            .then(|| sum_of_squares(gradient.clone()));
-        let inputs = squares.into_iter().chain([gradient]).chain(updated).collect();
-        let (clipping, rate, time) = (self.clipping.clone(), update.rate as f32, state.time + 1);
-        let outputs = launch_many(OP, inputs, outputs, move |client, inputs| {
-            let clip = clipping.as_ref().map(|clipping| match *clipping {
-                GradientClipping::Value(limit) => Clip::Value(limit),
-                GradientClipping::Norm(limit) => Clip::Norm(limit, inputs.float()),
+        let (limit, clips_norm) = match self.clipping {
+            Some(GradientClipping::Norm(limit)) => (limit, true),
+            Some(GradientClipping::Value(limit)) => (limit, false),
+            None => (f32::INFINITY, false),
+        };
+        let time = state.time + 1;
+        let step = Step { rule, rate: update.rate as f32, time, penalty, clip: None };
+        let (form, words) = (step.form(clips_norm), step.words(limit));
+
+        let tensors =
+            [update.gradient, update.weights].into_iter().chain(master).chain(state.moments);
+        let inputs: Tensors = tensors.map(raw).collect();
+        let outputs: Vec<_> = inputs[1..].iter().map(spec).collect();
+        let outputs = submit(OP, inputs, &outputs, move |engine, operands, outputs| {
+            let roles = [Role::Weights].into_iter().chain(has_master.then_some(Role::Master));
+            let roles = roles.chain(std::iter::repeat(Role::Moment));
+            let state = roles
+                .zip(&operands[1..])
+                .zip(outputs)
+                .map(|((role, &old), new)| (role, old, new.id));
+            engine.step(&bf16_engine::Update {
+                form,
+                words,
+                gradient: operands[0],
+                state: state.collect(),
             });
-            let gradient = inputs.float();
-            let parameter = Parameter {
-                weights: inputs.float(),
-                master: has_master.then(|| inputs.float()),
-                moments: inputs.rest(),
-            };
-            let Parameter { weights, master, moments } =
-                Step { rule, rate, time, penalty, clip }.launch(client, parameter, &gradient)?;
-            Ok([weights].into_iter().chain(master).chain(moments).collect())
         });
 
         let mut outputs = outputs.into_iter().map(untracked);

@@ -7,6 +7,21 @@ use cubecl::server::{Handle, ServerError};
 #[derive(Clone, Debug)]
 pub struct Fault(Handle);
 
+/// Clones of one flag are equal.
+impl PartialEq for Fault {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.memory.descriptor() == other.0.memory.descriptor()
+    }
+}
+
+impl Eq for Fault {}
+
+impl std::hash::Hash for Fault {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.memory.descriptor().id.hash(state);
+    }
+}
+
 impl Fault {
     /// A flag that is not raised.
     pub fn new(client: &Client) -> Self {

@@ -3,6 +3,7 @@
 //! An index out of range reads and writes nothing. It makes the affected output NaN, and is
 //! recorded in a [`Fault`].
 
+mod clamp;
 mod fault;
 mod gather;
 mod indices;
@@ -10,6 +11,7 @@ mod keys;
 mod scatter;
 mod sort;
 
+pub use clamp::clamped;
 pub use fault::Fault;
 pub(crate) use fault::FaultSlot;
 pub use indices::IndexView;

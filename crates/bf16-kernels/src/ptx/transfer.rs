@@ -101,6 +101,14 @@ pub(crate) fn global_address<T: CubePrimitive>(buffer: &[T]) -> u64 {
     address
 }
 
+/// The same, for a buffer that the kernel reads and writes through that address.
+#[cube]
+pub(crate) fn written_address<T: CubePrimitive>(buffer: &[T]) -> u64 {
+    let address: u64;
+    gpu_asm!("cvta.to.global.u64 {}, {};", out(_) address, mem_inout(_) buffer.as_ptr(), options(explicit_mem));
+    address
+}
+
 /// A load that is issued where it stands. ptxas would sink a read-only one to its first use.
 #[cube]
 pub(crate) fn read_early(address: u64) -> f32 {

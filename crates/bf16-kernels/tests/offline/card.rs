@@ -2,7 +2,7 @@
 //! launchers then choose the variants, exactly as they would on the card.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cubecl::bytes::Bytes;
@@ -54,6 +54,7 @@ pub struct Card {
     pub client: Client,
     arch: u32,
     launched: Launched,
+    launches: Arc<AtomicUsize>,
 }
 
 impl Card {
@@ -70,14 +71,21 @@ impl Card {
             Arc::default(),
             PitchedMemoryLayoutPolicy::new(512),
         );
-        let launched = Launched::default();
+        let (launched, launches) = (Launched::default(), Arc::<AtomicUsize>::default());
         let recorder = Recorder {
             arch,
             utilities: Arc::new(utilities),
             seen: HashSet::new(),
             launched: launched.clone(),
+            launches: launches.clone(),
         };
-        Self { client: Client::init(id, recorder), arch, launched }
+        Self { client: Client::init(id, recorder), arch, launched, launches }
+    }
+
+    /// How many launches there have been.
+    pub fn launches(&self) -> usize {
+        cubecl::future::block_on(self.client.sync()).unwrap();
+        self.launches.load(Ordering::Relaxed)
     }
 
     /// The kernels that were first launched since the last call, each transpiled when it is taken.
@@ -166,6 +174,7 @@ struct Recorder {
     utilities: Arc<ServerUtilities>,
     seen: HashSet<KernelId>,
     launched: Launched,
+    launches: Arc<AtomicUsize>,
 }
 
 impl Server for Recorder {
@@ -177,6 +186,7 @@ impl Server for Recorder {
         _: StreamId,
         _: LaunchMode,
     ) {
+        self.launches.fetch_add(1, Ordering::Relaxed);
         if self.seen.insert(kernel.id()) {
             let is_map =
                 |&at: &usize| matches!(arguments.resources[at], KernelResource::TensorMap(_));

@@ -4,7 +4,9 @@
 //! `BF16_OFFLINE=all` takes every combination of the GEMM's options on Hopper. Any other value
 //! keeps only the launches whose name contains it.
 
+#[expect(dead_code, reason = "only the engine's tests count launches")]
 mod card;
+mod expressions;
 mod toolkit;
 mod variants;
 
@@ -79,6 +81,8 @@ fn compiles_for(arch: u32) {
         }
         variants::rows(client, launched);
         variants::elementwise(client, launched);
+        expressions::maps(client, launched);
+        expressions::reductions(client, launched);
         variants::attention(client, launched);
     });
     let applies = |kernel: &str| match kernel {

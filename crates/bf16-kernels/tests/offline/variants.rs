@@ -2,8 +2,8 @@
 
 use bf16_kernels::attention::{Attention, Dropout, Engine};
 use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Nodes, Recipe, Scaling};
-use bf16_kernels::index::{Fault, IndexView, Keys, Lookup};
-use bf16_kernels::optimizer::{Parameter, Rule, Step};
+use bf16_kernels::index::{Fault, IndexView, Keys, Lookup, clamped};
+use bf16_kernels::optimizer::{Parameter, Rule, Step, sum_of_squares};
 use bf16_kernels::{Activation, CrossEntropy, Dtype, Norm, Piece, Softmax, Sum, View};
 use bf16_kernels::{assemble, copy, cumsum, normal, rotary};
 use cubecl::prelude::*;
@@ -142,6 +142,7 @@ pub fn elementwise(client: &Client, launched: Launched) {
     cumsum(client, &x, 1, true).unwrap();
     let piece = Piece { ranges: vec![1..65, 0..768], values: x.clone() };
     assemble(client, &[65, 768], &[piece.clone(), piece]).unwrap();
+    clamped(client, &indices(client, 64), &[3, 5], &Fault::new(client));
     launched("index".into(), "ld.global");
 
     for dims in [&[0][..], &[1], &[0, 1]] {
@@ -164,17 +165,20 @@ pub fn elementwise(client: &Client, launched: Launched) {
         [adam, Rule::Momentum { factor: 0.9, dampening: 0.0, nesterov: true }, Rule::Descent]
     {
         let wide = || View::empty(client, &[64, 768], Dtype::F32);
-        let moments = (0..rule.moments()).map(|_| wide()).collect();
-        let parameter = Parameter {
+        let parameter = || Parameter {
             weights: View::empty(client, &[64, 768], Dtype::Bf16),
             master: (rule == adam).then(wide),
-            moments,
+            moments: (0..rule.moments()).map(|_| wide()).collect(),
         };
-        Step { rule, rate: 0.1, time: 1, penalty: 0.0, clip: None }
-            .launch(client, parameter, &x)
-            .unwrap();
+        let step = Step { rule, rate: 0.1, time: 1, penalty: 0.0, clip: None };
+        step.launch(client, parameter(), &x).unwrap();
         launched(format!("optimizer-{}", rule.moments()), "fma");
+        let batch = vec![(); 20].into_iter().map(|()| (parameter(), x.clone())).collect();
+        step.form(true).launch(client, &step.words(1.0), batch, (Some(&wide()), None));
+        launched(format!("optimizer-batch-{}", rule.moments()), "fma");
     }
+    sum_of_squares(client, &[x.clone(), x.transposed()]).unwrap();
+    launched("squares".into(), "ld.global");
 }
 
 pub fn attention(client: &Client, launched: Launched) {

@@ -1,12 +1,13 @@
-//! Stock operations that round too early in half precision, and so run in f32.
+//! Without Burn's fusion, elementwise operations are stock. These round too early in half
+//! precision, and so run in f32.
 
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Dispatch, DispatchTensor, Scalar, TensorMetadata};
 use burn::tensor::{DType, Device, FloatDType, bf16, f16};
 use burn_dispatch::overrides::{OpOverrides, Stock};
 
+use super::is_installed_half;
 use crate::counters::counters;
-use crate::installed::Installed;
 
 /// Stock Burn rounds the scalar to the tensor's type: `x / 1e5` is 0 in f16.
 pub(crate) fn with_scalar(
@@ -38,27 +39,13 @@ pub(crate) fn log1p(x: DispatchTensor) -> DispatchTensor {
     })
 }
 
-/// Its casts cannot fuse into it, so they go through the hook, which counts them.
-pub(crate) fn cumprod(x: DispatchTensor, dim: usize) -> DispatchTensor {
-    if !is_installed_half(&x) {
-        return Stock.float_cumprod(x, dim);
-    }
-    let dtype = x.dtype().into();
-    Dispatch::float_cast(Stock.float_cumprod(Dispatch::float_cast(x, FloatDType::F32), dim), dtype)
-}
-
-fn is_installed_half(x: &DispatchTensor) -> bool {
-    matches!(x.dtype(), DType::BF16 | DType::F16) && Installed::on(&x.device()).is_some()
-}
-
-/// `op` on an f32 copy of `x`, if that is a half tensor on an installed device. Under fusion
-/// the casts around an elementwise `op` cost nothing.
+/// `op` on an f32 copy of `x`, if that is a half tensor on an installed device.
 fn in_f32(x: DispatchTensor, op: impl FnOnce(DispatchTensor) -> DispatchTensor) -> DispatchTensor {
     let dtype = x.dtype();
     if !is_installed_half(&x) {
         return op(x);
     }
-    if !cfg!(feature = "fusion") && x.shape().num_elements() > 1 {
+    if x.shape().num_elements() > 1 {
         counters().casts += 2;
     }
     Stock.float_cast(op(Stock.float_cast(x, FloatDType::F32)), dtype.into())

@@ -1,29 +1,31 @@
-//! A Llama-style model in plain Burn: RMS norm, SwiGLU, rotary encoding and grouped queries.
+//! A Llama-style model of 1.1 billion parameters with an untied head, on 4 x 2048 tokens.
 
 use burn::nn::{
     Embedding, EmbeddingConfig, Linear, LinearConfig, RmsNorm, RmsNormConfig, RotaryEncoding,
     RotaryEncodingConfig, SwiGlu, SwiGluConfig,
 };
+use burn::optim::AdamWConfig;
 use burn::prelude::*;
 use burn::tensor::module::attention;
 use burn::tensor::ops::AttentionModuleOptions;
 
-use crate::gpt::{INITIALIZER, LanguageModel};
+use super::data::predict;
+use super::decoder::INIT;
+use super::job::{Job, PLAIN, Size, Training};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LlamaConfig {
-    pub vocabulary: usize,
-    pub context: usize,
-    pub width: usize,
-    pub hidden: usize,
-    pub heads: usize,
-    pub key_heads: usize,
-    pub layers: usize,
+struct LlamaConfig {
+    vocabulary: usize,
+    context: usize,
+    width: usize,
+    hidden: usize,
+    heads: usize,
+    key_heads: usize,
+    layers: usize,
 }
 
 impl LlamaConfig {
-    /// 1.1 billion parameters.
-    pub const BILLION: Self = Self {
+    const BILLION: Self = Self {
         vocabulary: 32_000,
         context: 2048,
         width: 2048,
@@ -33,13 +35,20 @@ impl LlamaConfig {
         layers: 16,
     };
 
-    pub fn init(self, device: &Device) -> Llama {
+    const SMALL: Self = Self {
+        vocabulary: 256,
+        context: 48,
+        width: 128,
+        hidden: 256,
+        heads: 4,
+        key_heads: 2,
+        layers: 2,
+    };
+
+    fn init(self, device: &Device) -> Llama {
         let (width, head) = (self.width, self.width / self.heads);
         let linear = |inputs, outputs| {
-            LinearConfig::new(inputs, outputs)
-                .with_bias(false)
-                .with_initializer(INITIALIZER)
-                .init(device)
+            LinearConfig::new(inputs, outputs).with_bias(false).with_initializer(INIT).init(device)
         };
         let norm = || RmsNormConfig::new(width).init(device);
         let block = |_| Block {
@@ -49,12 +58,12 @@ impl LlamaConfig {
             value: linear(width, self.key_heads * head),
             projection: linear(width, width),
             mlp_norm: norm(),
-            gated: SwiGluConfig::new(width, self.hidden).with_initializer(INITIALIZER).init(device),
+            gated: SwiGluConfig::new(width, self.hidden).with_initializer(INIT).init(device),
             down: linear(self.hidden, width),
         };
         Llama {
             tokens: EmbeddingConfig::new(self.vocabulary, width)
-                .with_initializer(INITIALIZER)
+                .with_initializer(INIT)
                 .init(device),
             rotary: RotaryEncodingConfig::new(self.context, head).init(device),
             blocks: (0..self.layers).map(block).collect(),
@@ -66,7 +75,7 @@ impl LlamaConfig {
 }
 
 #[derive(Module, Debug)]
-pub struct Block {
+struct Block {
     attention_norm: RmsNorm,
     query: Linear,
     key: Linear,
@@ -78,7 +87,7 @@ pub struct Block {
 }
 
 #[derive(Module, Debug)]
-pub struct Llama {
+struct Llama {
     tokens: Embedding,
     rotary: RotaryEncoding,
     blocks: Vec<Block>,
@@ -87,7 +96,7 @@ pub struct Llama {
     head_width: usize,
 }
 
-impl LanguageModel for Llama {
+impl Llama {
     fn logits(&self, tokens: Tensor<2, Int>) -> Tensor<2> {
         let mut x = self.tokens.forward(tokens);
         let [batch, length, width] = x.dims();
@@ -113,4 +122,13 @@ impl LanguageModel for Llama {
         }
         self.head.forward(self.norm.forward(x)).flatten(0, 1)
     }
+}
+
+pub fn train(size: Size) -> Box<dyn Job> {
+    let (config, batch) = size.pick((LlamaConfig::BILLION, 4), (LlamaConfig::SMALL, 2));
+    let task = move |device: &Device| {
+        predict([batch, config.context], config.vocabulary, device, Llama::logits)
+    };
+    Training { optimizer: || AdamWConfig::new().init(), ..PLAIN }
+        .on_data(move |device| config.init(device), task)
 }

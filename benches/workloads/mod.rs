@@ -1,0 +1,78 @@
+//! Models as Burn's users write them. None knows which kernels it runs on, and none may be changed
+//! to suit ours. The Python files beside them hold their twins in PyTorch.
+
+mod bert;
+mod billion;
+mod data;
+mod decode;
+mod decoder;
+mod dqn;
+mod gpt;
+mod job;
+mod llama;
+mod lora;
+mod lstm;
+mod masks;
+mod mnist;
+mod moe;
+mod resnet;
+mod textgen;
+mod timing;
+mod vit;
+
+pub use self::job::{Job, Size};
+pub use self::timing::Timing;
+
+pub struct Workload {
+    pub name: &'static str,
+    pub job: fn(Size) -> Box<dyn Job>,
+    /// The ratio of PyTorch's best time to ours that the project aims for.
+    pub goal: f64,
+    /// The same against PyTorch eager, where a captured step is far faster.
+    pub eager_goal: Option<f64>,
+    /// The most memory that it may reserve.
+    pub most_gib: f64,
+    /// The least by which its loss must fall while it is timed.
+    pub gain: Option<f32>,
+    /// The largest relative errors of its gradients in bf16: at the median, and at worst.
+    pub errors: [f64; 2],
+}
+
+const fn workload(
+    name: &'static str,
+    job: fn(Size) -> Box<dyn Job>,
+    goal: f64,
+    most_gib: f64,
+) -> Workload {
+    Workload { name, job, goal, eager_goal: None, most_gib, gain: None, errors: [0.02, 0.06] }
+}
+
+const ALL: &[Workload] = &[
+    workload("gpt2", |size| gpt::train(size, 16), 1.25, 80.0),
+    workload("gpt2-batch1", |size| gpt::train(size, 1), 1.0, 80.0),
+    workload("llama", billion::train, 1.0, 80.0),
+    workload("llama-fused", llama::fused, 1.2, 80.0),
+    workload("llama-scores", llama::scores, 1.1, 80.0),
+    workload("llama-manual", llama::manual, 1.0, 80.0),
+    workload("textgen", textgen::train, 1.05, 80.0),
+    workload("bert", bert::encoder, 1.1, 80.0),
+    workload("long", masks::long, 1.1, 80.0),
+    workload("window", masks::window, 1.0, 80.0),
+    workload("head256", masks::head256, 0.95, 80.0),
+    workload("decode-1", |size| decode::generate(size, 1, false), 0.6, 80.0),
+    workload("decode-16-fused", |size| decode::generate(size, 16, true), 0.6, 80.0),
+    workload("lora", |size| lora::built_in(size, false), 1.1, 80.0),
+    workload("lora-checkpoint", |size| lora::built_in(size, true), 1.0, 80.0),
+    workload("moe", |size| moe::train(size, moe::Routing::Masks), 1.5, 80.0),
+    workload("moe-sorted", |size| moe::train(size, moe::Routing::Sorted), 0.7, 80.0),
+    workload("resnet18", resnet::train, 0.95, 80.0),
+    workload("vit", vit::train, 1.2, 80.0),
+    workload("lstm", lstm::train, 0.8, 80.0),
+    Workload { eager_goal: Some(2.2), ..workload("dqn", dqn::train, 0.9, 80.0) },
+    Workload { eager_goal: Some(1.8), ..workload("mnist-cnn", mnist::train, 0.9, 80.0) },
+];
+
+/// The workload whose gate is `step_` and `name`.
+pub fn named(name: &str) -> &'static Workload {
+    ALL.iter().find(|workload| workload.name.replace('-', "_") == name).expect("a workload")
+}

@@ -1,0 +1,34 @@
+//! Times workloads on our kernels alone, and shows where a step goes.
+//!
+//! `cargo run --release -p backend-parity --example workload -- llama_manual`
+
+#[path = "../../../benches/workloads/mod.rs"]
+#[expect(dead_code, unused_imports, reason = "the goals are for the gates")]
+mod workloads;
+
+use clap::Parser;
+use workloads::Size;
+
+#[derive(Parser)]
+struct Arguments {
+    /// The name of its gate, without `step_`.
+    name: String,
+    /// Only compares its gradients with f32, at a small size.
+    #[arg(long)]
+    check: bool,
+}
+
+fn main() -> anyhow::Result<()> {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn")).init();
+    let Arguments { name, check } = Arguments::parse();
+    let (workload, device) = (workloads::named(&name), bf16_burn::cuda(0)?);
+    if check {
+        println!("{name}: {:.4?}", (workload.job)(Size::Small).errors(&device));
+        return Ok(());
+    }
+    let job = (workload.job)(Size::Full);
+    let mut steps = job.start(&device);
+    println!("{name}: {:.3?}", steps.time(&device));
+    println!("{}\n{}", bf16_burn::profile(&device, steps.step)?.1, bf16_burn::report());
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! `slice_assign`: an expression on a constant, and otherwise a write in place where that is safe.
+
+use bf16_kernels::expression::Affine;
+
+use super::operands::Rounding;
+use super::values::{Assignment, CellId, Expr, Memory, Piece, Recipe, Value};
+use super::views::Slice;
+use super::{Engine, Operand, Output};
+
+impl Engine {
+    /// `base`, with `value` in place of the elements that `slices` take. It has one for each dimension.
+    pub fn assign(&mut self, base: Operand, slices: &[Slice], value: Operand, output: &Output) {
+        self.operation(|this| {
+            let (mut base, value) = (this.take(base), this.take(value));
+            assert!(
+                slices.iter().map(|slice| slice.len).eq(value.shape.iter().copied()),
+                "the value must fill its slice"
+            );
+            let is_plain = slices.iter().all(|slice| slice.step == 1 || slice.len <= 1);
+            let ranges = slices.iter().map(|slice| slice.first..slice.first + slice.len).collect();
+            let result = match this.constant(&base).filter(|_| is_plain) {
+                _ if value.len() == 0 => base,
+                // That is how Burn spells the gradient of a slice.
+                Some(fill) if fill.is_zero() && this.is_in_backward() => {
+                    this.counts().add_op("slice_backward", true);
+                    let piece = Piece { ranges, expr: this.one(&value, Rounding::Never) };
+                    this.sum_of(&output.shape, output.element, piece)
+                }
+                Some(fill) => {
+                    let piece = this.one(&value, Rounding::Never);
+                    this.deferred(
+                        Expr::constant(&output.shape, fill).patched(&ranges, piece),
+                        output.element,
+                    )
+                }
+                None => {
+                    this.store(&mut base);
+                    this.assignment(base, slices, &value)
+                }
+            };
+            this.values.name(output.id, result);
+        });
+    }
+
+    fn assignment(&mut self, base: Value, slices: &[Slice], value: &Value) -> Value {
+        let (shape, old) = (base.shape.clone(), &self.values.cells[base.cell]);
+        let (element, is_most) = (old.element, 4 * base.len() >= old.len);
+        let at = match is_most
+            && base.at.is_injective(&shape)
+            && base.at.strides.iter().all(|&stride| stride >= 0)
+        {
+            true => Affine { offset: 0, strides: base.at.strides.clone() },
+            false => Affine::for_tensor(&shape, 0..shape.len(), element),
+        };
+        let value = self.one(value, Rounding::Always);
+        let cell = self.values.new_cell(element, at.span(&shape), None);
+        let result = Value { cell, shape, at: at.clone() };
+        let region = result.sliced(slices).at;
+        let reach = region.range(value.shape());
+        assert!(
+            *reach.start() >= 0 && (*reach.end() as usize) < self.values.cells[cell].len,
+            "the slice leaves its tensor"
+        );
+        self.values.add_loads(cell, value.loads().map(|load| *load.buffer).chain([base.cell]));
+        self.values.defer(cell, Recipe::Assign(Assignment { base, at, region, value }));
+        result
+    }
+
+    /// It waited so that a drop of the base, which often follows its last use, could arrive.
+    pub(super) fn close_assignment(&mut self, cell: CellId) {
+        let Some(Recipe::Assign(assignment)) = self.values.cells[cell].recipe.take() else {
+            unreachable!()
+        };
+        let (Assignment { base, at, region, mut value }, element) =
+            (assignment, self.values.cells[cell].element);
+        let is_in_place = at.strides == base.at.strides
+            && !self.values.cells[base.cell].is_named()
+            && self.memory(base.cell).handle.can_mut()
+            && self.evict_readers(base.cell, Some(cell));
+        let memory = if is_in_place {
+            if value.loads().any(|load| *load.buffer == base.cell) {
+                let own = Affine::for_tensor(value.shape(), region.order().into_iter(), element);
+                value =
+                    Expr::load(self.written(&value, element, &own), element, value.shape(), own);
+            }
+            let Memory { handle, start } = self.memory(base.cell).clone();
+            Memory { handle, start: start + base.at.offset }
+        } else {
+            let copy =
+                self.written(&Expr::load(base.cell, element, &base.shape, base.at), element, &at);
+            self.values.cells[copy].memory.take().expect("it was written")
+        };
+        self.values.cells[cell].memory = Some(memory);
+        self.write_into(&value, cell, &region);
+        self.values.drop_loads(cell);
+    }
+}

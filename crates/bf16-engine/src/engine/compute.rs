@@ -1,0 +1,267 @@
+//! Turns recipes into stored cells, with the elementwise kernel.
+
+use bf16_kernels::expression::{Affine, Binary, Bound, Element, Map, Place, Scalar, Sizes, Target};
+use cubecl::server::Handle;
+use smallvec::{SmallVec, smallvec};
+
+use super::Engine;
+use super::operands::fits;
+use super::values::{CellId, Expr, Formula, Memory, Recipe, Value};
+use crate::op::{Op, Role};
+use crate::prepare::bare;
+
+/// The most cells that one launch stores.
+const MOST_TARGETS: usize = 4;
+const NAME: &str = "elementwise";
+
+/// Which other waiting cells a launch stores beside its own, of those that load the same memory.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Siblings {
+    None,
+    /// Those that would otherwise cost more memory or traffic than storing them does.
+    Costly,
+    All,
+}
+
+impl Formula {
+    /// The expression whose rounding is the stored value.
+    pub(super) fn limited(&self, expr: Expr) -> Expr {
+        let Some([least, greatest]) = self.limits else { return expr };
+        expr.with(Binary::AtLeast, Scalar::float(least))
+            .with(Binary::AtMost, Scalar::float(greatest))
+    }
+}
+
+impl Engine {
+    /// Makes `value` a view of a stored cell.
+    pub(super) fn store(&mut self, value: &mut Value) {
+        self.close(value.cell);
+        let cell = &self.values.cells[value.cell];
+        // Only the part that is still wanted need be computed.
+        if cell.memory.is_none()
+            && cell.is_given_up()
+            && 2 * value.at.distinct(&value.shape) < cell.len
+        {
+            *value = self.compacted(value);
+        }
+        self.compute(value.cell, Siblings::Costly);
+        self.mark_used(value);
+    }
+
+    /// Stores a cell, unless it is stored.
+    pub(super) fn compute(&mut self, cell: CellId, siblings: Siblings) {
+        self.close(cell);
+        if self.values.cells[cell].memory.is_some() {
+            return;
+        }
+        let (cells, expr, roots) = self.gather(cell, siblings);
+        let mut targets: Vec<Target> = Vec::new();
+        for (&cell, root) in cells.iter().zip(roots) {
+            let (at, element) = (self.formula(cell).at.clone(), self.values.cells[cell].element);
+            let is_taken =
+                |load: &usize| targets.iter().any(|other| other.place == Place::Over(*load));
+            let load = self.overwritable(&expr, &cells, element, &at).find(|load| !is_taken(load));
+            targets.push(Target { root, element, at, place: load.map_or(Place::New, Place::Over) });
+        }
+        let places: SmallVec<[_; MOST_TARGETS]> =
+            targets.iter().map(|target| target.place).collect();
+        let mut launched = self.map(&expr, targets, None).map(Vec::into_iter);
+        let mut memories = SmallVec::<[_; MOST_TARGETS]>::new();
+        for (&cell, place) in cells.iter().zip(places) {
+            memories.push(match (&mut launched, place) {
+                (Ok(_), Place::Over(load)) => {
+                    self.memory(*expr.loads().nth(load).expect("a load").buffer).clone()
+                }
+                (Ok(new), _) => Memory { handle: new.next().expect("a buffer for each"), start: 0 },
+                (Err(cause), _) => self.lost(
+                    NAME,
+                    self.values.cells[cell].len,
+                    self.values.cells[cell].element,
+                    cause,
+                ),
+            });
+        }
+        for (cell, memory) in cells.into_iter().zip(memories) {
+            // A draw keeps its formula, for a comparison that must not depend on who stored it.
+            if self.formula(cell).limits.is_none() {
+                self.values.cells[cell].recipe = None;
+            }
+            self.values.store(cell, memory);
+        }
+    }
+
+    /// Stores every waiting cell that is numbered `first` or later.
+    pub(super) fn compute_from(&mut self, first: u64) {
+        // The later of two related cells is the larger expression, and stores the other too.
+        for cell in self.values.waiting_from(first).into_iter().rev() {
+            if self.values.cells.contains_key(cell) {
+                self.settle(cell, if first == 0 { Siblings::All } else { Siblings::None });
+            }
+        }
+    }
+
+    /// Makes a cell let go of what it loads, though no operation has asked for it.
+    pub(super) fn settle(&mut self, cell: CellId, siblings: Siblings) {
+        match self.values.cells[cell].recipe {
+            // More gradients may come, so it must not be rounded yet.
+            Some(Recipe::Pieces(_)) if !self.in_backward.is_empty() => self.compact(cell),
+            Some(_) => self.compute(cell, siblings),
+            None => {}
+        }
+    }
+
+    /// Leaves a cell stored, or with an expression as its recipe.
+    pub(super) fn close(&mut self, cell: CellId) {
+        match self.values.cells[cell].recipe {
+            Some(Recipe::Pieces(_)) => self.close_pieces(cell),
+            Some(Recipe::Assign(_)) => self.close_assignment(cell),
+            Some(Recipe::Step) => self.launch_batch(),
+            Some(Recipe::Expr(_)) | None => {}
+        }
+    }
+
+    /// A stored copy of `value` in its own order, with no gaps. What was broadcast still is.
+    pub(super) fn compacted(&mut self, value: &Value) -> Value {
+        let size =
+            |(&size, &stride): (&usize, &isize)| if stride == 0 { size.min(1) } else { size };
+        let shape: Sizes = value.shape.iter().zip(&value.at.strides).map(size).collect();
+        let element = self.values.cells[value.cell].element;
+        let at = Affine::for_tensor(&shape, value.at.order().into_iter(), element);
+        Value { shape: value.shape.clone(), ..self.copied(&Value { shape, ..value.clone() }, at) }
+    }
+
+    /// A stored copy of `value` that lies at `at`.
+    pub(super) fn copied(&mut self, value: &Value, at: Affine) -> Value {
+        let element = self.values.cells[value.cell].element;
+        if value.len() == 0 {
+            return self.uninitialised(&value.shape, element);
+        }
+        let [expr] = self.read([value], &value.shape, super::operands::Rounding::Always);
+        Value { cell: self.written(&expr, element, &at), shape: value.shape.clone(), at }
+    }
+
+    /// A new stored cell that holds `expr` at `at`.
+    pub(super) fn written(&mut self, expr: &Expr, element: Element, at: &Affine) -> CellId {
+        let target = Target { root: expr.root(), element, at: at.clone(), place: Place::New };
+        let len = at.span(expr.shape());
+        let memory = match self.map(expr, vec![target], None) {
+            Ok(mut new) => Memory { handle: new.remove(0), start: 0 },
+            Err(cause) => self.lost(NAME, len, element, &cause),
+        };
+        self.values.new_cell(element, len, Some(memory))
+    }
+
+    /// Writes `expr` at `at` of a stored cell. It may load that cell only at those same places.
+    pub(super) fn write_into(&mut self, expr: &Expr, cell: CellId, at: &Affine) {
+        let (Memory { handle, start }, element) =
+            (self.memory(cell), self.values.cells[cell].element);
+        let at = Affine { offset: at.offset + start, strides: at.strides.clone() };
+        let (handle, at, _) = at.rebased(&self.queue.client, handle, element, Some(expr.shape()));
+        let own = expr.loads().position(|load| *load.buffer == cell);
+        let target = Target {
+            root: expr.root(),
+            element,
+            at,
+            place: own.map_or(Place::Given, Place::Within),
+        };
+        if let Err(cause) = self.map(expr, vec![target], own.is_none().then_some(handle)) {
+            let lost = self.lost(NAME, self.values.cells[cell].len, element, &cause);
+            self.values.cells[cell].memory = Some(lost);
+        }
+    }
+
+    pub(super) fn memory(&self, cell: CellId) -> &Memory {
+        self.values.cells[cell].memory.as_ref().expect("only a stored cell is loaded")
+    }
+
+    pub(super) fn bound(&self, expr: &Expr) -> Bound {
+        expr.bind(&self.queue.client, |&cell| (&self.memory(cell).handle, self.memory(cell).start))
+    }
+
+    /// Launches an operation that describes its own layouts, and returns its new buffers.
+    pub(super) fn run_bare(
+        &mut self,
+        op: Op,
+        buffers: Vec<Handle>,
+        words: &[u32],
+    ) -> Result<Vec<Handle>, String> {
+        let operands =
+            bare::<Vec<_>>(buffers).into_iter().map(|buffer| (Role::Input, buffer)).collect();
+        Ok(self.run(op, operands, words)?.into_iter().map(|output| output.into_parts().0).collect())
+    }
+
+    fn map(
+        &mut self,
+        expr: &Expr,
+        targets: Vec<Target>,
+        given: Option<Handle>,
+    ) -> Result<Vec<Handle>, String> {
+        let Bound { graph, mut buffers, words } = self.bound(expr);
+        buffers.extend(given);
+        let launched = self.run_bare(Op::Map(Map { graph, targets }), buffers, &words);
+        self.counts().add_op(NAME, launched.is_ok());
+        launched
+    }
+
+    fn formula(&self, cell: CellId) -> &Formula {
+        let Some(Recipe::Expr(formula)) = &self.values.cells[cell].recipe else {
+            panic!("a formula")
+        };
+        formula
+    }
+
+    /// The cells that one launch stores, starting with `cell`; their expression; and their nodes.
+    fn gather(
+        &self,
+        cell: CellId,
+        siblings: Siblings,
+    ) -> (SmallVec<[CellId; MOST_TARGETS]>, Expr, SmallVec<[u8; MOST_TARGETS]>) {
+        let own = self.formula(cell);
+        let mut expr = own.limited(own.expr.clone());
+        let (mut cells, mut roots): (SmallVec<_>, SmallVec<_>) =
+            (smallvec![cell], smallvec![expr.root()]);
+        let (shape, len) = (own.expr.shape(), own.expr.shape().iter().product::<usize>());
+        let large = own
+            .expr
+            .loads()
+            .filter(|load| siblings != Siblings::None && 2 * load.at.distinct(shape) >= len);
+        for &other in large.flat_map(|load| &self.values.cells[*load.buffer].readers) {
+            let Some(Recipe::Expr(formula)) = &self.values.cells[other].recipe else { continue };
+            let is_alike = formula.expr.shape() == shape && formula.at == own.at;
+            let is_wanted =
+                siblings == Siblings::All || self.is_costly_to_keep(other, &formula.expr);
+            if is_alike && is_wanted && cells.len() < MOST_TARGETS && !cells.contains(&other) {
+                let mut both = expr.clone();
+                let root = both.absorb(&formula.expr);
+                if fits([&both]) {
+                    cells.push(other);
+                    roots.push(root);
+                    expr = both;
+                }
+            }
+        }
+        (cells, expr, roots)
+    }
+
+    /// The loads whose buffers can become a target's: those that only `cells` still need.
+    fn overwritable(
+        &self,
+        expr: &Expr,
+        cells: &[CellId],
+        element: Element,
+        at: &Affine,
+    ) -> impl Iterator<Item = usize> {
+        let bytes = at.span(expr.shape()) * element.size();
+        expr.loads().enumerate().filter_map(move |(ordinal, load)| {
+            let (cell, memory) = (&self.values.cells[*load.buffer], self.memory(*load.buffer));
+            let is_alike = load.element == element && load.at == at && !load.is_guarded;
+            let is_whole = memory.start == 0 && cell.bytes() <= bytes + bytes / 8 + 512;
+            let is_free =
+                !cell.is_named() && cell.readers.iter().all(|reader| cells.contains(reader));
+            let is_read_once =
+                || expr.loads().filter(|other| other.buffer == load.buffer).count() == 1;
+            (is_alike && is_whole && is_free && is_read_once() && memory.handle.can_mut())
+                .then_some(ordinal)
+        })
+    }
+}

@@ -1,0 +1,91 @@
+//! Keeps waiting from costing memory: a value that holds on to more than it needs is computed.
+
+use super::Engine;
+use super::compute::Siblings;
+use super::values::{CellId, Expr, Recipe};
+
+/// From this many bytes on, a buffer is worth a launch of its own to free.
+pub(super) const LARGE: usize = 1 << 20;
+/// The most recipes that may load one cell. Each of a model's gradients loads the clipping factor.
+const MOST_READERS: usize = 1024;
+
+impl Engine {
+    /// Call it before a kernel allocates. By then the drops that follow a last use have arrived.
+    pub(super) fn sweep(&mut self) {
+        for id in self.values.take_suspects() {
+            // The operation under way decides for its own operands.
+            let Some(cell) = self.values.cells.get(id).filter(|cell| !cell.is_held()) else {
+                continue;
+            };
+            // A buffer that several recipes keep is charged to each in equal parts.
+            let kept: usize = self.unnamed_loads(id).map(|(bytes, readers)| bytes / readers).sum();
+            match cell.recipe {
+                _ if cell.memory.is_some() => self.shed(id),
+                Some(Recipe::Expr(_)) if 4 * kept > 5 * cell.bytes() => {
+                    self.compute(id, Siblings::Costly)
+                }
+                Some(Recipe::Assign(_)) => self.close(id),
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether a launch that loads its operands anyway should store this cell too.
+    pub(super) fn is_costly_to_keep(&self, cell: CellId, expr: &Expr) -> bool {
+        let (own, kept) =
+            (self.values.cells[cell].bytes(), self.unnamed_loads(cell).map(|load| load.0));
+        4 * kept.sum::<usize>() > 5 * own || 2 * traffic(expr) > 5 * own
+    }
+
+    /// Computes the recipes that load `cell`, other than `except`. It returns whether none is left,
+    /// so that the cell may be written over.
+    pub(super) fn evict_readers(&mut self, cell: CellId, except: Option<CellId>) -> bool {
+        let others = |this: &Self| {
+            let readers = this.values.cells[cell].readers.iter().copied();
+            readers.filter(|&reader| Some(reader) != except).collect::<Vec<_>>()
+        };
+        for reader in others(self) {
+            self.settle(reader, Siblings::Costly);
+            // A sum of gradients may only have become an expression.
+            self.settle(reader, Siblings::Costly);
+        }
+        others(self).is_empty()
+    }
+
+    /// Bounds the work of keeping the lists of readers, after `cell` has joined some.
+    pub(super) fn bound_readers(&mut self, cell: CellId) {
+        let crowded =
+            self.values.cells[cell].loads.iter().map(|&load| &self.values.cells[load].readers);
+        let oldest =
+            crowded.filter(|readers| readers.len() > MOST_READERS).map(|readers| readers[0]).next();
+        oldest.into_iter().for_each(|reader| self.settle(reader, Siblings::None));
+    }
+
+    /// The size, and the number of readers, of each buffer that only recipes keep alive.
+    fn unnamed_loads(&self, cell: CellId) -> impl Iterator<Item = (usize, usize)> {
+        let loads = self.values.cells[cell].loads.iter().map(|&load| &self.values.cells[load]);
+        loads.filter(|load| !load.is_named()).map(|load| (load.bytes(), load.readers.len()))
+    }
+
+    /// Copies a small view out of a large buffer that nothing else needs.
+    fn shed(&mut self, id: CellId) {
+        let cell = &self.values.cells[id];
+        // A captured graph may go on writing to a buffer from before the last drain.
+        let is_alone = cell.readers.is_empty() && cell.serial >= self.first_since_drain;
+        let Some(name) = cell.only_name().filter(|_| is_alone && self.memory(id).handle.can_mut())
+        else {
+            return;
+        };
+        let value = self.values.get(name).expect("its name").clone();
+        let bytes = value.at.distinct(&value.shape) * cell.element.size();
+        if cell.bytes() >= LARGE && 4 * bytes < cell.bytes() {
+            let copy = self.compacted(&value);
+            self.values.name(name, copy);
+        }
+    }
+}
+
+/// The bytes that computing `expr` reads.
+pub(super) fn traffic(expr: &Expr) -> usize {
+    expr.loads().map(|load| load.at.distinct(expr.shape()) * load.element.size()).sum()
+}

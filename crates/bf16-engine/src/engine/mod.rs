@@ -1,0 +1,213 @@
+//! One device's tensors, and the operations on them, in one order.
+//!
+//! A view is only strides, and arithmetic only grows an expression. Either is computed when a
+//! kernel, another crate or a read needs it stored, or when waiting would cost memory. What is
+//! dropped before then is never computed. No choice depends on timing.
+
+mod assign;
+mod compute;
+mod elementwise;
+mod exchange;
+mod memory;
+mod operands;
+mod pieces;
+mod random;
+mod reduce;
+mod step;
+mod values;
+mod views;
+
+use bf16_kernels::expression::{Element, Sizes, bytes_for};
+use bf16_kernels::gemm::Tally;
+use cubecl::MemoryAllocationMode;
+use cubecl::prelude::Client;
+use cubecl_environment::stream::StreamId;
+use smallvec::SmallVec;
+
+pub use self::elementwise::{Function, Number};
+pub use self::exchange::Access;
+pub use self::pieces::Padding;
+pub use self::random::Distribution;
+pub use self::reduce::{Reduce, Terms};
+use self::step::Batch;
+pub use self::step::Update;
+pub use self::values::Id;
+use self::values::{Memory, Value, Values};
+pub use self::views::{Slice, Slices, ViewOp};
+use crate::counts::Counts;
+use crate::op::{Op, Role};
+use crate::prepare::{Outputs, Queue};
+
+/// A tensor that an operation reads.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand {
+    pub id: Id,
+    /// Whether nothing will name it again.
+    pub is_last: bool,
+}
+
+/// A tensor that an operation makes.
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub id: Id,
+    pub shape: Sizes,
+    pub element: Element,
+}
+
+/// The caller checks shapes and types: an operation panics on a mismatch, or on an unknown id.
+pub struct Engine {
+    values: Values,
+    queue: Queue,
+    /// The optimizer's next launch.
+    batch: Option<Batch>,
+    /// Whether each operation rounds its result, so that what was fused cannot change any bits.
+    is_deterministic: bool,
+    /// The threads that are in a backward pass.
+    in_backward: Vec<StreamId>,
+    random: rand::rngs::SmallRng,
+    /// How many launches there have been.
+    launches: u64,
+    /// The first cell that was made since the last drain, and in the open persistent window.
+    first_since_drain: u64,
+    first_persistent: u64,
+}
+
+impl Engine {
+    /// `tally` counts the elements that a product rounds to fit f16 matrix units.
+    pub fn new(client: Client, tally: Tally) -> Self {
+        Self {
+            values: Values::default(),
+            queue: Queue::new(client, tally),
+            batch: None,
+            is_deterministic: false,
+            in_backward: Vec::new(),
+            random: rand::make_rng(),
+            launches: 0,
+            first_since_drain: 0,
+            first_persistent: 0,
+        }
+    }
+
+    pub fn set_deterministic(&mut self, is_deterministic: bool) {
+        self.is_deterministic = is_deterministic;
+    }
+
+    /// Says that the calling thread starts or ends a backward pass, in which sums are of gradients.
+    pub fn set_backward(&mut self, has_started: bool) {
+        let stream = StreamId::current();
+        if has_started {
+            self.in_backward.push(stream);
+        } else if let Some(place) = self.in_backward.iter().position(|&other| other == stream) {
+            self.in_backward.swap_remove(place);
+        }
+    }
+
+    pub fn counts(&mut self) -> &mut Counts {
+        &mut self.queue.counts
+    }
+
+    pub fn contains(&self, id: Id) -> bool {
+        self.values.get(id).is_some()
+    }
+
+    /// Nothing will name `id` again. It returns whether the engine had it.
+    pub fn free(&mut self, id: Id) -> bool {
+        self.values.free(id)
+    }
+
+    /// Launches `op`, and counts it under `name`. If it cannot, reading an output fails with why.
+    pub fn launch(
+        &mut self,
+        name: &'static str,
+        op: Op,
+        operands: &[(Role, Operand)],
+        outputs: &[Output],
+    ) {
+        self.operation(|this| {
+            let mut values: SmallVec<[_; 4]> =
+                operands.iter().map(|&(role, operand)| (role, this.take(operand))).collect();
+            this.launch_batch();
+            values.iter_mut().for_each(|(_, value)| this.store_for_kernel(value));
+            this.sweep();
+            let tensors = values
+                .iter()
+                .map(|(role, value)| (*role, this.tensor(value, op.overwrites(*role))));
+            let tensors = tensors.collect();
+            let launched = this.run(op, tensors, &[]);
+            this.counts().add_op(name, launched.is_ok());
+            match launched {
+                Ok(tensors) => {
+                    assert_eq!(tensors.len(), outputs.len(), "the outputs of {name}");
+                    for (tensor, output) in tensors.into_iter().zip(outputs) {
+                        assert_eq!(tensor.shape(), &output.shape[..], "an output of {name}");
+                        let value = this.value_of(tensor);
+                        this.values.name(output.id, value);
+                    }
+                }
+                Err(cause) => outputs.iter().for_each(|output| this.lose(name, output, &cause)),
+            }
+        });
+    }
+
+    /// Launches all that is waiting, so that every tensor is a view of memory.
+    pub fn drain(&mut self) {
+        self.operation(|this| {
+            this.launch_batch();
+            this.compute_from(0);
+            this.sweep();
+        });
+        self.first_since_drain = self.values.next_serial;
+        self.queue.drain();
+    }
+
+    /// Opens or closes a window in which what is made gets memory for a long life.
+    pub fn persist(&mut self, is_open: bool) {
+        if is_open {
+            self.first_persistent = self.values.next_serial;
+            self.queue.allocate_in(MemoryAllocationMode::Persistent);
+        } else {
+            self.operation(|this| this.compute_from(this.first_persistent));
+            self.queue.allocate_in(MemoryAllocationMode::Auto);
+        }
+    }
+
+    /// Runs `body`, and then lets go of the values that it took or made.
+    fn operation<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        let result = body(self);
+        self.values.end_operation();
+        result
+    }
+
+    fn take(&mut self, operand: Operand) -> Value {
+        self.values.take(operand.id, operand.is_last)
+    }
+
+    fn is_in_backward(&self) -> bool {
+        !self.in_backward.is_empty() && self.in_backward.contains(&StreamId::current())
+    }
+
+    fn run(
+        &mut self,
+        op: Op,
+        operands: crate::prepare::Operands,
+        words: &[u32],
+    ) -> Result<Outputs, String> {
+        self.launches += 1;
+        self.queue.launch(op, operands, words)
+    }
+
+    /// Memory in place of what `name` should have written. Reading it fails with `cause`.
+    fn lost(&mut self, name: &'static str, len: usize, element: Element, cause: &str) -> Memory {
+        let handle = self.queue.client.unallocated(bytes_for(len, element) as u64);
+        self.queue.fail(name, std::slice::from_ref(&handle), format!("{name}: {cause}"));
+        Memory { handle, start: 0 }
+    }
+
+    fn lose(&mut self, name: &'static str, Output { id, shape, element }: &Output, cause: &str) {
+        let (at, len) =
+            (bf16_kernels::expression::Affine::row_major(shape), shape.iter().product());
+        let memory = self.lost(name, len, *element, cause);
+        let cell = self.values.new_cell(*element, len, Some(memory));
+        self.values.name(*id, Value { cell, shape: shape.clone(), at });
+    }
+}

@@ -1,0 +1,129 @@
+//! Operations that only change where a tensor's elements lie.
+
+use bf16_kernels::expression::{Affine, Sizes};
+use smallvec::SmallVec;
+
+use super::operands::Rounding;
+use super::values::{Formula, Recipe, Value};
+use super::{Engine, Operand, Output};
+
+/// `len` elements of one dimension, `step` apart, from the one at `first`.
+#[derive(Clone, Copy, Debug)]
+pub struct Slice {
+    pub first: usize,
+    pub len: usize,
+    pub step: isize,
+}
+
+/// One for each dimension.
+pub type Slices = SmallVec<[Slice; 4]>;
+
+#[derive(Clone, Debug)]
+pub enum ViewOp {
+    /// To the output's shape. It copies where strides cannot say it.
+    Reshape,
+    /// To the output's shape, which may have more dimensions in front.
+    Expand,
+    /// Dimension `i` is the operand's `axes[i]`.
+    Permute(Sizes),
+    Slice(Slices),
+    /// Windows of the output's last size, `step` apart.
+    Unfold {
+        dim: usize,
+        step: usize,
+    },
+    /// The whole operand again and again along `dim`.
+    Repeat {
+        dim: usize,
+    },
+}
+
+impl Value {
+    pub(super) fn sliced(&self, slices: &[Slice]) -> Self {
+        let shape: Sizes = slices.iter().map(|slice| slice.len).collect();
+        let pairs = || slices.iter().zip(&self.at.strides);
+        let skipped: isize = pairs().map(|(slice, stride)| slice.first as isize * stride).sum();
+        let at = Affine::new(
+            self.at.offset + skipped,
+            &shape,
+            pairs().map(|(slice, stride)| slice.step * stride),
+        );
+        Self { cell: self.cell, shape, at }
+    }
+
+    fn with(&self, shape: &[usize], strides: impl IntoIterator<Item = isize>) -> Self {
+        Self {
+            cell: self.cell,
+            shape: shape.into(),
+            at: Affine::new(self.at.offset, shape, strides),
+        }
+    }
+}
+
+impl Engine {
+    pub fn view(&mut self, op: &ViewOp, operand: Operand, output: &Output) {
+        self.operation(|this| {
+            let (x, shape) = (this.take(operand), &output.shape);
+            if shape.contains(&0) {
+                return this.name_empty(output);
+            }
+            let strides = x.at.strides.iter().copied();
+            let view = match *op {
+                ViewOp::Reshape => this.reshaped(&x, shape),
+                ViewOp::Expand => x.with(
+                    shape,
+                    std::iter::repeat_n(0, shape.len() - x.shape.len()).chain(strides),
+                ),
+                ViewOp::Permute(ref axes) => {
+                    x.with(shape, axes.iter().map(|&dim| x.at.strides[dim]))
+                }
+                ViewOp::Slice(ref slices) => x.sliced(slices),
+                ViewOp::Unfold { dim, step } => {
+                    let stepped = |(other, stride)| {
+                        if other == dim { stride * step as isize } else { stride }
+                    };
+                    x.with(shape, strides.enumerate().map(stepped).chain([x.at.strides[dim]]))
+                }
+                ViewOp::Repeat { dim } => {
+                    let mut repeated = x.clone();
+                    repeated.shape.insert(dim, shape[dim] / x.shape[dim]);
+                    repeated.at.strides.insert(dim, 0);
+                    this.reshaped(&repeated, shape)
+                }
+            };
+            // Whoever reads the output trusts these two.
+            let (range, len) = (view.at.range(shape), this.values.cells[view.cell].len);
+            assert!(
+                view.shape == *shape && *range.start() >= 0 && (*range.end() as usize) < len,
+                "{op:?} leaves its tensor"
+            );
+            this.values.name(output.id, view);
+        });
+    }
+
+    fn reshaped(&mut self, x: &Value, shape: &[usize]) -> Value {
+        assert_eq!(x.len(), shape.iter().product::<usize>(), "a reshape keeps its elements");
+        if let Some(at) = x.at.reshaped(&x.shape, shape) {
+            return Value { cell: x.cell, shape: shape.into(), at };
+        }
+        let element = self.values.cells[x.cell].element;
+        let padded = Affine::for_tensor(shape, 0..shape.len(), element);
+        let (at, own) = match padded.reshaped(shape, &x.shape) {
+            Some(own) => (padded, own),
+            None => (Affine::row_major(shape), Affine::row_major(&x.shape)),
+        };
+        // The copy must stay equal to a tensor that is read elsewhere too.
+        let (is_private, expr) = (self.is_private(x), self.one(x, Rounding::IfShared));
+        let limits = match &self.values.cells[x.cell].recipe {
+            Some(Recipe::Expr(formula)) if is_private && expr.loads().next().is_none() => {
+                formula.limits
+            }
+            _ => None,
+        };
+        Value {
+            cell: self.deferred_cell(Formula { expr, at: own, limits }, element),
+            shape: shape.into(),
+            at,
+        }
+    }
+}

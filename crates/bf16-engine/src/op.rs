@@ -1,0 +1,174 @@
+//! Our operations as data. Two that are equal, on operands of equal layouts, launch the same kernels.
+
+use bf16_autotune::gemm::Field;
+use bf16_kernels::expression::{Element, Map, Reduction, Sizes, TopK};
+use bf16_kernels::gemm::{KTree, Nodes};
+use bf16_kernels::index::{Fault, Lookup};
+use bf16_kernels::optimizer::Form;
+use bf16_kernels::{Dtype, Softmax, View, attention};
+use ordered_float::OrderedFloat;
+
+/// A stored tensor.
+pub type Tensor = View<Element>;
+
+/// The name of an operand. An operation may have several of one name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    Input,
+    Lhs,
+    Rhs,
+    Bias,
+    Query,
+    Key,
+    Value,
+    Mask,
+    Seed,
+    Gamma,
+    Table,
+    Indices,
+    ClassWeights,
+    /// Of the forward pass.
+    Output,
+    Statistics,
+    Totals,
+    Gradient,
+    Weights,
+    Master,
+    Moment,
+    Scale,
+}
+
+/// Each variant lists its operands, with the optional ones in brackets, and then its outputs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// `Lhs`, `Rhs`, [`Bias`].
+    Product(Product),
+    /// `Input`, whose first dimension holds the shards' sums, [`Bias`].
+    TreeSum {
+        nodes: Nodes,
+        dtype: Dtype,
+    },
+    /// `Query`, `Key`, `Value`, [`Bias`], [`Mask`s], [`Seed`]; the output and its statistics.
+    Attention(Attend),
+    /// The same, `Output`, `Statistics`, `Gradient`; three gradients, and the bias's if asked.
+    AttentionBackward {
+        attend: Attend,
+        of_bias: bool,
+    },
+    /// `Input`.
+    Softmax {
+        kind: Softmax,
+        dim: usize,
+    },
+    /// `Output`, `Gradient`.
+    SoftmaxBackward {
+        kind: Softmax,
+        dim: usize,
+    },
+    /// `Input`, `Gamma`, [`Bias`]; the output and its statistics.
+    Norm {
+        centered: bool,
+        epsilon: OrderedFloat<f32>,
+    },
+    /// `Input`, `Gamma`, `Statistics`, `Gradient`; the first `gradients` of the forward operands'.
+    NormBackward {
+        centered: bool,
+        epsilon: OrderedFloat<f32>,
+        gradients: usize,
+    },
+    /// `Input`, `Indices`, [`ClassWeights`]; the statistics, the totals and the mean.
+    CrossEntropy {
+        labels: Labels,
+        dtype: Dtype,
+        fault: Fault,
+    },
+    /// The same, `Statistics`, `Totals`, `Gradient`. It may write over its input.
+    CrossEntropyBackward(Labels),
+    /// `Input`, `Table`.
+    Rotary {
+        start: usize,
+        is_backward: bool,
+    },
+    /// `Table`, `Indices`.
+    Gather {
+        lookup: Lookup,
+        fault: Fault,
+    },
+    /// `Input`, `Indices`, [`Table`], which is otherwise zeros of shape `table`.
+    ScatterAdd {
+        lookup: Lookup,
+        table: Sizes,
+        fault: Fault,
+    },
+    /// `Indices`, which index each of `sizes` in turn; a copy in which each is in range.
+    ClampIndices {
+        sizes: Sizes,
+        fault: Fault,
+    },
+    /// `Input`.
+    RunningSum {
+        dim: usize,
+        is_reversed: bool,
+    },
+    /// `Gradient`s of one type; the f32 sum of all their squares.
+    SumOfSquares,
+    /// [`Scale`], and for each parameter `Gradient`, `Weights`, [`Master`], [`Moment`s], which it may
+    /// write over; the new values of those.
+    Step(Form),
+    /// This and the next two take an `Input` for each buffer, and give bare buffers.
+    Map(Map),
+    Reduce(Reduction),
+    TopK(TopK),
+}
+
+/// A matrix product.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Product {
+    /// The kernels that may compute it.
+    pub field: Field,
+    pub in_fp8: bool,
+    pub tree: Option<KTree>,
+    /// Whether the left operand is transposed first, and whether the right one is.
+    pub transposed: [bool; 2],
+    /// The result's shape. Batch dimensions that it lacks or has as 1 are summed over.
+    pub shape: Sizes,
+    pub dtype: Dtype,
+}
+
+/// All about a call of attention but its tensors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Attend {
+    pub engine: attention::Engine,
+    pub scale: Option<OrderedFloat<f32>>,
+    pub softcap: Option<OrderedFloat<f32>>,
+    pub is_causal: bool,
+    pub masked_score: OrderedFloat<f32>,
+    pub is_quiet: bool,
+    pub dropout: OrderedFloat<f64>,
+}
+
+/// How cross-entropy reads its targets.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Labels {
+    pub padding: Vec<i64>,
+    pub smoothing: OrderedFloat<f32>,
+}
+
+impl Op {
+    /// Whether it writes over an operand of this name that nothing else holds.
+    pub(crate) fn overwrites(&self, role: Role) -> bool {
+        match self {
+            Self::CrossEntropyBackward(_) => role == Role::Input,
+            Self::Step(_) => matches!(role, Role::Weights | Role::Master | Role::Moment),
+            _ => false,
+        }
+    }
+
+    /// Whether its launches depend on where such operands lie in a buffer that they share.
+    pub(crate) fn sees_neighbours(&self, role: Role) -> bool {
+        matches!(
+            (self, role),
+            (Self::AttentionBackward { .. }, Role::Query | Role::Key | Role::Value)
+        )
+    }
+}

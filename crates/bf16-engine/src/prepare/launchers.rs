@@ -1,0 +1,295 @@
+//! Hands each operation's operands to the launchers of `bf16-kernels`.
+
+use bf16_autotune::gemm::{self, Candidate};
+use bf16_kernels::attention::{Attention, Dropout, Forward};
+use bf16_kernels::expression::Element;
+use bf16_kernels::gemm::{Fp8, Gemm, Recipe, Scaling, Tally, sum_tree};
+use bf16_kernels::index::{IndexView, Keys, clamped};
+use bf16_kernels::optimizer::{Form, Parameter, sum_of_squares};
+use bf16_kernels::{CrossEntropy, Dtype, Error, LossSums, Norm, View, cumsum, rotary};
+use cubecl::prelude::Client;
+use cubecl::server::Handle;
+
+use super::Operands;
+use crate::counts::Notes;
+use crate::op::{Attend, Labels, Op, Product, Role, Tensor};
+
+/// Scales this fine leave a gradient no need of E5M2's range.
+const RECIPE: Recipe = Recipe { formats: [Fp8::E4M3; 2], scaling: Scaling::Block };
+
+pub(super) struct Launcher<'a> {
+    client: &'a Client,
+    tally: &'a Tally,
+    /// Those that have not been taken.
+    operands: Operands,
+    notes: Notes,
+    is_tuned: bool,
+}
+
+impl<'a> Launcher<'a> {
+    pub(super) fn new(client: &'a Client, tally: &'a Tally, operands: Operands) -> Self {
+        Self { client, tally, operands, notes: Notes::default(), is_tuned: true }
+    }
+
+    /// The outputs, what to count, and whether these launches are final.
+    pub(super) fn launch(
+        mut self,
+        op: &Op,
+        words: &[u32],
+    ) -> Result<(Vec<Tensor>, Notes, bool), Error> {
+        let client = self.client;
+        let outputs = match op {
+            // SAFETY: the engine's loads and targets lie inside their buffers.
+            Op::Map(map) => bare(unsafe { map.launch(client, &self.buffers(), words) }),
+            Op::Reduce(reduction) => {
+                // SAFETY: as above.
+                bare(unsafe { reduction.launch(client, &self.buffers(), words) })
+            }
+            // SAFETY: as above.
+            Op::TopK(top_k) => bare(unsafe { top_k.launch(client, &self.buffers(), words) }),
+            Op::ClampIndices { sizes, fault } => {
+                vec![retyped(clamped(client, &self.indices(), sizes, fault), Element::Int)]
+            }
+            _ => self
+                .floats(op, words)?
+                .into_iter()
+                .map(|view| retyped(view, Element::Float))
+                .collect(),
+        };
+        Ok((outputs, self.notes, self.is_tuned))
+    }
+
+    /// Times the kernels for a product, on the device itself.
+    pub(super) fn tune(mut self, op: &Op) -> Result<(), Error> {
+        let Op::Product(product) = op else { unreachable!("only a product is tuned") };
+        gemm::choose(self.client, &self.gemm(product)?, product.field).map(drop)
+    }
+
+    fn floats(&mut self, op: &Op, words: &[u32]) -> Result<Vec<View>, Error> {
+        use Role::*;
+        let client = self.client;
+        Ok(match *op {
+            Op::Product(ref product) => vec![self.product(product)?],
+            Op::TreeSum { nodes, dtype } => {
+                vec![sum_tree(
+                    client,
+                    &self.float(Input),
+                    nodes,
+                    self.optional(Bias).as_ref(),
+                    dtype,
+                )?]
+            }
+            Op::Attention(attend) => {
+                let problem = self.attention(attend);
+                self.notes.attention_kernel = Some(attend.engine.name());
+                self.notes.repacks = problem.repacks(attend.engine);
+                let Forward { output, statistics } = problem.forward(client, attend.engine)?;
+                vec![output, statistics]
+            }
+            Op::AttentionBackward { attend, of_bias } => {
+                let (problem, gradient) = (self.attention(attend), self.float(Gradient));
+                let forward =
+                    Forward { output: self.float(Output), statistics: self.float(Statistics) };
+                let gradients = problem.empty_gradients(client);
+                let bias = problem.backward(
+                    client,
+                    attend.engine,
+                    &forward,
+                    &gradient,
+                    &gradients,
+                    of_bias,
+                )?;
+                gradients.into_iter().chain(bias).collect()
+            }
+            Op::Softmax { kind, dim } => vec![kind.forward(client, &self.float(Input), dim)?],
+            Op::SoftmaxBackward { kind, dim } => {
+                vec![kind.backward(client, &self.float(Output), &self.float(Gradient), dim)?]
+            }
+            Op::Norm { centered, epsilon } => {
+                let (x, gamma, beta) = (self.float(Input), self.float(Gamma), self.optional(Bias));
+                Norm { centered, epsilon: *epsilon }
+                    .forward(client, &x, &gamma, beta.as_ref())?
+                    .into()
+            }
+            Op::NormBackward { centered, epsilon, gradients } => {
+                let saved = [Input, Gamma, Statistics].map(|role| self.float(role));
+                let norm = Norm { centered, epsilon: *epsilon };
+                let all = norm.backward(client, saved.each_ref(), &self.float(Gradient), None)?;
+                all.into_iter().take(gradients).collect()
+            }
+            Op::CrossEntropy { ref labels, dtype, ref fault } => {
+                let loss =
+                    self.cross_entropy(labels).forward(client, &self.float(Input), dtype, fault)?;
+                vec![loss.kept.statistics, loss.kept.totals, loss.mean]
+            }
+            Op::CrossEntropyBackward(ref labels) => {
+                let kept =
+                    LossSums { statistics: self.float(Statistics), totals: self.float(Totals) };
+                let (logits, gradient) = (self.float(Input), self.float(Gradient));
+                vec![self.cross_entropy(labels).backward(client, logits, &kept, &gradient)?]
+            }
+            Op::Rotary { start, is_backward } => {
+                vec![rotary(client, &self.float(Input), &self.float(Table), start, is_backward)?]
+            }
+            Op::Gather { lookup, ref fault } => {
+                let table = self.float(Table);
+                let keys = Keys::new(client, lookup, table.shape(), &self.indices(), fault)?;
+                vec![keys.gather(client, &table)?]
+            }
+            Op::ScatterAdd { lookup, ref table, ref fault } => {
+                let keys = Keys::new(client, lookup, table, &self.indices(), fault)?;
+                vec![keys.scatter_add(client, self.optional(Table).as_ref(), &self.float(Input))?]
+            }
+            Op::RunningSum { dim, is_reversed } => {
+                vec![cumsum(client, &self.float(Input), dim, is_reversed)?]
+            }
+            Op::SumOfSquares => {
+                let gradients: Vec<_> = std::iter::from_fn(|| self.optional(Gradient)).collect();
+                vec![sum_of_squares(client, &gradients)?]
+            }
+            Op::Step(form) => self.step(form, words),
+            Op::Map(_) | Op::Reduce(_) | Op::TopK(_) | Op::ClampIndices { .. } => {
+                unreachable!("its outputs need not be floats")
+            }
+        })
+    }
+
+    fn product(&mut self, product: &Product) -> Result<View, Error> {
+        let gemm = self.gemm(product)?;
+        let winner = gemm::known(self.client, &gemm, product.field).map_err(|why| {
+            Error::Invalid(format!(
+                "the forced kernel cannot compute this product ({why}): force a family, or none"
+            ))
+        })?;
+        let Some(winner) = winner else {
+            self.is_tuned = false;
+            return Ok(
+                gemm::rehearse(self.client, &gemm, product.field)?.with_rank(product.shape.len())
+            );
+        };
+        let suffix = if gemm.fp8().is_some() { " in fp8" } else { "" };
+        self.notes.gemm_kernel = Some(format!("{winner}{suffix}").into());
+        if let Candidate::Ours(kernel) = winner {
+            self.notes.repacks = kernel.repacks(&gemm);
+        }
+        Ok(winner.launch(self.client, &gemm)?.with_rank(product.shape.len()))
+    }
+
+    fn gemm(&mut self, product: &Product) -> Result<Gemm, Error> {
+        let Product { in_fp8, tree, transposed, ref shape, dtype, .. } = *product;
+        let operands = [self.float(Role::Lhs), self.float(Role::Rhs)];
+        let rank = operands[0].shape().len().max(operands[1].shape().len());
+        let [mut lhs, mut rhs] = operands.map(|operand| operand.with_rank(rank));
+        if transposed[0] {
+            lhs = lhs.transposed();
+        }
+        if transposed[1] {
+            rhs = rhs.transposed();
+        }
+        let batch = [&vec![1; rank - shape.len()][..], &shape[..shape.len() - 2]].concat();
+        let mut gemm = Gemm::summed_to(lhs, rhs, &batch)?.with_tally(self.tally.clone());
+        if let Some(bias) = self.optional(Role::Bias) {
+            gemm = gemm.with_bias(bias)?;
+        }
+        if let Some(tree) = tree {
+            gemm = gemm.with_tree(tree);
+        }
+        if dtype == Dtype::F32 {
+            gemm = gemm.with_f32_output();
+        }
+        match in_fp8.then(|| gemm.in_fp8(self.client, RECIPE)).transpose() {
+            Err(Error::DoesNotApply(reason)) => {
+                self.notes.not_in_fp8 = Some(reason);
+                Ok(gemm)
+            }
+            cast => Ok(cast?.unwrap_or(gemm)),
+        }
+    }
+
+    fn attention(&mut self, attend: Attend) -> Attention {
+        let mut problem =
+            Attention::new([Role::Query, Role::Key, Role::Value].map(|role| self.float(role)));
+        problem.bias = self.optional(Role::Bias);
+        problem.masks = std::iter::from_fn(|| self.integers(Role::Mask)).collect();
+        problem.dropout =
+            self.optional(Role::Seed).map(|seed| Dropout { probability: *attend.dropout, seed });
+        problem.scale = attend.scale.map_or(problem.scale, |scale| *scale);
+        problem.softcap = attend.softcap.map(|cap| *cap);
+        (problem.causal, problem.masked_score, problem.quiet) =
+            (attend.is_causal, *attend.masked_score, attend.is_quiet);
+        problem
+    }
+
+    fn cross_entropy(&mut self, labels: &Labels) -> CrossEntropy {
+        CrossEntropy {
+            targets: self.indices(),
+            weights: self.optional(Role::ClassWeights),
+            padding: labels.padding.clone(),
+            smoothing: *labels.smoothing,
+        }
+    }
+
+    fn step(&mut self, form: Form, words: &[u32]) -> Vec<View> {
+        let (scale, mut parameters) = (self.optional(Role::Scale), Vec::new());
+        while let Some(gradient) = self.optional(Role::Gradient) {
+            let (weights, master) = (self.float(Role::Weights), self.optional(Role::Master));
+            let is_next = |launcher: &Self| {
+                launcher.operands.first().is_some_and(|next| next.0 == Role::Moment)
+            };
+            let moments =
+                std::iter::from_fn(|| is_next(self).then(|| self.float(Role::Moment))).collect();
+            parameters.push((Parameter { weights, master, moments }, gradient));
+        }
+        let tensors = |Parameter { weights, master, moments }| {
+            [weights].into_iter().chain(master).chain(moments)
+        };
+        let updated = form.launch(self.client, words, parameters, (scale.as_ref(), None));
+        updated.into_iter().flat_map(tensors).collect()
+    }
+
+    fn take(&mut self, role: Role) -> Option<Tensor> {
+        let place = self.operands.iter().position(|operand| operand.0 == role)?;
+        Some(self.operands.remove(place).1)
+    }
+
+    fn optional(&mut self, role: Role) -> Option<View> {
+        let dtype = |element| match element {
+            Element::Float(dtype) => dtype,
+            other => panic!("operand {role:?} must be a float, not {other:?}"),
+        };
+        self.take(role).map(|tensor| retyped(tensor, dtype))
+    }
+
+    fn float(&mut self, role: Role) -> View {
+        self.optional(role).unwrap_or_else(|| panic!("the operation lacks its {role:?}"))
+    }
+
+    fn integers(&mut self, role: Role) -> Option<IndexView> {
+        let storage = |element| match element {
+            Element::Int(storage) | Element::Bool(storage) => storage,
+            other => panic!("operand {role:?} must hold integers, not {other:?}"),
+        };
+        self.take(role).map(|tensor| retyped(tensor, storage))
+    }
+
+    fn indices(&mut self) -> IndexView {
+        self.integers(Role::Indices).expect("the operation has indices")
+    }
+
+    fn buffers(&mut self) -> Vec<Handle> {
+        self.operands.drain(..).map(|(_, tensor)| tensor.into_parts().0).collect()
+    }
+}
+
+fn retyped<A, B>(view: View<A>, name: impl FnOnce(A) -> B) -> View<B> {
+    let (handle, shape, strides, dtype) = view.into_parts();
+    // SAFETY: only the name of its type changes.
+    unsafe { View::new(handle, shape, strides, name(dtype)) }
+}
+
+/// Buffers as tensors of no dimensions, for operations that describe their layouts themselves.
+pub(crate) fn bare<C: FromIterator<Tensor>>(buffers: Vec<Handle>) -> C {
+    // SAFETY: every buffer has room for one f32.
+    let tensor = |buffer| unsafe { View::new(buffer, [0; 0].into(), [0; 0].into(), Element::F32) };
+    buffers.into_iter().map(tensor).collect()
+}

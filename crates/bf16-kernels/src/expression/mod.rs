@@ -1,0 +1,28 @@
+//! Kernels that are specialised by an expression: the elementwise kernel, and reductions.
+//!
+//! An [`Expr`] gives a value for each index of a shape. Its leaves are affine functions of that
+//! index, so slices, transposes, broadcasts and padding are only arguments, as scalars and sizes
+//! are. Floats are computed in f32.
+//!
+//! This module serves `bf16-engine`, and may change in any release.
+
+mod affine;
+mod binding;
+mod buffer;
+mod element;
+mod function;
+mod graph;
+mod map;
+mod reduce;
+mod source;
+mod top_k;
+
+pub(crate) use affine::coalesce;
+pub use affine::{Affine, Sizes};
+pub use binding::Bound;
+pub use element::{Element, Kind};
+pub use function::{Binary, Unary};
+pub use graph::{Expr, Graph, Load, Scalar};
+pub use map::{Map, Place, Target, bytes_for};
+pub use reduce::{Fold, Reduction};
+pub use top_k::TopK;

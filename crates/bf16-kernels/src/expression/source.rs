@@ -1,0 +1,433 @@
+//! The device's side of an expression: its arguments, and the code that computes it at an index.
+//!
+//! A kernel asks for several neighbours along one axis at a time, which are its lanes.
+
+#![allow(dead_code, reason = "only the expansions of its #[cube] items are called")]
+
+use cubecl::ir::ExpandValue;
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::affine::Axis;
+use super::buffer::{Buffer, BufferArgument, convert};
+use super::function::{self as f, Binary, Unary};
+use super::graph::{Node, Role};
+use super::{Affine, Element, Graph, Kind};
+
+/// How the lanes of a leaf lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Access {
+    /// All have the first one's value.
+    Same,
+    /// They are one aligned vector in memory.
+    Packed,
+    Apart,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Input {
+    Load { element: Element, guards: u64 },
+    Position,
+    Window,
+}
+
+/// All that a kernel's code depends on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Program {
+    nodes: Vec<Node>,
+    leaves: Vec<(Input, Access)>,
+    lanes: usize,
+    /// For each of the nodes that round to a half type, how the device stores that.
+    halves: [ElemType; 2],
+}
+
+/// An affine function of the coordinates. Negative numbers wrap.
+#[derive(CubeLaunch, CubeType)]
+pub(super) struct Address {
+    offset: usize,
+    strides: Sequence<usize>,
+    /// From one lane to the next.
+    step: usize,
+    /// Of a window.
+    len: usize,
+}
+
+#[cube]
+impl Address {
+    pub(super) fn of(&self, at: &Sequence<usize>) -> usize {
+        let mut address = self.offset;
+        #[unroll]
+        for axis in 0..at.len() {
+            address += at[axis] * self.strides[axis];
+        }
+        address
+    }
+
+    /// Lanes past `last` repeat it.
+    fn of_lane(&self, first: usize, last: usize, #[comptime] lane: usize) -> usize {
+        first + min(lane.runtime(), last) * self.step
+    }
+
+    fn holds(&self, value: usize) -> bool {
+        value < self.len
+    }
+}
+
+/// The axes of a launch, of which one is walked `lanes` elements at a time.
+pub(super) struct Space<'a> {
+    pub(super) axes: &'a [Axis],
+    pub(super) along: usize,
+    pub(super) lanes: usize,
+    pub(super) address_type: AddressType,
+}
+
+impl<'a> Space<'a> {
+    /// `functions` are those whose strides the axes hold.
+    pub(super) fn new(axes: &'a [Axis], along: usize, shape: &[usize], all: &[&Affine]) -> Self {
+        let reach = |function: &&Affine| {
+            let range = function.range(shape);
+            range.start().unsigned_abs().max(range.end().unsigned_abs())
+        };
+        let reach = all.iter().map(reach).fold(shape.iter().product(), usize::max);
+        let address_type = if reach < 1 << 31 { AddressType::U32 } else { AddressType::U64 };
+        Self { axes, along, lanes: 1, address_type }
+    }
+
+    /// Whether the lanes of a function are neighbours that start at a multiple of their number.
+    pub(super) fn is_packed(&self, function: usize, offset: isize) -> bool {
+        let is_aligned = |value: isize| value % self.lanes as isize == 0;
+        let fits = |(index, axis): (usize, &Axis)| match index == self.along {
+            true => axis.strides[function] == 1,
+            false => is_aligned(axis.strides[function]),
+        };
+        is_aligned(offset) && self.axes.iter().enumerate().all(fits)
+    }
+
+    /// Whether the last lanes run past the end of their axis.
+    pub(super) fn is_ragged(&self) -> bool {
+        !self.axes[self.along].size.is_multiple_of(self.lanes)
+    }
+
+    /// A function's argument. It counts in `unit`s of elements.
+    pub(super) fn address(
+        &self,
+        function: usize,
+        offset: isize,
+        unit: usize,
+        len: usize,
+    ) -> AddressLaunch {
+        let wrapped = |value: isize| match self.address_type {
+            AddressType::U32 => (value / unit as isize) as u32 as usize,
+            AddressType::U64 => (value / unit as isize) as usize,
+        };
+        let stride = |(index, axis): (usize, &Axis)| {
+            let elements = if index == self.along { self.lanes } else { 1 };
+            wrapped(axis.strides[function] * elements as isize)
+        };
+        let step = wrapped(self.axes[self.along].strides[function]);
+        AddressLaunch::new(
+            wrapped(offset),
+            self.axes.iter().enumerate().map(stride).collect(),
+            step,
+            len,
+        )
+    }
+
+    fn access(&self, graph: &Graph<bool>, index: usize) -> Access {
+        let leaf = &graph.leaves[index];
+        let is_packed = self.is_packed(index, leaf.at.offset);
+        let stays = self.lanes == 1 || self.axes[self.along].strides[index] == 0;
+        match leaf.role {
+            Role::Window { len } if is_packed && len.is_multiple_of(self.lanes) => Access::Same,
+            Role::Load { guards, .. }
+                if bits_of(guards).any(|window| self.access(graph, window) == Access::Apart) =>
+            {
+                Access::Apart
+            }
+            _ if stays => Access::Same,
+            Role::Load { buffer: has_room, .. } if is_packed && (has_room || !self.is_ragged()) => {
+                Access::Packed
+            }
+            _ => Access::Apart,
+        }
+    }
+
+    /// Whether load `ordinal` of `graph` is read as one vector, or one element if that is all.
+    pub(super) fn loads_whole(&self, graph: &Graph<bool>, ordinal: usize) -> bool {
+        let is_load = |&index: &usize| matches!(graph.leaves[index].role, Role::Load { .. });
+        let index = (0..graph.leaves.len()).filter(is_load).nth(ordinal).expect("such a load");
+        self.lanes == 1 || self.access(graph, index) == Access::Packed
+    }
+
+    /// The leaves of `graph` must be the axes' first functions.
+    pub(super) fn source(
+        &self,
+        client: &Client,
+        graph: &Graph<bool>,
+        buffers: &[Handle],
+        words: &[u32],
+    ) -> SourceLaunch {
+        let (mut arguments, mut addresses) = (SequenceArg::new(), SequenceArg::new());
+        let (mut leaves, mut buffers) = (Vec::new(), buffers.iter());
+        for (index, leaf) in graph.leaves.iter().enumerate() {
+            let access = self.access(graph, index);
+            let width = if access == Access::Packed { self.lanes } else { 1 };
+            let (input, len) = match leaf.role {
+                Role::Load { element, guards, .. } => {
+                    let handle = buffers.next().expect("a buffer for each load");
+                    arguments.push(BufferArgument::new(client, handle, element, width));
+                    (Input::Load { element, guards }, 0)
+                }
+                Role::Position => (Input::Position, 0),
+                Role::Window { len } => (Input::Window, len),
+            };
+            addresses.push(self.address(index, leaf.at.offset, width, len));
+            leaves.push((input, access));
+        }
+        let halves = [crate::Dtype::Bf16, crate::Dtype::F16].map(|half| half.storage(client));
+        let program = Program { nodes: graph.nodes.clone(), leaves, lanes: self.lanes, halves };
+        SourceLaunch::new(arguments, addresses, words.iter().copied().collect(), program)
+    }
+}
+
+fn bits_of(mask: u64) -> impl Iterator<Item = usize> {
+    (0..64 - mask.leading_zeros() as usize).filter(move |bit| mask >> bit & 1 == 1)
+}
+
+/// Adds the coordinates of `index` to `at`. `sizes` start with the innermost, and lack the outermost.
+#[cube]
+pub(super) fn split(index: usize, sizes: &Sequence<usize>, at: &mut Sequence<usize>) {
+    let mut rest = index;
+    #[unroll]
+    for axis in 0..sizes.len() {
+        at.push(rest % sizes[axis]);
+        rest /= sizes[axis];
+    }
+    at.push(rest);
+}
+
+#[derive(CubeLaunch, CubeType)]
+pub(super) struct Source {
+    buffers: Sequence<Buffer>,
+    addresses: Sequence<Address>,
+    words: Sequence<u32>,
+    #[cube(comptime)]
+    program: Program,
+}
+
+#[cube]
+impl Source {
+    /// The lanes of node `root`, converted to `A`.
+    #[allow(unused_variables)]
+    pub(super) fn lanes<A: Numeric>(
+        &self,
+        at: &Sequence<usize>,
+        #[comptime] root: u8,
+    ) -> Sequence<A> {
+        intrinsic!(|scope| {
+            let last = (self.program.lanes - 1).into();
+            let value = self.evaluate(scope, at, last).swap_remove(root as usize);
+            let mut lanes = Sequence::<A>::__expand_new(scope);
+            for lane in 0..self.program.lanes {
+                let converted = convert::<A>(scope, value.kind, value.lane(lane));
+                lanes.__expand_push_method(scope, converted);
+            }
+            lanes
+        })
+    }
+}
+
+/// A node's value: one for each lane, or one for all.
+#[derive(Clone)]
+pub(super) struct Register {
+    pub(super) kind: Kind,
+    lanes: Vec<ExpandValue>,
+}
+
+impl Register {
+    pub(super) fn lane(&self, lane: usize) -> ExpandValue {
+        self.lanes[lane.min(self.lanes.len() - 1)]
+    }
+
+    /// Applies `function` to the lanes of `operands`.
+    fn from_lanes<const N: usize>(
+        operands: [&Self; N],
+        function: impl Fn([ExpandValue; N]) -> (Kind, ExpandValue),
+    ) -> Self {
+        let count = operands.iter().map(|operand| operand.lanes.len()).max().unwrap_or(1);
+        let (kinds, lanes): (Vec<_>, _) =
+            (0..count).map(|lane| function(operands.map(|operand| operand.lane(lane)))).unzip();
+        Self { kind: kinds[0], lanes }
+    }
+}
+
+impl SourceExpand {
+    /// Emits the code of every node. Only the lanes up to `last` exist.
+    pub(super) fn evaluate(
+        &self,
+        scope: &Scope,
+        at: &SequenceExpand<usize>,
+        last: NativeExpand<usize>,
+    ) -> Vec<Register> {
+        let leaves = self.leaves(scope, at, last);
+        let word = |index: usize| self.words.iter_cloned().nth(index).expect("two for a scalar");
+        let mut nodes: Vec<Register> = Vec::new();
+        for &node in &self.program.nodes {
+            let of = |index: u8| &nodes[index as usize];
+            let words = |index: u8| [0, 1].map(|half| word(2 * index as usize + half));
+            nodes.push(match node {
+                Node::Leaf(index) => leaves[index as usize].clone(),
+                Node::Scalar(kind, index) => {
+                    Register { kind, lanes: vec![scalar(scope, kind, words(index))] }
+                }
+                Node::Random(leaf, stream) => {
+                    Register::from_lanes([&leaves[leaf as usize]], |[at]| {
+                        let [low, high] = words(stream);
+                        let at = convert::<usize>(scope, Kind::Int, at);
+                        (Kind::Int, f::random::expand(scope, at, low, high).into())
+                    })
+                }
+                Node::Unary(function, x) => Register::from_lanes([of(x)], |[value]| {
+                    unary(scope, function, of(x).kind, value)
+                }),
+                Node::Binary(function, x, y) => Register::from_lanes([of(x), of(y)], |values| {
+                    binary(scope, function, of(x).kind, values)
+                }),
+                Node::Select(holds, x, y) => {
+                    Register::from_lanes([holds, x, y].map(of), |values| {
+                        (of(x).kind, choose(scope, of(x).kind, values))
+                    })
+                }
+                Node::Convert(element, x) => Register::from_lanes([of(x)], |[value]| {
+                    let storage = match element {
+                        Element::Float(crate::Dtype::Bf16) => self.program.halves[0],
+                        Element::Float(crate::Dtype::F16) => self.program.halves[1],
+                        Element::Float(dtype) => dtype.native(),
+                        Element::Int(storage) | Element::Bool(storage) => storage,
+                    };
+                    (
+                        element.kind(),
+                        super::buffer::round(scope, element, storage, of(x).kind, value),
+                    )
+                }),
+            });
+        }
+        nodes
+    }
+
+    fn leaves(
+        &self,
+        scope: &Scope,
+        at: &SequenceExpand<usize>,
+        last: NativeExpand<usize>,
+    ) -> Vec<Register> {
+        let Program { leaves, lanes, .. } = &self.program;
+        let address = |index: usize| self.addresses.__expand_index_method(scope, index.into());
+        let places = |index: usize| {
+            let first = address(index).__expand_of_method(scope, at);
+            let later = |lane| address(index).__expand_of_lane_method(scope, first, last, lane);
+            let count = if leaves[index].1 == Access::Apart { *lanes } else { 1 };
+            let lanes = [first].into_iter().chain((1..count).map(later)).map(Into::into).collect();
+            Register { kind: Kind::Int, lanes }
+        };
+        let without_loads = |(index, (input, _)): (usize, &(Input, Access))| match input {
+            Input::Window => Register::from_lanes([&places(index)], |[value]| {
+                (Kind::Bool, address(index).__expand_holds_method(scope, value.into()).into())
+            }),
+            _ => places(index),
+        };
+        let mut registers: Vec<_> = leaves.iter().enumerate().map(without_loads).collect();
+        let mut ordinal = 0usize;
+        for (index, (input, _)) in leaves.iter().enumerate() {
+            let Input::Load { element, guards } = *input else { continue };
+            let buffer = self.buffers.__expand_index_method(scope, ordinal.into());
+            ordinal += 1;
+            // Where a window fails, the load takes the buffer's first element, and nothing uses it.
+            let places = bits_of(guards).fold(registers[index].clone(), |places, window| {
+                Register::from_lanes([&registers[window], &places], |[holds, place]| {
+                    (Kind::Int, guarded::expand(scope, holds.into(), place.into()).into())
+                })
+            });
+            let lanes = places.lanes.into_iter().flat_map(|at| buffer.load(scope, at.into()));
+            registers[index] = Register { kind: element.kind(), lanes: lanes.collect() };
+        }
+        registers
+    }
+}
+
+#[cube]
+fn guarded(holds: bool, place: usize) -> usize {
+    select(holds, place, 0usize)
+}
+
+#[cube]
+fn from_word<T: Numeric>(word: u32) -> T {
+    T::reinterpret(word)
+}
+
+#[cube]
+fn from_words(low: u32, high: u32) -> i64 {
+    i64::cast_from(i32::reinterpret(high)) * 4_294_967_296i64 + i64::cast_from(low)
+}
+
+#[cube]
+fn is_set(word: u32) -> bool {
+    word != 0
+}
+
+fn scalar(scope: &Scope, kind: Kind, [low, high]: [NativeExpand<u32>; 2]) -> ExpandValue {
+    match kind {
+        Kind::Float => from_word::expand::<f32>(scope, low).into(),
+        Kind::Int => from_word::expand::<i32>(scope, low).into(),
+        Kind::Long => from_words::expand(scope, low, high).into(),
+        Kind::Bool => is_set::expand(scope, low).into(),
+    }
+}
+
+fn unary(scope: &Scope, function: Unary, kind: Kind, x: ExpandValue) -> (Kind, ExpandValue) {
+    match (function, kind) {
+        (Unary::IsNan, _) => (Kind::Bool, f::is_nan::expand(scope, x.into()).into()),
+        (Unary::IsInf, _) => (Kind::Bool, f::is_infinite::expand(scope, x.into()).into()),
+        (Unary::Fraction, _) => (Kind::Float, f::fraction::expand(scope, x.into()).into()),
+        (_, Kind::Float) => (kind, f::float_unary::expand(scope, x.into(), function).into()),
+        (_, Kind::Int) => (kind, f::int_unary::expand::<i32>(scope, x.into(), function).into()),
+        (_, Kind::Long) => (kind, f::int_unary::expand::<i64>(scope, x.into(), function).into()),
+        (_, Kind::Bool) => (kind, f::bool_not::expand(scope, x.into()).into()),
+    }
+}
+
+fn binary(
+    scope: &Scope,
+    function: Binary,
+    kind: Kind,
+    [x, y]: [ExpandValue; 2],
+) -> (Kind, ExpandValue) {
+    macro_rules! call {
+        ($function:path) => {
+            $function(scope, x.into(), y.into(), function).into()
+        };
+    }
+    match (kind, function.is_comparison()) {
+        (Kind::Bool, _) => (kind, call!(f::bool_binary::expand)),
+        (Kind::Float, true) => (Kind::Bool, call!(f::compare::expand::<f32>)),
+        (Kind::Int, true) => (Kind::Bool, call!(f::compare::expand::<i32>)),
+        (Kind::Long, true) => (Kind::Bool, call!(f::compare::expand::<i64>)),
+        (Kind::Float, false) => (kind, call!(f::float_binary::expand)),
+        (Kind::Int, false) => (kind, call!(f::int_binary::expand::<i32>)),
+        (Kind::Long, false) => (kind, call!(f::int_binary::expand::<i64>)),
+    }
+}
+
+#[cube]
+fn either<T: CubePrimitive>(holds: bool, x: T, y: T) -> T {
+    select(holds, x, y)
+}
+
+fn choose(scope: &Scope, kind: Kind, [holds, x, y]: [ExpandValue; 3]) -> ExpandValue {
+    match kind {
+        Kind::Float => either::expand::<f32>(scope, holds.into(), x.into(), y.into()).into(),
+        Kind::Int => either::expand::<i32>(scope, holds.into(), x.into(), y.into()).into(),
+        Kind::Long => either::expand::<i64>(scope, holds.into(), x.into(), y.into()).into(),
+        Kind::Bool => either::expand::<bool>(scope, holds.into(), x.into(), y.into()).into(),
+    }
+}

@@ -1,0 +1,119 @@
+//! Programs that nobody chose, against Burn's CPU backend. `BF16_SEEDS=START..END` picks others.
+
+mod generator;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use self::generator::{Program, Reading};
+use crate::support::*;
+
+/// Runs `check` on each seed, on several threads at once, and fails with all that it reports.
+fn for_seeds(count: u64, threads: usize, check: impl Fn(u64) -> Result<(), String> + Sync) {
+    let given = std::env::var("BF16_SEEDS").ok();
+    let range =
+        given.as_deref().map(|range| range.split_once("..").expect("BF16_SEEDS is START..END"));
+    let (start, end) =
+        range.map_or((0, count), |(start, end)| (start.parse().unwrap(), end.parse().unwrap()));
+    let next = AtomicU64::new(start);
+    let work = || -> Vec<_> {
+        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+            .take_while(|&seed| seed < end);
+        let failure = |seed| {
+            bf16_engine::caught(|| check(seed))
+                .flatten()
+                .err()
+                .map(|why| format!("seed {seed}: {why}"))
+        };
+        seeds.filter_map(failure).collect()
+    };
+    let failures: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    assert!(failures.is_empty(), "{} programs failed:\n{}", failures.len(), failures.join("\n"));
+    println!("{} programs passed", end - start);
+}
+
+/// Every third seed is in the half type, where an error must be larger to show.
+fn matches_the_cpu(seed: u64) -> Result<(), String> {
+    let (dtype, error) = match seed / 10 % 3 {
+        0 => (half(), 16.0 * format(half()).ulp(1.0)),
+        _ => (DType::F32, 2e-4),
+    };
+    let expected =
+        Program::new(seed, &Device::flex().autodiff(), DType::F32, dtype != DType::F32).run(|_| ());
+    let mut program = Program::new(seed, &device(), dtype, dtype != DType::F32);
+    let actual = program.run(|_| ());
+    let gradients = expected.iter().filter(|reading| reading.bound.is_none());
+    let steepest = gradients
+        .flat_map(|reading| &reading.values.values)
+        .fold(1.0, |most: f64, x| most.max(x.abs()));
+    for (index, (actual, Reading { values, bound, is_exact })) in
+        actual.iter().zip(&expected).enumerate()
+    {
+        let allowed = if *is_exact { 0.0 } else { error * bound.unwrap_or(4.0 * steepest) };
+        let is_near = |(a, b): &(&f64, &f64)| (*a - *b).abs() <= allowed;
+        let miss = actual.values.values.iter().zip(&values.values).find(|pair| !is_near(pair));
+        if miss.is_some() || actual.values.shape != values.shape {
+            let what = if bound.is_some() { "value" } else { "gradient" };
+            return Err(format!(
+                "{what} {index} in {dtype:?} has {miss:?}, after {:?}",
+                program.trace
+            ));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn random_programs_match_the_cpu() {
+    for_seeds(300, 2, matches_the_cpu);
+}
+
+#[test]
+#[ignore = "needs a fast card"]
+fn many_random_programs_match_the_cpu() {
+    for_seeds(20_000, 8, matches_the_cpu);
+}
+
+/// The second run stores every result, while another thread cuts its backward pass into pieces.
+fn has_the_same_bits_unfused(device: &Device, seed: u64) -> Result<(), String> {
+    let dtype = if (seed / 10).is_multiple_of(3) { DType::F32 } else { half() };
+    let program = || Program::new(seed, device, dtype, dtype != DType::F32);
+    let (fused, mut unfused) = (program().run(|_| ()), program());
+    let (is_done, mut held) = (AtomicBool::new(false), Vec::new());
+    let readings = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Ordering::Relaxed) {
+                device.flush().unwrap();
+                std::thread::yield_now();
+            }
+        });
+        let readings = bf16_engine::caught(|| {
+            unfused.run(|result| {
+                held.push(result.clone());
+                device.flush().unwrap();
+            })
+        });
+        is_done.store(true, Ordering::Relaxed);
+        readings
+    })?;
+    let bits =
+        |reading: &Reading| Vec::from_iter(reading.values.values.iter().map(|x| x.to_bits()));
+    match fused.iter().zip(&readings).position(|(a, b)| bits(a) != bits(b)) {
+        Some(index) => {
+            Err(format!("reading {index} in {dtype:?} differs, after {:?}", unfused.trace))
+        }
+        None => Ok(()),
+    }
+}
+
+#[test]
+fn in_deterministic_mode_what_was_fused_changes_no_bit() {
+    isolated(|| {
+        let device = install(Options::default().deterministic(true).strict(true));
+        for_seeds(if on_cuda() { 200 } else { 40 }, 1, |seed| {
+            has_the_same_bits_unfused(&device, seed * 10)
+        });
+    });
+}
