@@ -35,13 +35,14 @@ impl LlamaConfig {
         layers: 16,
     };
 
+    /// Stock Burn has no grouped queries, but broadcasts one head.
     const SMALL: Self = Self {
         vocabulary: 256,
         context: 48,
         width: 128,
         hidden: 256,
         heads: 4,
-        key_heads: 2,
+        key_heads: 1,
         layers: 2,
     };
 

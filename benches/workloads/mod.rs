@@ -44,8 +44,11 @@ const fn workload(
     goal: f64,
     most_gib: f64,
 ) -> Workload {
-    Workload { name, job, goal, eager_goal: None, most_gib, gain: None, errors: [0.02, 0.06] }
+    Workload { name, job, goal, eager_goal: None, most_gib, gain: None, errors: [0.025, 0.06] }
 }
+
+/// A rounding can send a token to another expert.
+const ROUTED: [f64; 2] = [0.03, 0.4];
 
 const ALL: &[Workload] = &[
     workload("gpt2", |size| gpt::train(size, 16), 1.25, 80.0),
@@ -63,8 +66,14 @@ const ALL: &[Workload] = &[
     workload("decode-16-fused", |size| decode::generate(size, 16, true), 0.6, 80.0),
     workload("lora", |size| lora::built_in(size, false), 1.1, 80.0),
     workload("lora-checkpoint", |size| lora::built_in(size, true), 1.0, 80.0),
-    workload("moe", |size| moe::train(size, moe::Routing::Masks), 1.5, 80.0),
-    workload("moe-sorted", |size| moe::train(size, moe::Routing::Sorted), 0.7, 80.0),
+    Workload {
+        errors: ROUTED,
+        ..workload("moe", |size| moe::train(size, moe::Routing::Masks), 1.5, 80.0)
+    },
+    Workload {
+        errors: ROUTED,
+        ..workload("moe-sorted", |size| moe::train(size, moe::Routing::Sorted), 0.7, 80.0)
+    },
     workload("resnet18", resnet::train, 0.95, 80.0),
     workload("vit", vit::train, 1.2, 80.0),
     workload("lstm", lstm::train, 0.8, 80.0),

@@ -28,6 +28,7 @@ impl Steps<'_> {
             (start.elapsed().as_secs_f64() * 1e3, loss)
         };
         let (mut ms, losses): (Vec<_>, Vec<_>) = (0..WARM_UP + self.count).map(one).unzip();
+        log::info!("each step, in ms: {ms:.2?}");
         ms[WARM_UP..].sort_by(f64::total_cmp);
         Timing {
             time: Time { best: ms[WARM_UP], median: ms[WARM_UP + self.count / 2] },

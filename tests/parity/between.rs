@@ -63,6 +63,28 @@ fn a_gradient_is_rounded_once() {
 }
 
 #[test]
+fn all_readers_of_a_value_see_the_same_one() {
+    for dtype in HALVES {
+        let values = |values: &[f32]| {
+            upload::<1>(&Array::new(&[values.len()], values.to_vec()), dtype, &device())
+        };
+        let thirds = || values(&[5.0, 8.0, 17.0]) / 3.0;
+        let (early, late) = (thirds(), thirds());
+        let least = early.clone().min();
+        assert_eq!(download((early - least).sqrt()).values[0], 0.0);
+        // Here the arithmetic reads it first.
+        assert_eq!(download((late.clone() * 1.0 - late.min()).sqrt()).values[0], 0.0);
+        let almost = values(&[10.0]) * 0.09999;
+        assert_eq!(download(almost.clone() - almost.floor()).values, [0.0]);
+    }
+    // A softmax by hand, on a row that is all padding.
+    let scores = upload::<1>(&Array::new(&[4], [1.0, 2.0, 3.0, 4.0]), DType::BF16, &device());
+    let masked = scores.ones_like() * -1e9 + scores;
+    let weights = (masked.clone() - masked.max_dim(0)).exp();
+    assert_eq!(download(weights.clone() / weights.sum_dim(0)).values, [0.25; 4]);
+}
+
+#[test]
 fn random_draws_have_the_resolution_of_f32_and_miss_their_end() {
     let draw =
         |count, low| Tensor::<1>::random([count], Distribution::Uniform(low, 1.0), &device());
@@ -157,8 +179,8 @@ fn forward_passes_that_end_in_a_slice_keep_nothing_alive() {
                 burn::tensor::activation::softmax(weight.clone().exp(), 1).tanh().narrow(0, 3, 1),
             );
         }
-        // Burn frees the graphs that nothing can reach when any backward pass ends.
-        full([1], 1.0, half()).exp().backward();
+        // Burn frees the graphs that nothing can reach when a backward pass over the same weight ends.
+        weight.clone().sum().backward();
         assert!(in_use() < before + 256 * 256, "{} bytes, from {before}", in_use());
     });
 }

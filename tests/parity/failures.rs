@@ -101,7 +101,10 @@ fn sums_after_panics(panics: usize) -> Tensor<1> {
 
 #[test]
 fn a_panic_in_the_cache() {
-    isolated(|| assert_reported(sums_after_panics(1), "planted in the cache"));
+    // CUDA looks it up ahead of its launch too, and a panic there costs nothing.
+    isolated(|| {
+        assert_reported(sums_after_panics(1 + usize::from(on_cuda())), "planted in the cache")
+    });
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod capture;
 mod determinism;
 mod digits;
 mod errors;
+#[cfg(feature = "fusion")]
+mod extensions;
 mod extrema;
 mod failures;
 mod formats;

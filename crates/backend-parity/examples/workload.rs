@@ -16,11 +16,14 @@ struct Arguments {
     /// Only compares its gradients with f32, at a small size.
     #[arg(long)]
     check: bool,
+    /// How many steps to time, for a profiler of the host.
+    #[arg(long)]
+    steps: Option<usize>,
 }
 
 fn main() -> anyhow::Result<()> {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn")).init();
-    let Arguments { name, check } = Arguments::parse();
+    let Arguments { name, check, steps: count } = Arguments::parse();
     let (workload, device) = (workloads::named(&name), bf16_burn::cuda(0)?);
     if check {
         println!("{name}: {:.4?}", (workload.job)(Size::Small).errors(&device));
@@ -28,6 +31,7 @@ fn main() -> anyhow::Result<()> {
     }
     let job = (workload.job)(Size::Full);
     let mut steps = job.start(&device);
+    steps.count = count.unwrap_or(steps.count);
     println!("{name}: {:.3?}", steps.time(&device));
     println!("{}\n{}", bf16_burn::profile(&device, steps.step)?.1, bf16_burn::report());
     Ok(())

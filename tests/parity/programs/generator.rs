@@ -8,8 +8,6 @@ use rand::{RngExt, SeedableRng};
 
 use crate::support::*;
 
-/// Seeds in one group of this many have the same operations at other sizes, so they share kernels.
-const GROUP: u64 = 10;
 /// Every half type holds each integer up to this.
 const EXACT: f64 = 256.0;
 const MOST_ELEMENTS: usize = 1 << 14;
@@ -72,9 +70,9 @@ pub struct Program {
 }
 
 impl Program {
-    /// Our products take only half types.
-    pub fn new(seed: u64, device: &Device, dtype: DType, has_products: bool) -> Self {
-        let mut choices = StdRng::seed_from_u64(seed / GROUP);
+    /// One `plan` has the same operations at the sizes of any `seed`. Our products take only half types.
+    pub fn new([plan, seed]: [u64; 2], device: &Device, dtype: DType, has_products: bool) -> Self {
+        let mut choices = StdRng::seed_from_u64(plan);
         let device = device.clone();
         let device =
             if choices.random_ratio(1, 4) { device.gradient_checkpointing() } else { device };

@@ -34,15 +34,21 @@ fn for_seeds(count: u64, threads: usize, check: impl Fn(u64) -> Result<(), Strin
     println!("{} programs passed", end - start);
 }
 
-/// Every third seed is in the half type, where an error must be larger to show.
-fn matches_the_cpu(seed: u64) -> Result<(), String> {
-    let (dtype, error) = match seed / 10 % 3 {
+/// A `group` of seeds has one plan, and so shares most kernels. Every third plan is in the half type,
+/// where an error must be larger to show.
+fn matches_the_cpu(seed: u64, group: u64) -> Result<(), String> {
+    let (dtype, error) = match seed / group % 3 {
         0 => (half(), 16.0 * format(half()).ulp(1.0)),
         _ => (DType::F32, 2e-4),
     };
-    let expected =
-        Program::new(seed, &Device::flex().autodiff(), DType::F32, dtype != DType::F32).run(|_| ());
-    let mut program = Program::new(seed, &device(), dtype, dtype != DType::F32);
+    let expected = Program::new(
+        [seed / group, seed],
+        &Device::flex().autodiff(),
+        DType::F32,
+        dtype != DType::F32,
+    )
+    .run(|_| ());
+    let mut program = Program::new([seed / group, seed], &device(), dtype, dtype != DType::F32);
     let actual = program.run(|_| ());
     let gradients = expected.iter().filter(|reading| reading.bound.is_none());
     let steepest = gradients
@@ -67,19 +73,19 @@ fn matches_the_cpu(seed: u64) -> Result<(), String> {
 
 #[test]
 fn random_programs_match_the_cpu() {
-    for_seeds(300, 2, matches_the_cpu);
+    for_seeds(300, 2, |seed| matches_the_cpu(seed, 3));
 }
 
 #[test]
-#[ignore = "needs a fast card"]
+#[ignore = "it compiles kernels for an hour of one core"]
 fn many_random_programs_match_the_cpu() {
-    for_seeds(20_000, 8, matches_the_cpu);
+    for_seeds(20_000, 4, |seed| matches_the_cpu(seed, 80));
 }
 
 /// The second run stores every result, while another thread cuts its backward pass into pieces.
 fn has_the_same_bits_unfused(device: &Device, seed: u64) -> Result<(), String> {
-    let dtype = if (seed / 10).is_multiple_of(3) { DType::F32 } else { half() };
-    let program = || Program::new(seed, device, dtype, dtype != DType::F32);
+    let dtype = if seed.is_multiple_of(3) { DType::F32 } else { half() };
+    let program = || Program::new([seed; 2], device, dtype, dtype != DType::F32);
     let (fused, mut unfused) = (program().run(|_| ()), program());
     let (is_done, mut held) = (AtomicBool::new(false), Vec::new());
     let readings = std::thread::scope(|scope| {
@@ -113,7 +119,7 @@ fn in_deterministic_mode_what_was_fused_changes_no_bit() {
     isolated(|| {
         let device = install(Options::default().deterministic(true).strict(true));
         for_seeds(if on_cuda() { 200 } else { 40 }, 1, |seed| {
-            has_the_same_bits_unfused(&device, seed * 10)
+            has_the_same_bits_unfused(&device, seed)
         });
     });
 }

@@ -1,6 +1,6 @@
 //! `slice_assign`: an expression on a constant, and otherwise a write in place where that is safe.
 
-use bf16_kernels::expression::Affine;
+use bf16_kernels::expression::{Affine, Element};
 
 use super::operands::Rounding;
 use super::values::{Assignment, CellId, Expr, Memory, Piece, Recipe, Value};
@@ -18,16 +18,17 @@ impl Engine {
             );
             let is_plain = slices.iter().all(|slice| slice.step == 1 || slice.len <= 1);
             let ranges = slices.iter().map(|slice| slice.first..slice.first + slice.len).collect();
+            let is_float = matches!(output.element, Element::Float(_));
             let result = match this.constant(&base).filter(|_| is_plain) {
                 _ if value.len() == 0 => base,
                 // That is how Burn spells the gradient of a slice.
-                Some(fill) if fill.is_zero() && this.is_in_backward() => {
+                Some(fill) if fill.is_zero() && is_float && this.is_in_backward() => {
                     this.counts().add_op("slice_backward", true);
                     let piece = Piece { ranges, expr: this.one(&value, Rounding::Never) };
                     this.sum_of(&output.shape, output.element, piece)
                 }
                 Some(fill) => {
-                    let piece = this.one(&value, Rounding::Never);
+                    let piece = this.one(&value, Rounding::IfShared);
                     this.deferred(
                         Expr::constant(&output.shape, fill).patched(&ranges, piece),
                         output.element,

@@ -5,7 +5,7 @@ use bf16_kernels::{Activation, Dtype};
 use half::{bf16, f16};
 use smallvec::SmallVec;
 
-use super::operands::Rounding::{self, Always, IfShared, Never};
+use super::operands::Rounding::{self, Always, IfShared};
 use super::values::{Expr, Recipe, Value};
 use super::{Engine, Operand, Output};
 
@@ -159,7 +159,7 @@ impl Engine {
                 self.one(x, binary_rounding(function)).with(function, scalar(number))
             }
             (Function::Clamp(least, greatest), [x]) => self
-                .one(x, Never)
+                .one(x, IfShared)
                 .with(Binary::AtLeast, scalar(least))
                 .with(Binary::AtMost, scalar(greatest)),
             (Function::Convert, [x]) => match (from, to) {
@@ -167,20 +167,20 @@ impl Engine {
                 (Element::Float(_), Element::Float(_)) => {
                     self.one(x, if from == to { Always } else { IfShared }).convert(to)
                 }
-                (_, Element::Float(_)) => self.one(x, Never).convert(Element::F32),
+                (_, Element::Float(_)) => self.one(x, IfShared).convert(Element::F32),
                 _ => self.one(x, IfShared).convert(to),
             },
             (Function::MaskFill(number), [x, mask]) => {
-                let [x, mask] = self.read([x, mask], shape, Never);
+                let [x, mask] = self.read([x, mask], shape, IfShared);
                 x.unless(&mask, &Expr::constant(shape, scalar(number)))
             }
             (Function::MaskWhere, [x, mask, chosen]) => {
-                let [x, mask, chosen] = self.read([x, mask, chosen], shape, Never);
+                let [x, mask, chosen] = self.read([x, mask, chosen], shape, IfShared);
                 x.unless(&mask, &chosen)
             }
-            (Function::Activation(activation), [x]) => activation.of(self.one(x, Never), None),
+            (Function::Activation(activation), [x]) => activation.of(self.one(x, IfShared), None),
             (Function::Activation(activation), [x, factor]) => {
-                let [x, factor] = self.read([x, factor], shape, Never);
+                let [x, factor] = self.read([x, factor], shape, IfShared);
                 activation.of(x, Some(&factor))
             }
             _ => panic!("{function:?} does not take {} operands", values.len()),
@@ -211,11 +211,11 @@ impl Engine {
     ) -> Vec<Expr> {
         match values {
             [x, dy] => {
-                let [x, dy] = self.read([x, dy], shape, Never);
+                let [x, dy] = self.read([x, dy], shape, IfShared);
                 activation.gradients(x, None, &dy)
             }
             [x, factor, dy] => {
-                let [x, factor, dy] = self.read([x, factor, dy], shape, Never);
+                let [x, factor, dy] = self.read([x, factor, dy], shape, IfShared);
                 activation.gradients(x, Some(&factor), &dy)
             }
             _ => panic!("an activation has one or two operands"),
@@ -224,17 +224,9 @@ impl Engine {
 }
 
 fn unary_rounding(function: Unary) -> Rounding {
-    match function {
-        Unary::IsInf => Always,
-        Unary::Round | Unary::Floor | Unary::Ceil | Unary::Trunc => IfShared,
-        _ => Never,
-    }
+    if function == Unary::IsInf { Always } else { IfShared }
 }
 
 fn binary_rounding(function: Binary) -> Rounding {
-    match function {
-        _ if function.is_comparison() => Always,
-        Binary::Rem => IfShared,
-        _ => Never,
-    }
+    if function.is_comparison() { Always } else { IfShared }
 }

@@ -1,8 +1,8 @@
 //! Reads values as expressions, and decides where they are rounded.
 //!
-//! A half value that was never stored is still f32 to the arithmetic that follows. Whatever could
-//! reveal the difference, such as a comparison, sees it rounded. In deterministic mode all does.
-//! An f32 value has the same bits whether it was stored or not.
+//! A half value that was never stored is still f32 to its only reader. One with several readers is
+//! rounded for all, or `x - x.max()` could be positive. So is one that is compared, and in
+//! deterministic mode every one. An f32 value has the same bits whether it was stored or not.
 
 use bf16_kernels::expression::{Affine, Element};
 use smallvec::SmallVec;
@@ -20,6 +20,7 @@ const MOST_USES: u32 = 2;
 /// When a reader sees a waiting value rounded to its type.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Rounding {
+    /// For the terms of a sum of gradients.
     Never,
     /// Unless this is its only use, so that no other can disagree.
     IfShared,

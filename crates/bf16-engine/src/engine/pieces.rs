@@ -97,7 +97,7 @@ impl Engine {
                         .zip(&x.shape)
                         .map(|(&(before, _), size)| before..before + size)
                         .collect();
-                    whole = whole.patched(&ranges, this.one(&x, Rounding::Never));
+                    whole = whole.patched(&ranges, this.one(&x, Rounding::IfShared));
                 }
                 return this.name_all([whole], std::slice::from_ref(output));
             }

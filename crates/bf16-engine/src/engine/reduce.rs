@@ -58,12 +58,7 @@ impl Engine {
                 this.counts().add_op(name, true);
                 return this.reduce_trivially(reduce, &x, outputs);
             }
-            let rounding = match terms {
-                Terms::Truth => Rounding::Always,
-                _ if outputs[1].is_some() => Rounding::IfShared,
-                _ => Rounding::Never,
-            };
-            let (expr, kind) = this.terms(&mut x, terms, rounding);
+            let (expr, kind) = this.terms(&mut x, terms);
             let Bound { graph, buffers, words } = this.bound(&expr);
             let [values, indices] = outputs.map(|output| output.map(|output| output.element));
             let (root, divisor) = (expr.root(), divisor.to_bits());
@@ -86,7 +81,7 @@ impl Engine {
             }
             // Each round reads every term again.
             this.store(&mut x);
-            let (expr, kind) = this.terms(&mut x, Terms::Plain, Rounding::Always);
+            let (expr, kind) = this.terms(&mut x, Terms::Plain);
             let Bound { graph, buffers, words } = this.bound(&expr);
             let [values, indices] = outputs.map(|output| output.map(|output| output.element));
             let top_k = TopK { graph, root: expr.root(), kind, dim, k, values, indices };
@@ -97,7 +92,7 @@ impl Engine {
     }
 
     /// The terms of a launch, which must come next.
-    fn terms(&mut self, x: &mut Value, terms: Terms, rounding: Rounding) -> (Expr, Kind) {
+    fn terms(&mut self, x: &mut Value, terms: Terms) -> (Expr, Kind) {
         self.launch_batch();
         self.close(x.cell);
         let cell = &self.values.cells[x.cell];
@@ -107,10 +102,11 @@ impl Engine {
             self.store(x);
         }
         self.sweep();
-        self.prepared_terms(x, terms, rounding)
+        self.prepared_terms(x, terms)
     }
 
-    fn prepared_terms(&mut self, x: &Value, terms: Terms, rounding: Rounding) -> (Expr, Kind) {
+    fn prepared_terms(&mut self, x: &Value, terms: Terms) -> (Expr, Kind) {
+        let rounding = if terms == Terms::Truth { Rounding::Always } else { Rounding::IfShared };
         let (kind, expr) = (self.values.cells[x.cell].element.kind(), self.one(x, rounding));
         match terms {
             Terms::Plain => (expr, kind),
@@ -140,13 +136,7 @@ impl Engine {
                 }
                 _ if is_index => constant(0.0),
                 _ if x.len() > 0 => {
-                    let term = self
-                        .prepared_terms(
-                            x,
-                            terms,
-                            if terms == Terms::Truth { Rounding::Always } else { Rounding::Never },
-                        )
-                        .0;
+                    let term = self.prepared_terms(x, terms).0;
                     if divisor == 1.0 {
                         term
                     } else {
