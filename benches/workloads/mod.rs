@@ -44,41 +44,58 @@ const fn workload(
     goal: f64,
     most_gib: f64,
 ) -> Workload {
-    Workload { name, job, goal, eager_goal: None, most_gib, gain: None, errors: [0.025, 0.06] }
+    Workload { name, job, goal, eager_goal: None, most_gib, gain: Some(1.0), errors: [0.025, 0.06] }
 }
 
 /// A rounding can send a token to another expert.
 const ROUTED: [f64; 2] = [0.03, 0.4];
 
 const ALL: &[Workload] = &[
-    workload("gpt2", |size| gpt::train(size, 16), 1.25, 80.0),
-    workload("gpt2-batch1", |size| gpt::train(size, 1), 1.0, 80.0),
-    workload("llama", billion::train, 1.0, 80.0),
-    workload("llama-fused", llama::fused, 1.2, 80.0),
-    workload("llama-scores", llama::scores, 1.1, 80.0),
-    workload("llama-manual", llama::manual, 1.0, 80.0),
-    workload("textgen", textgen::train, 1.05, 80.0),
-    workload("bert", bert::encoder, 1.1, 80.0),
-    workload("long", masks::long, 1.1, 80.0),
-    workload("window", masks::window, 1.0, 80.0),
-    workload("head256", masks::head256, 0.95, 80.0),
-    workload("decode-1", |size| decode::generate(size, 1, false), 0.6, 80.0),
-    workload("decode-16-fused", |size| decode::generate(size, 16, true), 0.6, 80.0),
-    workload("lora", |size| lora::built_in(size, false), 1.1, 80.0),
-    workload("lora-checkpoint", |size| lora::built_in(size, true), 1.0, 80.0),
+    workload("gpt2", |size| gpt::train(size, 16), 1.25, 10.5),
+    workload("gpt2-batch1", |size| gpt::train(size, 1), 1.0, 2.9),
+    workload("llama", billion::train, 1.0, 27.5),
+    workload("llama-fused", llama::fused, 1.2, 5.3),
+    workload("llama-scores", llama::scores, 1.1, 7.7),
+    workload("llama-manual", llama::manual, 1.0, 7.7),
+    workload("textgen", textgen::train, 1.05, 6.3),
+    Workload { gain: Some(0.0), ..workload("bert", bert::encoder, 1.1, 4.4) },
+    workload("long", masks::long, 1.1, 5.3),
+    workload("window", masks::window, 1.0, 5.3),
+    workload("head256", masks::head256, 0.95, 16.3),
+    Workload {
+        gain: None,
+        ..workload("decode-1", |size| decode::generate(size, 1, false), 0.6, 1.0)
+    },
+    Workload {
+        gain: None,
+        ..workload("decode-16-fused", |size| decode::generate(size, 16, true), 0.6, 1.8)
+    },
+    workload("lora", |size| lora::built_in(size, false), 1.1, 11.3),
+    workload("lora-checkpoint", |size| lora::built_in(size, true), 1.0, 12.3),
     Workload {
         errors: ROUTED,
-        ..workload("moe", |size| moe::train(size, moe::Routing::Masks), 1.5, 80.0)
+        ..workload("moe", |size| moe::train(size, moe::Routing::Masks), 1.5, 9.3)
     },
     Workload {
         errors: ROUTED,
-        ..workload("moe-sorted", |size| moe::train(size, moe::Routing::Sorted), 0.7, 80.0)
+        ..workload("moe-sorted", |size| moe::train(size, moe::Routing::Sorted), 0.7, 9.2)
     },
+    // Burn's tuner has not yet let it finish a step, so its memory is not known.
     workload("resnet18", resnet::train, 0.95, 80.0),
-    workload("vit", vit::train, 1.2, 80.0),
-    workload("lstm", lstm::train, 0.8, 80.0),
-    Workload { eager_goal: Some(2.2), ..workload("dqn", dqn::train, 0.9, 80.0) },
-    Workload { eager_goal: Some(1.8), ..workload("mnist-cnn", mnist::train, 0.9, 80.0) },
+    workload("vit", vit::train, 1.2, 9.2),
+    workload("lstm", lstm::train, 0.8, 0.4),
+    // Its projection keeps positions of up to 50 in bf16, which are a quarter apart.
+    Workload {
+        eager_goal: Some(2.2),
+        errors: [0.04, 0.12],
+        ..workload("dqn", dqn::train, 0.9, 0.1)
+    },
+    // Its convolutions and pooling are stock, and sum in half.
+    Workload {
+        eager_goal: Some(1.8),
+        errors: [0.15, 0.25],
+        ..workload("mnist-cnn", mnist::train, 0.9, 0.1)
+    },
 ];
 
 /// The workload whose gate is `step_` and `name`.

@@ -101,9 +101,10 @@ fn sums_after_panics(panics: usize) -> Tensor<1> {
 
 #[test]
 fn a_panic_in_the_cache() {
-    // CUDA looks it up ahead of its launch too, and a panic there costs nothing.
-    isolated(|| {
-        assert_reported(sums_after_panics(1 + usize::from(on_cuda())), "planted in the cache")
+    isolated(|| match on_cuda() {
+        // There the first lookup is ahead of the launch, which looks again.
+        true => assert_eq!(download(sums_after_panics(1)).values[..3], [1.0, 2.0, 3.0]),
+        false => assert_reported(sums_after_panics(1), "planted in the cache"),
     });
 }
 
