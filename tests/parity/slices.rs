@@ -10,7 +10,9 @@ fn check(what: &str, loss: impl Fn(Tensor<3>) -> Tensor<1>) {
     let values = Array::integers(&[3, 20, 24], 1, -1..2);
     let gradient = |x: Tensor<3>| gradient_of(&x, &loss(x.clone().neg()).backward());
     let expected = gradient(upload(&values, DType::F32, &Device::flex().autodiff()).require_grad());
-    let actual = on_ours(&["slice_backward"], || gradient(leaf(&values, half())));
+    // Only the engine sees a slice's gradient, and only through fusion.
+    let ours: &[_] = if cfg!(feature = "fusion") { &["slice_backward"] } else { &[] };
+    let actual = on_ours(ours, || gradient(leaf(&values, half())));
     assert_eq!(actual.values, expected.values, "{what}");
 }
 
