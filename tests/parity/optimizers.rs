@@ -246,3 +246,19 @@ fn accumulators_of_two_gradients_and_of_one_add_up_in_f32() {
     let back = model.gradients(&Array::full(&[1, 8], -2048.0));
     assert_eq!(optimizer.step(1.0, model, back).host(), Array::full(&[1, 8], -1.0));
 }
+
+#[test]
+fn fresh_and_loaded_state_stays_out_of_the_pools_that_a_step_allocates_from() {
+    isolated(|| {
+        let (shape, mut first) = ([512, 512], AdamWConfig::new().init());
+        let gradient = |step| normal(&shape, step, half());
+        let model = steps(&mut first, Weights::new(&gradient(9), half(), &device()), 2, gradient);
+        let mut resumed =
+            AdamWConfig::new().init().from_bytes(first.into_bytes().unwrap()).unwrap();
+        steps(&mut resumed, model, 2, gradient).host();
+        let pools = device().memory_pool_report().unwrap();
+        let largest = pools.iter().map(|pool| pool.largest_alloc).max().unwrap();
+        // The weights and gradients take two bytes an element, and the state four.
+        assert_eq!(largest / (512 * 512), 2, "{pools:?}");
+    });
+}

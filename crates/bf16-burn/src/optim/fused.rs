@@ -3,7 +3,7 @@
 use bf16_engine::Role;
 use bf16_kernels::optimizer::{Rule, Step};
 use burn::backend::ops::FloatTensorOps;
-use burn::backend::{Cube, DispatchDevice, DispatchTensor, TensorMetadata};
+use burn::backend::{Backend, Cube, Dispatch, DispatchDevice, DispatchTensor, TensorMetadata};
 use burn::optim::grad_clipping::GradientClipping;
 use burn::tensor::{DType, FloatDType};
 use burn_optim::overrides::{MomentumRule, StepRule};
@@ -49,6 +49,12 @@ fn leaf_names(rule: StepRule) -> (&'static str, &'static [&'static str]) {
     (time, &moments[..kernel_rule(rule).0.moments()])
 }
 
+/// Puts what `make` makes in the parameters' pool. Each allocation of a step walks over all that
+/// lives in the other pools.
+fn lasting<T: Send>(device: &DispatchDevice, make: impl Fn() -> T + Send) -> T {
+    Dispatch::memory_persistent_allocations(device, (), move |()| make())
+}
+
 impl State {
     pub(super) fn save(&self, rule: StepRule) -> Leaves {
         let ((time, moments), mut leaves) = (leaf_names(rule), Leaves::default().versioned());
@@ -64,21 +70,16 @@ impl State {
     /// `None`, as in stock Burn, if the leaves are another optimizer's.
     pub(super) fn load(leaves: &Leaves, rule: StepRule, device: &DispatchDevice) -> Option<Self> {
         let (time, names) = leaf_names(rule);
+        let tensor = |leaf: &str| lasting(device, || leaves.tensor(leaf, device));
         // AMSGrad may be turned on after the record was made.
-        let moment = |leaf: &&str| {
-            leaves.tensor(leaf, device).or_else(|| leaves.tensor(&leaf.replace("max_", ""), device))
-        };
+        let moment = |leaf: &&str| tensor(leaf).or_else(|| tensor(&leaf.replace("max_", "")));
         let Some(moments) = names.iter().map(moment).collect() else {
             log::warn!(
                 "optimizer: a parameter's record lacks one of {names:?}, so its state starts afresh"
             );
             return None;
         };
-        Some(Self {
-            time: leaves.count(time).unwrap_or(1),
-            master: leaves.tensor(MASTER_LEAF, device),
-            moments,
-        })
+        Some(Self { time: leaves.count(time).unwrap_or(1), master: tensor(MASTER_LEAF), moments })
     }
 }
 
@@ -91,8 +92,11 @@ impl MixedPrecision {
         state: Option<State>,
     ) -> (DispatchTensor, State) {
         let ((rule, penalty), shape) = (kernel_rule(rule), update.weights.shape());
-        let zeros =
-            || untracked(Cube::float_zeros(shape.clone(), &installed.device, FloatDType::F32));
+        let zeros = || {
+            lasting(&update.weights.device(), || {
+                untracked(Cube::float_zeros(shape.clone(), &installed.device, FloatDType::F32))
+            })
+        };
         let state = state.unwrap_or_else(|| State {
             time: 0,
             master: None,

@@ -42,7 +42,8 @@ impl Queue {
             .zip(specs)
             .map(|(tensor, spec)| output(tensor.id.value(), spec))
             .collect();
-        let inputs: Vec<_> = inputs.into_iter().map(Raw::into_ir).collect();
+        // They are inline, as memory that another thread frees makes both wait for a lock.
+        let inputs: SmallVec<[_; 6]> = inputs.into_iter().map(Raw::into_ir).collect();
         self.fusion.submit_to_engine(move |seam: &mut Seam, handles| {
             seam.run_ours(name, &inputs, &outputs, handles, work);
         });

@@ -23,7 +23,7 @@ pub(crate) use self::direct::Queue;
 pub(crate) use self::fused::Queue;
 use crate::types::{Raw, Spec, element};
 
-pub(crate) type Tensors = SmallVec<[Raw; 4]>;
+pub(crate) type Tensors = SmallVec<[Raw; 5]>;
 
 /// Makes the outputs from the operands.
 pub(crate) trait Work: FnOnce(&mut Engine, &[Operand], &[Output]) + Send + 'static {}

@@ -92,6 +92,7 @@ impl Engine {
 
     pub(super) fn value_of(&mut self, tensor: Tensor) -> Value {
         let (handle, shape, strides, element) = tensor.into_parts();
+        assert!(handle.service == self.queue.client.service_id(), "a tensor of another device");
         let at = Affine::new(0, &shape, strides.iter().map(|&stride| stride as isize));
         let cell =
             self.values.new_cell(element, at.span(&shape), Some(Memory::of(handle, element)));

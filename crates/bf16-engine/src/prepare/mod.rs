@@ -26,7 +26,7 @@ use self::launchers::Launcher;
 pub(crate) use self::launchers::bare;
 use self::layout::Key;
 use self::patience::Patience;
-use self::recording::Prepared;
+use self::recording::{Prepared, Slots, Words};
 use crate::counts::{Counts, LOG, Notes};
 use crate::op::{Op, Role, Tensor};
 
@@ -60,8 +60,8 @@ enum Work {
 struct Launch {
     prepared: Arc<Prepared>,
     /// The operands' buffers and then the new outputs'. They do not count as owners.
-    slots: SmallVec<[Handle; 6]>,
-    words: SmallVec<[u32; 12]>,
+    slots: Slots,
+    words: Words,
     /// Of a product that must be tuned first.
     untuned: Option<Box<Key>>,
 }
@@ -140,8 +140,8 @@ impl Queue {
                 Err(cause) => return self.fail("a product", &launch.slots[key.len()..], cause),
             }
         }
-        launch.prepared.replay(&self.client, &mut launch.slots, &launch.words);
         self.count(&launch.prepared.notes);
+        launch.prepared.replay(&self.client, launch.slots, launch.words);
         bf16_autotune::start_if_idle(&self.client);
     }
 

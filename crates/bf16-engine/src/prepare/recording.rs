@@ -11,7 +11,7 @@ use cubecl::server::{
     TensorMapMeta,
 };
 use cubecl::zspace::{Shape, Strides};
-use cubecl_runtime::client::{Call, Recorded};
+use cubecl_runtime::client::{Batch, Call, Recorded};
 use cubecl_runtime::kernel::BufferIOAttr;
 use cubecl_runtime::memory_management::ManagedMemoryId;
 use smallvec::SmallVec;
@@ -25,6 +25,10 @@ use crate::counts::Notes;
 /// A launcher is given this plus `i` for word `i`, and the arguments are then searched for it. As a
 /// float it is a NaN, and as a size it is past what 32-bit addresses allow.
 const FIRST_MARK: u32 = 0xffed_5a00;
+
+pub(super) type Slots = SmallVec<[Handle; 6]>;
+/// They are inline, as they travel to the device's thread.
+pub(super) type Words = SmallVec<[u32; 24]>;
 
 /// A launch has a slot for each operand, then for each new output, then for each scratch buffer.
 pub(super) struct Prepared {
@@ -160,21 +164,29 @@ impl Prepared {
         self.outputs.iter().map(output).collect()
     }
 
-    pub(super) fn replay(&self, client: &Client, slots: &mut SmallVec<[Handle; 6]>, words: &[u32]) {
-        slots.extend(self.sizes[self.new_outputs..].iter().map(|&size| client.unallocated(size)));
-        for step in &self.steps {
-            match step {
-                Step::Allocate(slot) => client.allocate(&slots[*slot]),
-                Step::Launch(launch) => launch.replay(client, slots, words),
-                Step::Call(call, buffers) => client
-                    .call(call.clone(), buffers.iter().map(|buffer| buffer.of(slots)).collect()),
+    pub(super) fn replay(self: Arc<Self>, client: &Client, mut slots: Slots, words: Words) {
+        let new: SmallVec<[_; 4]> = slots.drain(slots.len() - self.new_outputs..).collect();
+        // A binding has one count that both threads touch, where a handle has three.
+        let mut buffers: SmallVec<[_; 10]> = slots.into_iter().map(Handle::binding).collect();
+        client.batch(new, move |batch, mut new| {
+            let (operands, scratch) = (buffers.len(), &self.sizes[self.new_outputs..]);
+            new.extend(scratch.iter().map(|&size| batch.unallocated(size)));
+            buffers.extend(new.iter().cloned().map(Handle::binding));
+            for step in &self.steps {
+                match step {
+                    Step::Allocate(slot) => batch.allocate(&new[*slot - operands]),
+                    Step::Launch(launch) => launch.replay(batch, &buffers, &words),
+                    Step::Call(call, bound) => {
+                        batch.call(call, bound.iter().map(|buffer| buffer.of(&buffers)).collect())
+                    }
+                }
             }
-        }
+        });
     }
 }
 
 impl KernelLaunch {
-    fn replay(&self, client: &Client, slots: &[Handle], words: &[u32]) {
+    fn replay(&self, batch: &mut Batch<'_>, slots: &[BufferBinding], words: &[u32]) {
         let resource = |(buffer, map): &(Binding, Option<TensorMapMeta>)| match map {
             Some(map) => {
                 KernelResource::TensorMap(TensorMapBinding::new(buffer.of(slots), map.clone()))
@@ -190,7 +202,7 @@ impl KernelLaunch {
             declared_io: self.declared_io.clone(),
             info: MetadataBindingInfo::new(data, self.info.dynamic_metadata_offset),
         };
-        client.launch(self.kernel.shared(), self.count.clone(), arguments);
+        batch.launch(self.kernel.shared(), self.count.clone(), arguments);
     }
 }
 
@@ -203,9 +215,12 @@ impl Place {
 }
 
 impl Binding {
-    fn of(&self, slots: &[Handle]) -> BufferBinding {
+    fn of(&self, slots: &[BufferBinding]) -> BufferBinding {
         match self {
-            Self::Slot(place) => place.of(slots).binding(),
+            &Self::Slot(Place(slot, distance)) => {
+                let start = slots[slot].offset_start.unwrap_or(0).strict_add_signed(distance);
+                BufferBinding { offset_start: Some(start), ..slots[slot].clone() }
+            }
             Self::Shared(buffer) => buffer.clone(),
         }
     }
