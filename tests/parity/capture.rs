@@ -1,6 +1,7 @@
 //! A captured closure replays as it would run, or else nothing is recorded and the report says why.
 
 use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bf16_cli::gpt::LanguageModel;
 use burn::module::Param;
@@ -99,5 +100,35 @@ fn a_forward_pass_is_recorded_and_reads_each_new_input() {
             held.borrow_mut().inplace(|old| old.slice_assign(s![.., ..], tokens(seed)));
             assert_eq!(download(replay(&mut graph)), download(model.logits(tokens(seed))));
         }
+    });
+}
+
+#[test]
+fn other_threads_lose_no_work_to_captures_whether_recorded_or_refused() {
+    isolated(|| {
+        let (plain, capturing) = (device().inner(), AtomicUsize::new(2));
+        let x = upload::<2>(&normal(&[8, 8], 1, half()), half(), &plain);
+        std::thread::scope(|scope| {
+            // The first is always refused, and the second if its warm-up meets another's launch.
+            for on in [device(), plain.clone()] {
+                let (x, capturing) = (&x, &capturing);
+                scope.spawn(move || {
+                    let step = || burn::tensor::activation::softmax(x.clone(), 1);
+                    let all = || (0..200).for_each(|_| drop(capture(&on, step)));
+                    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(all));
+                    capturing.fetch_sub(1, Ordering::Relaxed);
+                    outcome.unwrap();
+                });
+            }
+            while capturing.load(Ordering::Relaxed) > 0 {
+                let mut count = Tensor::<1>::from_floats([3.0; 8], &plain);
+                for _ in 0..8 {
+                    count = count + 1.0;
+                    plain.flush().unwrap();
+                }
+                assert_eq!(download(count).values, [11.0; 8]);
+                std::thread::sleep(std::time::Duration::from_millis(3));
+            }
+        });
     });
 }

@@ -120,7 +120,7 @@ pub(crate) struct Review {
     installed: Arc<Installed>,
     runs: Arc<Mutex<Vec<Run>>>,
     is_watching: bool,
-    is_recording: bool,
+    has_device: bool,
     objection: Option<&'static str>,
 }
 
@@ -146,9 +146,15 @@ impl Review {
             installed,
             runs,
             is_watching: objection.is_none(),
-            is_recording: false,
+            has_device: false,
             objection,
         })
+    }
+
+    fn release_device(&mut self) {
+        if std::mem::take(&mut self.has_device) {
+            self.installed.state.release();
+        }
     }
 
     fn stop_watching(&mut self) {
@@ -172,15 +178,15 @@ impl CaptureReview for Review {
             .objection
             .or(STEPPED_OPTIMIZER.get().then_some(OPTIMIZER))
             .or_else(|| last.objection(earlier, self.installed.client.name() == "cuda"));
-        self.is_recording = self.objection.is_none();
-        if self.is_recording {
-            // Or other threads' work would be recorded too.
-            self.installed.state.queue.reserve(Some(StreamId::current()));
-        }
-        self.is_recording
+        // Burn opens and closes a recording even after a refusal. Other threads' work in between
+        // would go into it, and never run.
+        self.installed.state.reserve();
+        self.has_device = true;
+        self.objection.is_none()
     }
 
     fn not_recorded(&mut self, error: Option<ExecutionError>) {
+        self.release_device();
         if let (Some(error), None) = (error, self.objection) {
             log::warn!("capture: {error}");
         }
@@ -191,9 +197,7 @@ impl CaptureReview for Review {
 impl Drop for Review {
     fn drop(&mut self) {
         CAPTURING.set(false);
-        if self.is_recording {
-            self.installed.state.queue.reserve(None);
-        }
+        self.release_device();
         self.stop_watching();
     }
 }

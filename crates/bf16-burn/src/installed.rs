@@ -2,14 +2,14 @@
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
 
 use bf16_autotune::gemm::Field;
 use bf16_engine::Engine;
 use bf16_kernels::attention;
 use bf16_kernels::gemm::{KTree, Tally};
 use burn::backend::DispatchDevice;
-use burn::tensor::{DType, FloatDType};
+use burn::tensor::{DType, FloatDType, StreamId};
 use cubecl::prelude::Client;
 
 use crate::error::or_panic;
@@ -41,6 +41,9 @@ pub(crate) struct DeviceState {
     pub(crate) faults: Arc<Faults>,
     /// A device has one watcher at a time, so one capture can warm up.
     pub(crate) is_watched: AtomicBool,
+    /// The thread that has the device to itself.
+    sole_user: Mutex<Option<StreamId>>,
+    released: Condvar,
 }
 
 impl DeviceState {
@@ -48,7 +51,22 @@ impl DeviceState {
         client.pin_stream();
         let (tally, faults) = (Tally::new(client), Arc::new(Faults::new(client.clone())));
         let queue = Queue::new(device, Engine::new(client.clone(), tally.clone()), &faults);
-        Self { queue, tally, faults, is_watched: AtomicBool::new(false) }
+        let (is_watched, sole_user, released) = Default::default();
+        Self { queue, tally, faults, is_watched, sole_user, released }
+    }
+
+    /// Gives the device to this thread, once no other has it. The rest wait until [`Self::release`].
+    pub(crate) fn reserve(&self) {
+        let (own, user) = (StreamId::current(), self.sole_user.lock().expect("no holder panics"));
+        let user = self.released.wait_while(user, |user| user.is_some_and(|user| user != own));
+        *user.expect("no holder panics") = Some(own);
+        self.queue.reserve(Some(own));
+    }
+
+    pub(crate) fn release(&self) {
+        self.queue.reserve(None);
+        *self.sole_user.lock().expect("no holder panics") = None;
+        self.released.notify_one();
     }
 }
 

@@ -64,7 +64,14 @@ impl Queue {
 
     /// While there is a `user`, other threads wait at their next operation.
     pub(crate) fn reserve(&self, user: Option<StreamId>) {
-        self.fusion.reserve_engine(user);
-        self.client.reserve_stream(user);
+        if user.is_some() {
+            self.fusion.reserve_engine(user);
+            // What other threads have queued still belongs on the device's stream.
+            self.ask(|_| ());
+            self.client.reserve_stream(user);
+        } else {
+            self.client.reserve_stream(None);
+            self.fusion.reserve_engine(None);
+        }
     }
 }
