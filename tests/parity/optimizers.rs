@@ -3,6 +3,7 @@ use burn::optim::decay::WeightDecayConfig;
 use burn::optim::grad_clipping::GradientClippingConfig as Clip;
 use burn::optim::momentum::MomentumConfig;
 use burn::optim::*;
+use cubecl_runtime::memory_management::MemoryScope;
 
 use crate::support::*;
 
@@ -247,18 +248,40 @@ fn accumulators_of_two_gradients_and_of_one_add_up_in_f32() {
     assert_eq!(optimizer.step(1.0, model, back).host(), Array::full(&[1, 8], -1.0));
 }
 
+/// The tensors in the persistent pool, which must hold no dead ones.
+fn persistent() -> u64 {
+    device().sync().unwrap();
+    let report = client(&device()).memory_report(MemoryScope::CurrentStream);
+    let usage = &report.streams[0].pools.persistent.usage;
+    assert_eq!(usage.bytes_reserved, usage.bytes_in_use + usage.bytes_padding);
+    usage.number_allocs
+}
+
 #[test]
-fn fresh_and_loaded_state_stays_out_of_the_pools_that_a_step_allocates_from() {
+fn only_small_state_is_kept_in_the_persistent_pool_whether_fresh_or_loaded() {
     isolated(|| {
-        let (shape, mut first) = ([512, 512], AdamWConfig::new().init());
-        let gradient = |step| normal(&shape, step, half());
-        let model = steps(&mut first, Weights::new(&gradient(9), half(), &device()), 2, gradient);
-        let mut resumed =
-            AdamWConfig::new().init().from_bytes(first.into_bytes().unwrap()).unwrap();
-        steps(&mut resumed, model, 2, gradient).host();
-        let pools = device().memory_pool_report().unwrap();
-        let largest = pools.iter().map(|pool| pool.largest_alloc).max().unwrap();
-        // The weights and gradients take two bytes an element, and the state four.
-        assert_eq!(largest / (512 * 512), 2, "{pools:?}");
+        let mut alive = Vec::new();
+        // The weights' rows are padded at an odd width, and the state's must be too.
+        for (shape, tensors) in [([64, 64], 3), ([64, 67], 3), ([512, 515], 0)] {
+            let (before, gradient) = (persistent(), |step| normal(&shape, step, half()));
+            let mut fresh = AdamWConfig::new().init();
+            let model =
+                steps(&mut fresh, Weights::new(&gradient(9), half(), &device()), 2, gradient);
+            let mut loaded =
+                AdamWConfig::new().init().from_bytes(fresh.into_bytes().unwrap()).unwrap();
+            steps(&mut loaded, model, 2, gradient).host();
+            assert_eq!(persistent() - before, 2 * tensors, "{shape:?}");
+            alive.push([fresh, loaded]);
+        }
+    });
+}
+
+#[test]
+#[cfg(feature = "fusion")]
+fn a_panic_closes_a_persistent_window() {
+    isolated(|| {
+        panic_of(|| device().memory_persistent_allocations((), |()| panic!("planted")));
+        let _later = full([9, 9], 1.0, half());
+        assert_eq!(persistent(), 0);
     });
 }

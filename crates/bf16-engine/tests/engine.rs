@@ -210,6 +210,7 @@ fn a_step_of_many_parameters_is_one_kernel_in_place() {
                 words,
                 gradient: last(gradient),
                 state: vec![(Role::Weights, last(weights), output.id)],
+                is_new: true,
             });
         })
     });

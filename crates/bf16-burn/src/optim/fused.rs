@@ -3,7 +3,7 @@
 use bf16_engine::Role;
 use bf16_kernels::optimizer::{Rule, Step};
 use burn::backend::ops::FloatTensorOps;
-use burn::backend::{Backend, Cube, Dispatch, DispatchDevice, DispatchTensor, TensorMetadata};
+use burn::backend::{Cube, DispatchDevice, DispatchTensor, TensorMetadata};
 use burn::optim::grad_clipping::GradientClipping;
 use burn::tensor::{DType, FloatDType};
 use burn_optim::overrides::{MomentumRule, StepRule};
@@ -23,6 +23,8 @@ pub(super) struct State {
     pub(super) time: u64,
     pub(super) master: Option<DispatchTensor>,
     pub(super) moments: Vec<DispatchTensor>,
+    /// Whether no step has had it yet.
+    pub(super) is_new: bool,
 }
 
 /// The kernel's rule, and the share of a weight that is added to its gradient.
@@ -49,12 +51,6 @@ fn leaf_names(rule: StepRule) -> (&'static str, &'static [&'static str]) {
     (time, &moments[..kernel_rule(rule).0.moments()])
 }
 
-/// Puts what `make` makes in the parameters' pool. Each allocation of a step walks over all that
-/// lives in the other pools.
-fn lasting<T: Send>(device: &DispatchDevice, make: impl Fn() -> T + Send) -> T {
-    Dispatch::memory_persistent_allocations(device, (), move |()| make())
-}
-
 impl State {
     pub(super) fn save(&self, rule: StepRule) -> Leaves {
         let ((time, moments), mut leaves) = (leaf_names(rule), Leaves::default().versioned());
@@ -70,16 +66,22 @@ impl State {
     /// `None`, as in stock Burn, if the leaves are another optimizer's.
     pub(super) fn load(leaves: &Leaves, rule: StepRule, device: &DispatchDevice) -> Option<Self> {
         let (time, names) = leaf_names(rule);
-        let tensor = |leaf: &str| lasting(device, || leaves.tensor(leaf, device));
         // AMSGrad may be turned on after the record was made.
-        let moment = |leaf: &&str| tensor(leaf).or_else(|| tensor(&leaf.replace("max_", "")));
+        let moment = |leaf: &&str| {
+            leaves.tensor(leaf, device).or_else(|| leaves.tensor(&leaf.replace("max_", ""), device))
+        };
         let Some(moments) = names.iter().map(moment).collect() else {
             log::warn!(
                 "optimizer: a parameter's record lacks one of {names:?}, so its state starts afresh"
             );
             return None;
         };
-        Some(Self { time: leaves.count(time).unwrap_or(1), master: tensor(MASTER_LEAF), moments })
+        Some(Self {
+            time: leaves.count(time).unwrap_or(1),
+            master: leaves.tensor(MASTER_LEAF, device),
+            moments,
+            is_new: true,
+        })
     }
 }
 
@@ -92,15 +94,13 @@ impl MixedPrecision {
         state: Option<State>,
     ) -> (DispatchTensor, State) {
         let ((rule, penalty), shape) = (kernel_rule(rule), update.weights.shape());
-        let zeros = || {
-            lasting(&update.weights.device(), || {
-                untracked(Cube::float_zeros(shape.clone(), &installed.device, FloatDType::F32))
-            })
-        };
+        let zeros =
+            || untracked(Cube::float_zeros(shape.clone(), &installed.device, FloatDType::F32));
         let state = state.unwrap_or_else(|| State {
             time: 0,
             master: None,
             moments: (0..rule.moments()).map(|_| zeros()).collect(),
+            is_new: true,
         });
         for other in state
             .master
@@ -124,7 +124,7 @@ impl MixedPrecision {
             Some(GradientClipping::Value(limit)) => (limit, false),
             None => (f32::INFINITY, false),
         };
-        let time = state.time + 1;
+        let (time, is_new) = (state.time + 1, state.is_new);
         let step = Step { rule, rate: update.rate as f32, time, penalty, clip: None };
         let (form, words) = (step.form(clips_norm), step.words(limit));
 
@@ -144,12 +144,13 @@ impl MixedPrecision {
                 words,
                 gradient: operands[0],
                 state: state.collect(),
+                is_new,
             });
         });
 
         let mut outputs = outputs.into_iter().map(untracked);
         let (weights, master) =
             (outputs.next().expect("the weights"), has_master.then(|| outputs.next()).flatten());
-        (weights, State { time, master, moments: outputs.collect() })
+        (weights, State { time, master, moments: outputs.collect(), is_new: false })
     }
 }

@@ -96,10 +96,10 @@ impl DynOptimizer for MixedPrecision {
             false => Dispatch::float_to_device(tensor, device.as_dispatch()),
         };
         let state = match state.downcast() {
-            State::Fused(fused::State { time, master, moments }) => State::Fused(fused::State {
-                time,
-                master: master.map(moved),
-                moments: moments.into_iter().map(moved).collect(),
+            State::Fused(state) => State::Fused(fused::State {
+                master: state.master.map(moved),
+                moments: state.moments.into_iter().map(moved).collect(),
+                ..state
             }),
             State::Unfused(unfused::State { master, stock }) => State::Unfused(unfused::State {
                 master: master.map(moved),

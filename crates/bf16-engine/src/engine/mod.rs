@@ -67,9 +67,9 @@ pub struct Engine {
     random: rand::rngs::SmallRng,
     /// How many launches there have been.
     launches: u64,
-    /// The first cell that was made since the last drain, and in the open persistent window.
+    /// The first cell that was made since the last drain, and in each open persistent window.
     first_since_drain: u64,
-    first_persistent: u64,
+    first_persistent: Vec<u64>,
 }
 
 impl Engine {
@@ -84,7 +84,7 @@ impl Engine {
             random: rand::make_rng(),
             launches: 0,
             first_since_drain: 0,
-            first_persistent: 0,
+            first_persistent: Vec::new(),
         }
     }
 
@@ -163,10 +163,10 @@ impl Engine {
     /// Opens or closes a window in which what is made gets memory for a long life.
     pub fn persist(&mut self, is_open: bool) {
         if is_open {
-            self.first_persistent = self.values.next_serial;
+            self.first_persistent.push(self.values.next_serial);
             self.queue.allocate_in(MemoryAllocationMode::Persistent);
-        } else {
-            self.operation(|this| this.compute_from(this.first_persistent));
+        } else if let Some(first) = self.first_persistent.pop() {
+            self.operation(|this| this.compute_from(first));
             self.queue.allocate_in(MemoryAllocationMode::Auto);
         }
     }

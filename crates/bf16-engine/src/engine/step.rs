@@ -9,6 +9,9 @@ use crate::op::{Op, Role};
 use crate::prepare::Operands;
 
 const NAME: &str = "optimizer_step";
+/// CubeCL keeps buffers of up to this many bytes on one page, and walks over all of them at each
+/// such allocation. Larger state stays in the pools whose memory any tensor can use after it.
+const SMALL: usize = 64 << 10;
 
 /// One parameter's step. The tensors have one shape, and all but the first two are f32.
 #[derive(Clone, Debug)]
@@ -18,6 +21,8 @@ pub struct Update {
     pub gradient: Operand,
     /// The weights, the master if there is one, and the moments; each with the id of its new value.
     pub state: Vec<(Role, Operand, Id)>,
+    /// Whether the master and the moments have just been made or loaded.
+    pub is_new: bool,
 }
 
 /// What the steps of one launch share.
@@ -52,6 +57,13 @@ impl Engine {
             let Element::Float(dtype) = weights else { panic!("weights are floats") };
             let at = layout(&shape, dtype);
             let (gradient, scale) = this.gradient(gradient, &at);
+            if update.is_new && (1..=SMALL).contains(&(at.span(&shape) * Element::F32.size())) {
+                this.queue.is_persistent = true;
+                state[1..]
+                    .iter_mut()
+                    .for_each(|(_, value)| *value = this.copied(value, at.clone()));
+                this.queue.is_persistent = false;
+            }
             state.iter_mut().for_each(|(_, value)| this.store_for_kernel(value));
 
             let settings = Settings {

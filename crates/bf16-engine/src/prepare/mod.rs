@@ -43,6 +43,8 @@ pub(crate) struct Queue {
     pub(crate) client: Client,
     pub(crate) counts: Counts,
     pub(crate) patience: Patience,
+    /// Whether launches allocate for a long life. Unlike a mode, it leaves other threads' uploads be.
+    pub(crate) is_persistent: bool,
     tally: Tally,
     prepared: HashMap<Key, Arc<Prepared>>,
     compiler: Compiler,
@@ -62,6 +64,7 @@ struct Launch {
     /// The operands' buffers and then the new outputs'. They do not count as owners.
     slots: Slots,
     words: Words,
+    is_persistent: bool,
     /// Of a product that must be tuned first.
     untuned: Option<Box<Key>>,
 }
@@ -73,6 +76,7 @@ impl Queue {
             client,
             counts: Counts::default(),
             patience: Patience::default(),
+            is_persistent: false,
             tally,
             prepared: HashMap::default(),
             backlog: VecDeque::new(),
@@ -96,7 +100,8 @@ impl Queue {
         let outputs = prepared.outputs(&owners);
         let slots = owners.into_iter().map(|owner| owner.borrowed()).collect();
         let untuned = (!prepared.is_tuned).then(|| Box::new(key));
-        self.push(Work::Launch(Launch { prepared, slots, words: words.into(), untuned }));
+        let (words, is_persistent) = (words.into(), self.is_persistent);
+        self.push(Work::Launch(Launch { prepared, slots, words, is_persistent, untuned }));
         Ok(outputs)
     }
 
@@ -141,7 +146,7 @@ impl Queue {
             }
         }
         self.count(&launch.prepared.notes);
-        launch.prepared.replay(&self.client, launch.slots, launch.words);
+        launch.prepared.replay(&self.client, launch.slots, launch.words, launch.is_persistent);
         bf16_autotune::start_if_idle(&self.client);
     }
 

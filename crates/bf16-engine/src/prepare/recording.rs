@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bf16_kernels::expression::Element;
 use bf16_kernels::gemm::Tally;
 use bf16_kernels::{Error, View};
+use cubecl::MemoryAllocationMode;
 use cubecl::prelude::{Client, CubeCount};
 use cubecl::server::{
     BufferBinding, Handle, KernelArguments, KernelResource, MetadataBindingInfo, TensorMapBinding,
@@ -164,7 +165,13 @@ impl Prepared {
         self.outputs.iter().map(output).collect()
     }
 
-    pub(super) fn replay(self: Arc<Self>, client: &Client, mut slots: Slots, words: Words) {
+    pub(super) fn replay(
+        self: Arc<Self>,
+        client: &Client,
+        mut slots: Slots,
+        words: Words,
+        is_persistent: bool,
+    ) {
         let new: SmallVec<[_; 4]> = slots.drain(slots.len() - self.new_outputs..).collect();
         // A binding has one count that both threads touch, where a handle has three.
         let mut buffers: SmallVec<[_; 10]> = slots.into_iter().map(Handle::binding).collect();
@@ -174,6 +181,11 @@ impl Prepared {
             buffers.extend(new.iter().cloned().map(Handle::binding));
             for step in &self.steps {
                 match step {
+                    Step::Allocate(slot) if is_persistent => {
+                        set_mode(batch, MemoryAllocationMode::Persistent);
+                        batch.allocate(&new[*slot - operands]);
+                        set_mode(batch, MemoryAllocationMode::Auto);
+                    }
                     Step::Allocate(slot) => batch.allocate(&new[*slot - operands]),
                     Step::Launch(launch) => launch.replay(batch, &buffers, &words),
                     Step::Call(call, bound) => {
@@ -183,6 +195,11 @@ impl Prepared {
             }
         });
     }
+}
+
+fn set_mode(batch: &mut Batch<'_>, mode: MemoryAllocationMode) {
+    let call: Call = Arc::new(move |server, stream, _| server.allocation_mode(mode, stream));
+    batch.call(&call, Vec::new());
 }
 
 impl KernelLaunch {
