@@ -80,8 +80,7 @@ const ALL: &[Workload] = &[
         errors: ROUTED,
         ..workload("moe-sorted", |size| moe::train(size, moe::Routing::Sorted), 0.7, 9.2)
     },
-    // Burn's tuner has not yet let it finish a step, so its memory is not known.
-    workload("resnet18", resnet::train, 0.95, 80.0),
+    workload("resnet18", resnet::train, 0.95, 4.3),
     workload("vit", vit::train, 1.2, 9.2),
     workload("lstm", lstm::train, 0.8, 0.4),
     // Its projection keeps positions of up to 50 in bf16, which are a quarter apart.
