@@ -80,7 +80,8 @@ const ALL: &[Workload] = &[
         errors: ROUTED,
         ..workload("moe-sorted", |size| moe::train(size, moe::Routing::Sorted), 0.7, 9.2)
     },
-    workload("resnet18", resnet::train, 0.95, 4.3),
+    // PyTorch in bf16 is off by up to 0.15 at the median and 0.23 at worst, over five seeds.
+    Workload { errors: [0.2, 0.35], ..workload("resnet18", resnet::train, 0.95, 4.3) },
     workload("vit", vit::train, 1.2, 9.2),
     workload("lstm", lstm::train, 0.8, 0.4),
     // Its projection keeps positions of up to 50 in bf16, which are a quarter apart.
@@ -89,7 +90,7 @@ const ALL: &[Workload] = &[
         errors: [0.04, 0.12],
         ..workload("dqn", dqn::train, 0.9, 0.1)
     },
-    // Its convolutions and pooling are stock, and sum in half.
+    // PyTorch in bf16 is off by up to 0.1 at the median and 0.19 at worst, over eight seeds.
     Workload {
         eager_goal: Some(1.8),
         errors: [0.15, 0.25],

@@ -53,7 +53,7 @@ impl ConvNorm {
 }
 
 impl ResNet {
-    fn new(dev: &Device) -> Self {
+    fn new(widths: &[usize], dev: &Device) -> Self {
         let block = |pair: &[usize]| {
             let (from, to) = (pair[0], pair[1]);
             Block {
@@ -65,8 +65,8 @@ impl ResNet {
         Self {
             stem: ConvNorm::new(3, 64, 7, 2, dev),
             pool: MaxPool2dConfig::new([3, 3]).with_strides([2, 2]).with_padding(padding(1)).init(),
-            blocks: [64, 64, 64, 128, 128, 256, 256, 512, 512].windows(2).map(block).collect(),
-            head: LinearConfig::new(512, 1000).init(dev),
+            blocks: widths.windows(2).map(block).collect(),
+            head: LinearConfig::new(widths[widths.len() - 1], 1000).init(dev),
         }
     }
 
@@ -82,7 +82,11 @@ impl ResNet {
 
 pub fn train(size: Size) -> Box<dyn Job> {
     let shape = size.pick([128, 3, 224, 224], [4, 3, 32, 32]);
+    // At full depth any rounding to bf16, PyTorch's too, changes the gradients by 0.7 to 1.
+    let widths: &[_] = size.pick(&[64, 64, 64, 128, 128, 256, 256, 512, 512], &[64, 64, 128]);
     let training = Training { optimizer: sgd, rate: 0.01, ..PLAIN };
-    training
-        .on_data(ResNet::new, move |dev| classify(normal(size, shape, dev), 1000, ResNet::forward))
+    training.on_data(
+        move |dev| ResNet::new(widths, dev),
+        move |dev| classify(normal(size, shape, dev), 1000, ResNet::forward),
+    )
 }
