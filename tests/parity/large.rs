@@ -8,11 +8,55 @@ use burn::tensor::{Distribution, activation};
 
 use crate::support::*;
 
+const WIDTH: usize = 4096;
+/// Row 7 and the last row lie 2^32 elements apart.
+const HEIGHT: usize = (1 << 32) / WIDTH + 8;
+
+/// The engine's own kernels, on a tensor of ones whose last row is different.
+fn arithmetic_and_reductions(height: usize) {
+    let (device, end) = (device().inner(), height - 1);
+    let row = Array::from_fn(&[1, WIDTH], |at| if at[1] == 77 { 9.0 } else { 2.0 });
+    let stored = |x: Tensor<2>| {
+        device.sync().unwrap();
+        x
+    };
+    let last = |x: Tensor<2>| download(stored(x).narrow(0, end, 1)).values;
+    let ones = || Tensor::<2>::ones([height, WIDTH], &device);
+    let small = upload::<2>(&row, half(), &device);
+
+    let x = stored(Tensor::cat(vec![ones().narrow(0, 0, end), small.clone()], 0));
+    assert_eq!(download(x.clone().narrow(0, 7, 1)).values, [1.0; WIDTH]);
+    assert_eq!(last(x.clone() * 2.0 + small.clone()), row.map(|x| 3.0 * x).values);
+    assert_eq!(last(stored(ones()).slice_assign([end..height, 0..WIDTH], small)), row.values);
+    let across = stored(Tensor::<2>::ones([WIDTH, height], &device));
+    assert_eq!(last(x.clone() + across.transpose()), row.map(|x| x + 1.0).values);
+    assert_eq!(download(stored(x.clone().flip([0])).narrow(0, 0, 1)).values, row.values);
+
+    assert_eq!(download(x.clone().max_dim(0)).values, row.values);
+    assert_eq!(last(x.clone().argmax(1).float()), [77.0]);
+    assert_eq!(last(x.clone().topk(2, 1)), [9.0, 2.0]);
+    assert!(x.clone().argmax(0).into_data().iter::<i64>().all(|index| index == end as i64));
+    assert_eq!(download((x - 2.0).clamp_min(0.0).sum()).values, [7.0]);
+
+    let noise = stored(Tensor::random([height, WIDTH], Distribution::Default, &device));
+    assert_ne!(download(noise.clone().narrow(0, 7, 1)).values, last(noise));
+}
+
+#[test]
+#[ignore = "needs 40 GB on a CUDA card"]
+fn arithmetic_past_2_to_the_32_elements_is_right() {
+    isolated(|| arithmetic_and_reductions(HEIGHT));
+}
+
+#[test]
+#[cfg(feature = "fusion")]
+fn the_same_arithmetic_is_right_on_a_few_rows() {
+    isolated(|| arithmetic_and_reductions(12));
+}
+
 #[test]
 #[ignore = "needs 40 GB on a CUDA card"]
 fn the_last_row_past_2_to_the_32_elements_is_right() {
-    const WIDTH: usize = 4096;
-    const HEIGHT: usize = (1 << 32) / WIDTH + 8;
     isolated(|| {
         let (dtype, device) = (DType::BF16, device());
         let (table, last) =
