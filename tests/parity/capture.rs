@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bf16_cli::gpt::LanguageModel;
+use burn::backend::DispatchDevice;
 use burn::module::Param;
 use burn::nn::DropoutConfig;
 use burn::optim::{AdamConfig, GradientsParams, ModuleOptimizer, SgdConfig};
@@ -120,6 +121,17 @@ fn other_threads_lose_no_work_to_captures_whether_recorded_or_refused() {
                     outcome.unwrap();
                 });
             }
+            // This one goes around Burn, and nests its calls as a tuner does.
+            scope.spawn(|| {
+                let DispatchDevice::Cube(device) = plain.as_dispatch() else { unreachable!() };
+                let client = device.client();
+                let round_trip = || client.read_one(client.create_from_slice(&[7; 16])).unwrap();
+                while capturing.load(Ordering::Relaxed) > 0 {
+                    assert_eq!(*round_trip(), [7; 16]);
+                    assert_eq!(*client.exclusive(round_trip).unwrap(), [7; 16]);
+                    std::thread::sleep(std::time::Duration::from_millis(3));
+                }
+            });
             while capturing.load(Ordering::Relaxed) > 0 {
                 let mut count = Tensor::<1>::from_floats([3.0; 8], &plain);
                 for _ in 0..8 {

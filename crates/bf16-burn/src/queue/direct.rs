@@ -1,6 +1,6 @@
 //! An engine that the calling thread runs, and that keeps no tensor between two operations.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use bf16_engine::{Access, Engine, Operand};
 use burn::tensor::StreamId;
@@ -11,14 +11,21 @@ use crate::faults::Faults;
 use crate::types::{Spec, from_burn, to_burn};
 
 pub(crate) struct Queue {
-    engine: Mutex<Engine>,
+    shared: Mutex<Shared>,
+    released: Condvar,
     client: Client,
     device: cubecl::Device,
 }
 
+struct Shared {
+    engine: Engine,
+    sole_user: Option<StreamId>,
+}
+
 impl Queue {
     pub(crate) fn new(device: &cubecl::Device, engine: Engine, _: &Arc<Faults>) -> Self {
-        Self { engine: Mutex::new(engine), client: device.client(), device: device.clone() }
+        let shared = Mutex::new(Shared { engine, sole_user: None });
+        Self { shared, released: Condvar::new(), client: device.client(), device: device.clone() }
     }
 
     pub(crate) fn submit(
@@ -28,13 +35,13 @@ impl Queue {
         specs: &[Spec],
         work: impl Work,
     ) -> Tensors {
-        let mut engine = self.engine();
+        let engine = &mut self.turn().engine;
         let last_use = |id| Operand { id, is_last: true };
         let operands: Vec<_> = (0..inputs.len() as u64).map(last_use).collect();
         let outputs: Vec<_> =
             (inputs.len() as u64..).zip(specs).map(|(id, spec)| output(id, spec)).collect();
         inputs.into_iter().zip(0..).for_each(|(input, id)| engine.import(id, from_burn(input)));
-        work(&mut engine, &operands, &outputs);
+        work(engine, &operands, &outputs);
         let results: Vec<_> = outputs.iter().map(|output| last_use(output.id)).collect();
         let tensors = engine.export(&results, Access::Kernel).into_iter().zip(specs);
         tensors
@@ -47,15 +54,22 @@ impl Queue {
     }
 
     pub(crate) fn ask<T>(&self, task: impl FnOnce(&mut Engine) -> T) -> T {
-        task(&mut self.engine())
+        task(&mut self.turn().engine)
     }
 
-    /// While there is a `user`, other threads work on streams of their own.
+    /// While there is a `user`, other threads wait at their next operation.
     pub(crate) fn reserve(&self, user: Option<StreamId>) {
-        self.client.reserve_stream(user);
+        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.sole_user = user;
+        self.client.reserve_device(user);
+        self.released.notify_all();
     }
 
-    fn engine(&self) -> MutexGuard<'_, Engine> {
-        self.engine.lock().unwrap_or_else(PoisonError::into_inner)
+    /// A thread that waited for the device with the engine locked would stop the device's user.
+    fn turn(&self) -> MutexGuard<'_, Shared> {
+        let shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_taken =
+            |shared: &mut Shared| shared.sole_user.is_some_and(|user| user != StreamId::current());
+        self.released.wait_while(shared, is_taken).unwrap_or_else(PoisonError::into_inner)
     }
 }

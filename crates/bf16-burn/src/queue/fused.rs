@@ -66,11 +66,11 @@ impl Queue {
     pub(crate) fn reserve(&self, user: Option<StreamId>) {
         if user.is_some() {
             self.fusion.reserve_engine(user);
-            // What other threads have queued still belongs on the device's stream.
+            // What other threads have queued must reach the device first.
             self.ask(|_| ());
-            self.client.reserve_stream(user);
+            self.client.reserve_device(user);
         } else {
-            self.client.reserve_stream(None);
+            self.client.reserve_device(None);
             self.fusion.reserve_engine(None);
         }
     }
