@@ -1,21 +1,26 @@
 //! A captured closure replays as it would run, or else nothing is recorded and the report says why.
 
 use std::cell::{Cell, RefCell};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bf16_cli::gpt::LanguageModel;
-use burn::backend::DispatchDevice;
 use burn::module::Param;
 use burn::nn::DropoutConfig;
 use burn::optim::{AdamConfig, GradientsParams, ModuleOptimizer, SgdConfig};
-use burn::tensor::{Graph, capture};
+use burn::tensor::{Graph, activation::softmax, capture};
 
 use crate::support::*;
 use crate::training::SMALLEST;
 
+/// Burn calls a closure three times to warm up.
+pub const RECORDED_CALL: usize = 4;
+
 /// `refusal` is part of the reason that nothing must be recorded, if there is one.
 #[track_caller]
-fn captured<T, F: FnMut() -> T>(device: &Device, refusal: Option<&str>, step: F) -> Graph<T, F> {
+pub fn captured<T, F: FnMut() -> T>(
+    device: &Device,
+    refusal: Option<&str>,
+    step: F,
+) -> Graph<T, F> {
     let (before, graph) = (report().refused_captures, capture(device, step));
     let mut after = report().refused_captures.into_iter();
     let reason = after.find(|(reason, count)| before.get(reason) != Some(count));
@@ -27,8 +32,8 @@ fn captured<T, F: FnMut() -> T>(device: &Device, refusal: Option<&str>, step: F)
     graph
 }
 
-fn replay<T: Clone>(graph: &mut Graph<T, impl FnMut() -> T>) -> T {
-    // SAFETY: there is one thread, and the closure's borrows keep its tensors alive.
+pub fn replay<T: Clone>(graph: &mut Graph<T, impl FnMut() -> T>) -> T {
+    // SAFETY: no other thread writes its tensors, and the closure's borrows keep its tensors alive.
     unsafe { graph.replay() }.clone()
 }
 
@@ -105,42 +110,20 @@ fn a_forward_pass_is_recorded_and_reads_each_new_input() {
 }
 
 #[test]
-fn other_threads_lose_no_work_to_captures_whether_recorded_or_refused() {
+fn a_closure_that_panics_keeps_its_work_and_leaves_the_device_usable() {
     isolated(|| {
-        let (plain, capturing) = (device().inner(), AtomicUsize::new(2));
-        let x = upload::<2>(&normal(&[8, 8], 1, half()), half(), &plain);
-        std::thread::scope(|scope| {
-            // The first is always refused, and the second if its warm-up meets another's launch.
-            for on in [device(), plain.clone()] {
-                let (x, capturing) = (&x, &capturing);
-                scope.spawn(move || {
-                    let step = || burn::tensor::activation::softmax(x.clone(), 1);
-                    let all = || (0..200).for_each(|_| drop(capture(&on, step)));
-                    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(all));
-                    capturing.fetch_sub(1, Ordering::Relaxed);
-                    outcome.unwrap();
-                });
-            }
-            // This one goes around Burn, and nests its calls as a tuner does.
-            scope.spawn(|| {
-                let DispatchDevice::Cube(device) = plain.as_dispatch() else { unreachable!() };
-                let client = device.client();
-                let round_trip = || client.read_one(client.create_from_slice(&[7; 16])).unwrap();
-                while capturing.load(Ordering::Relaxed) > 0 {
-                    assert_eq!(*round_trip(), [7; 16]);
-                    assert_eq!(*client.exclusive(round_trip).unwrap(), [7; 16]);
-                    std::thread::sleep(std::time::Duration::from_millis(3));
-                }
-            });
-            while capturing.load(Ordering::Relaxed) > 0 {
-                let mut count = Tensor::<1>::from_floats([3.0; 8], &plain);
-                for _ in 0..8 {
-                    count = count + 1.0;
-                    plain.flush().unwrap();
-                }
-                assert_eq!(download(count).values, [11.0; 8]);
-                std::thread::sleep(std::time::Duration::from_millis(3));
-            }
-        });
+        let (device, ones) = (device().inner(), full([8], 1.0, half()).inner());
+        for fatal_call in [2, RECORDED_CALL] {
+            let (mut calls, mut kept) = (0, None);
+            let step = || {
+                calls += 1;
+                kept = Some(softmax(ones.clone(), 0));
+                assert!(calls != fatal_call, "the user's bug");
+            };
+            assert!(panic_of(|| drop(capture(&device, step))).contains("the user's bug"));
+            assert_eq!(download(kept.unwrap()).values, [0.125; 8]);
+            assert_eq!(download(ones.clone() + 2.0).values, [3.0; 8]);
+            captured(&device, None, || softmax(ones.clone(), 0));
+        }
     });
 }

@@ -5,6 +5,7 @@ mod attention;
 #[cfg(feature = "fusion")]
 mod between;
 mod capture;
+mod capture_threads;
 mod determinism;
 mod digits;
 mod errors;

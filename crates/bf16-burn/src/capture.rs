@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use burn::backend::{DispatchDevice, ExecutionError};
+use burn::backend::{Backend, Dispatch, DispatchDevice, ExecutionError};
 use burn::tensor::StreamId;
 use burn_dispatch::overrides::CaptureReview;
 use cubecl::prelude::{CubeCount, KernelId};
@@ -26,6 +26,7 @@ const OPTIMIZER: &str = "it steps an optimizer, whose count and rate a replay wo
 const WAITS: &str = "it reads a tensor or waits for the device";
 const UPLOADS: &str = "it uploads data, which only CUDA can record";
 const OTHER_THREAD: &str = "another thread launches kernels on its device meanwhile";
+const OTHER_BACKWARD: &str = "it runs a backward pass, and another thread is in one";
 const OTHER_WORK: &str = "it launches other kernels in each run";
 const RANDOM: &str = "it draws random numbers, which a replay would repeat";
 const OTHER_VALUES: &str = "it takes other values from the host in each run";
@@ -34,12 +35,17 @@ const FAILED: &str = "the device could not record it";
 
 thread_local! {
     static STEPPED_OPTIMIZER: Cell<bool> = const { Cell::new(false) };
+    static RAN_BACKWARD: Cell<bool> = const { Cell::new(false) };
     static CAPTURING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// No comparison of runs can show that the rate will change later.
 pub(crate) fn note_optimizer_step() {
     STEPPED_OPTIMIZER.set(true);
+}
+
+pub(crate) fn note_backward_pass() {
+    RAN_BACKWARD.set(true);
 }
 
 /// Whether this thread is inside `capture`, which ignores what its syncs return.
@@ -117,6 +123,7 @@ impl Run {
 }
 
 pub(crate) struct Review {
+    device: DispatchDevice,
     installed: Arc<Installed>,
     runs: Arc<Mutex<Vec<Run>>>,
     is_watching: bool,
@@ -141,14 +148,24 @@ impl Review {
             })));
         }
         STEPPED_OPTIMIZER.set(false);
+        RAN_BACKWARD.set(false);
         CAPTURING.set(true);
         Some(Self {
+            device: device.clone(),
             installed,
             runs,
             is_watching: objection.is_none(),
             has_device: false,
             objection,
         })
+    }
+
+    /// Ends a capture whose closure has panicked, and runs what it had recorded, as a plain call would have.
+    fn abandon(&self) {
+        if let Ok(graph) = Dispatch::graph_stop_capture(&self.device) {
+            // SAFETY: the device is still reserved, so no buffer of the recording has been reused.
+            unsafe { Dispatch::graph_replay(&self.device, &graph) }.ok();
+        }
     }
 
     fn release_device(&mut self) {
@@ -182,6 +199,11 @@ impl CaptureReview for Review {
         // would go into it, and never run.
         self.installed.state.reserve();
         self.has_device = true;
+        // That thread now waits for the device, and holds autodiff's locks.
+        let queue = &self.installed.state.queue;
+        if RAN_BACKWARD.get() && queue.ask(|engine| engine.has_backward_pass()) {
+            self.objection.get_or_insert(OTHER_BACKWARD);
+        }
         self.objection.is_none()
     }
 
@@ -196,6 +218,9 @@ impl CaptureReview for Review {
 
 impl Drop for Review {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.abandon();
+        }
         CAPTURING.set(false);
         self.release_device();
         self.stop_watching();

@@ -12,7 +12,7 @@ use burn::backend::{
 use burn::tensor::{DType, Device, FloatDType, IndexingUpdateOp as Update, IntDType, TensorData};
 use burn_dispatch::overrides::{CaptureReview, Composite, Extremum, OpOverrides, Stock};
 
-use crate::capture::{Review, is_capturing};
+use crate::capture::{Review, is_capturing, note_backward_pass};
 use crate::counters::counters;
 use crate::error::{Error, invalid};
 use crate::installed::Installed;
@@ -74,7 +74,11 @@ impl OpOverrides for Hook {
     }
 
     fn backward_pass(&self) -> Option<Box<dyn Any>> {
-        let pass = BackwardPass(Installed::all());
+        note_backward_pass();
+        // A recording keeps to its own device. Two that waited for each other's would never end.
+        let (reserved, others): (Vec<_>, _) =
+            Installed::all().into_iter().partition(|installed| installed.state.is_reserved_here());
+        let pass = BackwardPass(if reserved.is_empty() { others } else { reserved });
         pass.announce(true);
         Some(Box::new(pass))
     }

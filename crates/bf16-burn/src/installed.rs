@@ -63,6 +63,10 @@ impl DeviceState {
         self.queue.reserve(Some(own));
     }
 
+    pub(crate) fn is_reserved_here(&self) -> bool {
+        *self.sole_user.lock().expect("no holder panics") == Some(StreamId::current())
+    }
+
     pub(crate) fn release(&self) {
         self.queue.reserve(None);
         *self.sole_user.lock().expect("no holder panics") = None;

@@ -104,7 +104,7 @@ impl Engine {
     pub(super) fn settle(&mut self, cell: CellId, siblings: Siblings) {
         match self.values.cells[cell].recipe {
             // More gradients may come, so it must not be rounded yet.
-            Some(Recipe::Pieces(_)) if !self.in_backward.is_empty() => self.compact(cell),
+            Some(Recipe::Pieces(_)) if self.has_backward_pass() => self.compact(cell),
             Some(_) => self.compute(cell, siblings),
             None => {}
         }

@@ -102,6 +102,11 @@ impl Engine {
         }
     }
 
+    /// Whether any thread is in a backward pass.
+    pub fn has_backward_pass(&self) -> bool {
+        !self.in_backward.is_empty()
+    }
+
     pub fn counts(&mut self) -> &mut Counts {
         &mut self.queue.counts
     }
