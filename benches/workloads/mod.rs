@@ -100,5 +100,7 @@ const ALL: &[Workload] = &[
 
 /// The workload whose gate is `step_` and `name`.
 pub fn named(name: &str) -> &'static Workload {
-    ALL.iter().find(|workload| workload.name.replace('-', "_") == name).expect("a workload")
+    let names: Vec<_> = ALL.iter().map(|workload| workload.name.replace('-', "_")).collect();
+    let place = names.iter().position(|known| known == name);
+    &ALL[place.unwrap_or_else(|| panic!("no workload is named {name}: use one of {names:?}"))]
 }

@@ -4,6 +4,8 @@
 #[expect(dead_code, reason = "no kernel is compiled here")]
 mod card;
 
+use std::sync::{Arc, Barrier, Mutex};
+
 use bf16_engine::{
     Access, Binary, Element, Engine, Fold, Function, Id, Number, Op, Operand, Output, Reduce, Role,
     Slice, Terms, Unary, Update, ViewOp,
@@ -11,7 +13,9 @@ use bf16_engine::{
 use bf16_kernels::gemm::Tally;
 use bf16_kernels::optimizer::{Rule, Step};
 use bf16_kernels::{Dtype, Softmax};
+use cubecl::prelude::Client;
 use cubecl::server::Handle;
+use cubecl_runtime::supervisor::Work;
 
 const HALF: Element = Element::Float(Dtype::Bf16);
 const SHAPE: [usize; 2] = [1024, 1024];
@@ -32,8 +36,11 @@ fn last(id: Id) -> Operand {
 
 impl Recording {
     fn new() -> Self {
-        let client = card::Card::new(90, 132).client;
-        Self { engine: Engine::new(client.clone(), Tally::new(&client)), next: 0 }
+        Self::on(&card::Card::new(90, 132).client)
+    }
+
+    fn on(client: &Client) -> Self {
+        Self { engine: Engine::new(client.clone(), Tally::new(client)), next: 0 }
     }
 
     fn make(
@@ -216,4 +223,39 @@ fn a_step_of_many_parameters_is_one_kernel_in_place() {
     });
     assert_eq!(updated.map(|weights| list.buffer(weights)), before);
     assert_eq!((card.launches(), list.maps()), (1, 0));
+}
+
+#[test]
+fn the_engine_runs_ahead_of_a_busy_device_and_overtakes_no_other_task() {
+    let client = card::Card::new(90, 132).client;
+    let (mut list, order) = (Recording::on(&client), Arc::new(Mutex::new(String::new())));
+    let (x, seen, resume) = (list.stored(), order.clone(), Arc::new(Barrier::new(2)));
+    client.watch(Some(Arc::new(move |_, work| {
+        if matches!(work, Work::Launch { .. }) {
+            seen.lock().unwrap().push('.');
+        }
+    })));
+    let mark = || {
+        let order = order.clone();
+        client.call(Arc::new(move |_, _, _| order.lock().unwrap().push('|')), Vec::new());
+    };
+    let mut launch = |count| {
+        for _ in 0..count {
+            list.softmax(kept(x));
+            list.engine.drain();
+        }
+    };
+
+    let resumed = resume.clone();
+    client.call(Arc::new(move |_, _, _| _ = resumed.wait()), Vec::new());
+    client.hand_over();
+    launch(3);
+    mark();
+    launch(2);
+    std::thread::scope(|scope| _ = scope.spawn(mark));
+    // With a task for each, it would wait here for good.
+    launch(300);
+    resume.wait();
+    client.watch(None);
+    assert_eq!(*order.lock().unwrap(), format!("...|..|{}", ".".repeat(300)));
 }

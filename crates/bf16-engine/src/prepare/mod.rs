@@ -5,6 +5,7 @@
 //! not yet compiled or tuned waits in a backlog, with all that follow it, so that the kernels of a
 //! whole step compile side by side.
 
+mod batches;
 mod compile;
 mod launchers;
 mod layout;
@@ -21,12 +22,13 @@ use cubecl::server::Handle;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
+use self::batches::Batches;
 use self::compile::Compiler;
 use self::launchers::Launcher;
 pub(crate) use self::launchers::bare;
 use self::layout::Key;
 use self::patience::Patience;
-use self::recording::{Prepared, Slots, Words};
+use self::recording::{Prepared, Replay, Slots, Words};
 use crate::counts::{Counts, LOG, Notes};
 use crate::op::{Op, Role, Tensor};
 
@@ -49,6 +51,7 @@ pub(crate) struct Queue {
     prepared: HashMap<Key, Arc<Prepared>>,
     compiler: Compiler,
     backlog: VecDeque<Work>,
+    batches: Batches,
     /// The warnings that have been logged.
     told: HashSet<&'static str>,
 }
@@ -80,6 +83,7 @@ impl Queue {
             tally,
             prepared: HashMap::default(),
             backlog: VecDeque::new(),
+            batches: Batches::default(),
             told: HashSet::default(),
         }
     }
@@ -146,8 +150,8 @@ impl Queue {
             }
         }
         self.count(&launch.prepared.notes);
-        launch.prepared.replay(&self.client, launch.slots, launch.words, launch.is_persistent);
-        bf16_autotune::start_if_idle(&self.client);
+        let Launch { prepared, slots, words, is_persistent, .. } = launch;
+        self.batches.push(&self.client, Replay::new(prepared, slots, words, is_persistent));
     }
 
     /// Gives memory to `outputs`, which have none, and marks them so that reading them fails.

@@ -43,6 +43,17 @@ pub(super) struct Prepared {
     pub(super) is_tuned: bool,
 }
 
+/// A prepared launch with its buffers, on its way to the device's thread.
+pub(super) struct Replay {
+    prepared: Arc<Prepared>,
+    /// The operands. A binding has one count that both threads touch, where a handle has three.
+    buffers: SmallVec<[BufferBinding; 10]>,
+    /// The outputs that have no memory yet.
+    new: SmallVec<[Handle; 4]>,
+    words: Words,
+    is_persistent: bool,
+}
+
 /// A slot, and bytes from the start of its buffer.
 #[derive(Clone, Copy)]
 struct Place(usize, i64);
@@ -152,7 +163,7 @@ impl Prepared {
         self.kernels().all(Kernel::is_compiled)
     }
 
-    /// The buffers that follow the operands' slots. They get their memory in [`Self::replay`].
+    /// The buffers that follow the operands' slots. They get their memory in [`Replay::run`].
     pub(super) fn new_outputs(&self, client: &Client) -> impl Iterator<Item = Handle> {
         self.sizes[..self.new_outputs].iter().map(|&size| client.unallocated(size))
     }
@@ -164,36 +175,39 @@ impl Prepared {
         };
         self.outputs.iter().map(output).collect()
     }
+}
 
-    pub(super) fn replay(
-        self: Arc<Self>,
-        client: &Client,
+impl Replay {
+    pub(super) fn new(
+        prepared: Arc<Prepared>,
         mut slots: Slots,
         words: Words,
         is_persistent: bool,
-    ) {
-        let new: SmallVec<[_; 4]> = slots.drain(slots.len() - self.new_outputs..).collect();
-        // A binding has one count that both threads touch, where a handle has three.
-        let mut buffers: SmallVec<[_; 10]> = slots.into_iter().map(Handle::binding).collect();
-        client.batch(new, move |batch, mut new| {
-            let (operands, scratch) = (buffers.len(), &self.sizes[self.new_outputs..]);
-            new.extend(scratch.iter().map(|&size| batch.unallocated(size)));
-            buffers.extend(new.iter().cloned().map(Handle::binding));
-            for step in &self.steps {
-                match step {
-                    Step::Allocate(slot) if is_persistent => {
-                        set_mode(batch, MemoryAllocationMode::Persistent);
-                        batch.allocate(&new[*slot - operands]);
-                        set_mode(batch, MemoryAllocationMode::Auto);
-                    }
-                    Step::Allocate(slot) => batch.allocate(&new[*slot - operands]),
-                    Step::Launch(launch) => launch.replay(batch, &buffers, &words),
-                    Step::Call(call, bound) => {
-                        batch.call(call, bound.iter().map(|buffer| buffer.of(&buffers)).collect())
-                    }
+    ) -> Self {
+        let new = slots.drain(slots.len() - prepared.new_outputs..).collect();
+        let buffers = slots.into_iter().map(Handle::binding).collect();
+        Self { prepared, buffers, new, words, is_persistent }
+    }
+
+    pub(super) fn run(mut self, batch: &mut Batch<'_>) {
+        let Self { prepared, buffers, new, words, is_persistent } = &mut self;
+        let (operands, scratch) = (buffers.len(), &prepared.sizes[prepared.new_outputs..]);
+        new.extend(scratch.iter().map(|&size| batch.unallocated(size)));
+        buffers.extend(new.iter().cloned().map(Handle::binding));
+        for step in &prepared.steps {
+            match step {
+                Step::Allocate(slot) if *is_persistent => {
+                    set_mode(batch, MemoryAllocationMode::Persistent);
+                    batch.allocate(&new[*slot - operands]);
+                    set_mode(batch, MemoryAllocationMode::Auto);
+                }
+                Step::Allocate(slot) => batch.allocate(&new[*slot - operands]),
+                Step::Launch(launch) => launch.replay(batch, buffers, words),
+                Step::Call(call, bound) => {
+                    batch.call(call, bound.iter().map(|buffer| buffer.of(buffers)).collect())
                 }
             }
-        });
+        }
     }
 }
 
