@@ -85,10 +85,11 @@ const ALL: &[Workload] = &[
     workload("vit", vit::train, 1.2, 9.2),
     workload("lstm", lstm::train, 0.8, 0.4),
     // Its projection keeps positions of up to 50 in bf16, which are a quarter apart.
+    // A run that tunes reserves 0.12 GiB more, to empty L2 between samples.
     Workload {
         eager_goal: Some(2.2),
         errors: [0.04, 0.12],
-        ..workload("dqn", dqn::train, 0.9, 0.1)
+        ..workload("dqn", dqn::train, 0.9, 0.15)
     },
     // PyTorch in bf16 is off by up to 0.1 at the median and 0.19 at worst, over eight seeds.
     Workload {

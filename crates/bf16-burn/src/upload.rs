@@ -18,19 +18,20 @@ const MOST_THREADS: usize = 8;
 pub(crate) fn upload(data: TensorData, dtype: DType, device: &DispatchDevice) -> DispatchTensor {
     let is_large = PINNED.contains(&(data.num_elements() * dtype.size()));
     let installed = is_large.then(|| Installed::on(device)).flatten();
-    let staged =
-        installed.and_then(|installed| Some((staged(&data, dtype, &installed)?, installed)));
-    match staged {
-        #[cfg(feature = "fusion")]
-        Some((bytes, installed)) if !crate::capture::is_capturing() => {
-            beside_the_queue(bytes, &(data.shape().clone(), dtype), device, &installed)
-        }
-        Some((bytes, _)) => Dispatch::float_from_data(
-            TensorData::from_bytes(bytes, data.shape().clone(), dtype),
-            device,
-        ),
-        None => Dispatch::float_from_data(data.convert_dtype(dtype), device),
+    let bytes = installed.as_ref().and_then(|installed| staged(&data, dtype, installed));
+    let Some(bytes) = bytes else {
+        return Dispatch::float_from_data(data.convert_dtype(dtype), device);
+    };
+    let shape = data.shape().clone();
+    if data.num_elements() >= MOST_THREADS * SHARE {
+        // Returning its pages to the system would hold up the caller.
+        std::thread::spawn(move || drop(data));
     }
+    #[cfg(feature = "fusion")]
+    if let Some(installed) = installed.filter(|_| !crate::capture::is_capturing()) {
+        return beside_the_queue(bytes, &(shape, dtype), device, &installed);
+    }
+    Dispatch::float_from_data(TensorData::from_bytes(bytes, shape, dtype), device)
 }
 
 /// `data` as `dtype`, in pinned memory. `None` for other types, and off CUDA, which alone has any.

@@ -89,7 +89,7 @@ fn host_upload() {
         let batch = || TensorData::new(values.clone(), SHAPE);
         let [actual, expected] = [&device, &Device::flex()]
             .map(|device| download(sampled(Tensor::<4>::from_data(batch(), device), 0, 9)));
-        // Each side frees its batch on the clock, as a loader's consumer does.
+        // `from_data` takes its batch, so ours is freed too. PyTorch uses one again and again.
         let ours = || {
             let batches = RefCell::new([(); ITERATIONS].map(|()| batch()).into_iter());
             drained(&device, || {
