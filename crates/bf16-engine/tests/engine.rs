@@ -5,6 +5,8 @@
 mod card;
 
 use std::sync::{Arc, Barrier, Mutex};
+use std::thread::{scope, sleep};
+use std::time::Duration;
 
 use bf16_engine::{
     Access, Binary, Element, Engine, Fold, Function, Id, Number, Op, Operand, Output, Reduce, Role,
@@ -225,37 +227,77 @@ fn a_step_of_many_parameters_is_one_kernel_in_place() {
     assert_eq!((card.launches(), list.maps()), (1, 0));
 }
 
+/// A device whose thread stands still until `resume`. It notes each launch as a dot.
+struct BusyDevice {
+    client: Client,
+    order: Arc<Mutex<String>>,
+    barrier: Arc<Barrier>,
+}
+
+impl BusyDevice {
+    /// With a function that launches so many kernels.
+    fn new() -> (Self, impl FnMut(usize)) {
+        let client = card::Card::new(90, 132).client;
+        let (order, barrier) = (Arc::new(Mutex::new(String::new())), Arc::new(Barrier::new(2)));
+        let (mut list, seen, resumed) = (Recording::on(&client), order.clone(), barrier.clone());
+        let x = list.stored();
+        client.watch(Some(Arc::new(move |_, work| {
+            if matches!(work, Work::Launch { .. }) {
+                seen.lock().unwrap().push('.');
+            }
+        })));
+        client.call(Arc::new(move |_, _, _| _ = [resumed.wait(), resumed.wait()]), Vec::new());
+        client.hand_over();
+        barrier.wait();
+        let launch = move |count| {
+            for _ in 0..count {
+                list.softmax(kept(x));
+                list.engine.drain();
+            }
+        };
+        (Self { client, order, barrier }, launch)
+    }
+
+    fn queue_a_bar(&self) {
+        let order = self.order.clone();
+        self.client.call(Arc::new(move |_, _, _| order.lock().unwrap().push('|')), Vec::new());
+    }
+
+    fn resume(&self) {
+        self.barrier.wait();
+    }
+
+    fn order(&self) -> String {
+        self.client.exclusive(|| self.order.lock().unwrap().clone()).unwrap()
+    }
+}
+
 #[test]
 fn the_engine_runs_ahead_of_a_busy_device_and_overtakes_no_other_task() {
-    let client = card::Card::new(90, 132).client;
-    let (mut list, order) = (Recording::on(&client), Arc::new(Mutex::new(String::new())));
-    let (x, seen, resume) = (list.stored(), order.clone(), Arc::new(Barrier::new(2)));
-    client.watch(Some(Arc::new(move |_, work| {
-        if matches!(work, Work::Launch { .. }) {
-            seen.lock().unwrap().push('.');
-        }
-    })));
-    let mark = || {
-        let order = order.clone();
-        client.call(Arc::new(move |_, _, _| order.lock().unwrap().push('|')), Vec::new());
-    };
-    let mut launch = |count| {
-        for _ in 0..count {
-            list.softmax(kept(x));
-            list.engine.drain();
-        }
-    };
-
-    let resumed = resume.clone();
-    client.call(Arc::new(move |_, _, _| _ = resumed.wait()), Vec::new());
-    client.hand_over();
+    let (device, mut launch) = BusyDevice::new();
     launch(3);
-    mark();
+    device.queue_a_bar();
     launch(2);
-    std::thread::scope(|scope| _ = scope.spawn(mark));
+    scope(|scope| _ = scope.spawn(|| device.queue_a_bar()));
     // With a task for each, it would wait here for good.
     launch(300);
-    resume.wait();
-    client.watch(None);
-    assert_eq!(*order.lock().unwrap(), format!("...|..|{}", ".".repeat(300)));
+    device.resume();
+    assert_eq!(device.order(), format!("...|..|{}", ".".repeat(300)));
+}
+
+#[test]
+fn a_launch_does_not_overtake_a_task_whose_caller_still_waits() {
+    let (device, mut launch) = BusyDevice::new();
+    launch(1);
+    scope(|scope| {
+        let seen = scope.spawn(|| device.order());
+        sleep(Duration::from_millis(500));
+        scope.spawn(|| {
+            sleep(Duration::from_millis(100));
+            device.resume();
+        });
+        launch(1);
+        assert_eq!(seen.join().unwrap(), ".");
+    });
+    assert_eq!(device.order(), "..");
 }
