@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use burn::nn::BatchNormConfig;
 use burn::tensor::{activation::softmax, capture};
+use cubecl::future::block_on;
 
 use crate::capture::{RECORDED_CALL, captured, replay};
 use crate::support::*;
@@ -60,6 +61,24 @@ fn other_threads_lose_no_work_to_captures_whether_recorded_or_refused() {
                 sleep(Duration::from_millis(3));
             }
         });
+    });
+}
+
+#[test]
+fn a_read_that_began_before_a_recording_may_end_during_it() {
+    isolated(|| {
+        let plain = device().inner();
+        let (client, x, mut calls) = (client(&plain), threes(&plain), 0);
+        let mut read = Some(client.read_async(vec![client.create_from_slice(&[7; 16])]));
+        let mut graph = captured(&plain, None, || {
+            calls += 1;
+            if let Some(read) = read.take_if(|_| calls == RECORDED_CALL) {
+                let bytes = scope(|scope| scope.spawn(|| block_on(read)).join().unwrap());
+                assert_eq!(*bytes.unwrap()[0], [7; 16]);
+            }
+            softmax(x.clone(), 1)
+        });
+        assert_eq!(download(replay(&mut graph)).values, [0.25; 8]);
     });
 }
 
