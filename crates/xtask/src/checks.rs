@@ -39,7 +39,7 @@ pub fn test(arguments: &[String]) -> Result<()> {
     };
     let cuda = tools.cuda.as_deref();
     let has_card = command("nvidia-smi", "--list-gpus").text().is_ok();
-    let mut targets = String::from("--lib --bins");
+    let mut targets = String::from("--lib --bins --test engine");
     if has_card {
         targets += " --test kernels";
     }
