@@ -84,11 +84,12 @@ const ALL: &[Workload] = &[
     Workload { errors: [0.2, 0.35], ..workload("resnet18", resnet::train, 0.95, 4.3) },
     workload("vit", vit::train, 1.2, 9.2),
     workload("lstm", lstm::train, 0.8, 0.4),
-    // Its projection keeps positions of up to 50 in bf16, which are a quarter apart.
+    // Its projection keeps positions of up to 50 in bf16, which are a quarter apart. Without
+    // fusion each op rounds, as in PyTorch, which is off by up to 0.08 and 0.13 over eight seeds.
     // A run that tunes reserves 0.12 GiB more, to empty L2 between samples.
     Workload {
         eager_goal: Some(2.2),
-        errors: [0.04, 0.12],
+        errors: if cfg!(feature = "fusion") { [0.04, 0.12] } else { [0.08, 0.18] },
         ..workload("dqn", dqn::train, 0.9, 0.15)
     },
     // PyTorch in bf16 is off by up to 0.1 at the median and 0.19 at worst, over eight seeds.
