@@ -127,3 +127,20 @@ fn a_closure_that_panics_keeps_its_work_and_leaves_the_device_usable() {
         }
     });
 }
+
+#[test]
+fn a_recording_that_fails_spares_what_the_closure_reads() {
+    isolated(|| {
+        let (device, ones, mut calls) = (device().inner(), full([8], 1.0, half()).inner(), 0);
+        let mut graph = captured(&device, Some("could not record"), || {
+            calls += 1;
+            let shares = softmax(ones.clone(), 0);
+            // No warm-up has left room for this, and a recording cannot allocate.
+            let extra = (calls == RECORDED_CALL).then(|| Tensor::<1>::empty([1 << 26], &device));
+            (shares, extra.map(|extra| softmax(extra.slice(0..8), 0)))
+        });
+        assert_eq!(download(ones.clone()).values, [1.0; 8]);
+        assert_eq!(download(replay(&mut graph).0).values, [0.125; 8]);
+        captured(&device, None, || softmax(ones.clone(), 0));
+    });
+}

@@ -5,18 +5,24 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use backend_parity::view;
 use bf16_burn::{Error, check};
+use bf16_cli::gpt::LanguageModel;
+use burn::nn::loss::CrossEntropyLossConfig;
+use burn::optim::{AdamConfig, GradientsParams};
 use burn::tensor::activation::sigmoid;
 use burn::tensor::module::embedding;
 use cubecl::CubeKernel;
 use cubecl::bytes::Bytes;
-use cubecl::prelude::{CubeCount, CubeDim, ElemType, KernelDefinition, KernelId, KernelMetadata};
+use cubecl::prelude::{
+    BufferArg, CubeCount, CubeDim, ElemType, KernelDefinition, KernelId, KernelMetadata,
+};
 use cubecl::server::{KernelArguments, ServerUtilities};
 use cubecl_environment::persistence::{Insertion, Origin, Storage};
 use cubecl_runtime::cache_provider::{CacheProvider, set_cache_provider};
-use cubecl_runtime::kernel::PrecompiledSource;
+use cubecl_runtime::kernel::{BufferIOAttr, PrecompiledSource};
 use cubecl_runtime::supervisor::Work;
 
 use crate::support::*;
+use crate::training::SMALLEST;
 
 /// `tensor`, and what is computed from it, must report `cause`. The device must then go on.
 #[track_caller]
@@ -163,12 +169,49 @@ fn a_kernel_that_does_not_compile_or_launch() {
             (Planted::Compiler, "planted in the compiler"),
             (Planted::Size, "1048576"),
         ] {
-            let out = full([8], 1.0, half()).inner();
-            let buffer = view(out.clone()).into_parts().0.binding();
-            let arguments = KernelArguments::new().with_buffer(buffer);
-            client(&device()).launch(Box::new(kernel), CubeCount::new_single(), arguments);
-            assert_reported(out, cause);
+            // A kernel that writes through `&` declares no output.
+            for declared in [BufferIOAttr::ReadWrite, BufferIOAttr::ReadOnly] {
+                let out = full([8], 1.0, half()).inner();
+                let buffer = view(out.clone()).into_parts().0.binding();
+                let arguments = KernelArguments::new().with_buffer_io(buffer, declared);
+                client(&device()).launch(Box::new(kernel), CubeCount::new_single(), arguments);
+                assert_reported(out, cause);
+            }
         }
+    });
+}
+
+mod users {
+    use cubecl::prelude::*;
+
+    /// Its signature names only one of its two outputs.
+    #[cube(launch)]
+    pub fn count(twice: &mut [u32], once: &[Atomic<u32>]) {
+        twice[0] += 2;
+        once[0].fetch_add(1);
+    }
+}
+
+#[test]
+fn a_skipped_kernel_of_a_user_marks_what_it_writes_through_a_shared_reference() {
+    isolated(|| {
+        let client = client(&device());
+        let zero = || client.create_from_slice(&[0; 4]);
+        let counted = |twice| {
+            let once = zero();
+            // SAFETY: each buffer holds one `u32`.
+            let [a, b] =
+                [twice, once.clone()].map(|of| unsafe { BufferArg::from_raw_parts(of, 1) });
+            users::count::launch(&client, CubeCount::new_single(), CubeDim::new_single(), a, b);
+            client.read_one(once).map(|bytes| bytes.to_vec())
+        };
+        assert_eq!(counted(zero()).unwrap(), 1u32.to_ne_bytes());
+
+        let lost = zero();
+        let arguments = KernelArguments::new().with_buffer(lost.clone().binding());
+        client.launch(Box::new(Planted::Definition), CubeCount::new_single(), arguments);
+        let error = counted(lost).unwrap_err().to_string();
+        assert!(error.contains("planted in the definition"), "{error}");
     });
 }
 
@@ -207,6 +250,29 @@ fn a_failed_allocation_spares_the_weights_and_the_flags_of_the_ops_that_follow()
         assert!(lost.clone().try_into_data().is_err());
         assert_eq!(sound(), [64.0; 64]);
         assert_reported(lost, &(1u64 << 41).to_string());
+    });
+}
+
+/// On CUDA our kernels hold inline assembly, which hides from the compiler what they only read.
+#[test]
+fn a_lost_batch_costs_a_model_its_gradients_and_no_weight_until_it_steps() {
+    isolated(|| {
+        let (device, tokens) = (device(), Array::integers(&[2, 16], 1, 0..256));
+        let (model, sound) = (SMALLEST.init(&device), indices::<2>(&tokens, &device));
+        let gradients = |tokens| {
+            let loss = CrossEntropyLossConfig::new().init(&device);
+            let loss = loss.forward(model.logits(tokens), sound.clone().flatten(0, 1));
+            GradientsParams::from_grads(loss.backward(), &model)
+        };
+        let all = || [None, Some(&gradients(sound.clone()))].map(|of| flattened(&model, of));
+        let before = all();
+
+        let huge = Tensor::<2, Int>::empty([1 << 20, 1 << 20], &device);
+        let lost = gradients(huge.slice([0..2, 0..16]));
+        assert!(try_per_parameter(&model, Some(&lost)).iter().all(Result::is_err));
+        assert_eq!(all(), before);
+        let stepped = AdamConfig::new().init().step(1e-3, model, lost);
+        assert!(try_per_parameter(&stepped, None).iter().all(Result::is_err));
     });
 }
 

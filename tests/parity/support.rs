@@ -90,11 +90,18 @@ pub fn twins<M: Module>(device: &Device, build: impl Fn(&Device) -> M) -> [M; 2]
 
 /// Each of a model's weights, or else each of their `gradients` that exists.
 pub fn per_parameter<M: Module>(model: &M, gradients: Option<&GradientsParams>) -> Vec<Array> {
-    struct Collect<'a>(Option<&'a GradientsParams>, Vec<Array>);
+    let array = |data: TensorData| Array::new(data.shape(), data.iter::<f64>());
+    try_per_parameter(model, gradients).into_iter().map(|read| array(read.unwrap())).collect()
+}
+
+type Read = Result<TensorData, burn::backend::ExecutionError>;
+
+pub fn try_per_parameter<M: Module>(model: &M, gradients: Option<&GradientsParams>) -> Vec<Read> {
+    struct Collect<'a>(Option<&'a GradientsParams>, Vec<Read>);
     impl ModuleVisitor for Collect<'_> {
         fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
             let tensor = self.0.map_or(Some(param.val()), |gradients| gradients.get::<D>(param.id));
-            self.1.extend(tensor.map(download));
+            self.1.extend(tensor.map(Tensor::try_into_data));
         }
     }
     let mut all = Collect(gradients, Vec::new());

@@ -49,6 +49,11 @@ impl CubeKernel for Shared {
     fn define(&self) -> KernelDefinition {
         self.0.inner.define()
     }
+
+    /// Only our kernels are recorded, and they write only through `&mut`.
+    fn declares_every_output(&self) -> bool {
+        true
+    }
 }
 
 pub(super) struct Compiler {

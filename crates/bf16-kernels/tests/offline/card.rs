@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cubecl::bytes::Bytes;
+use cubecl::cuda::{CudaCompilationOptions, CudaCompiler, CudaRepresentation};
 use cubecl::device::DeviceId;
 use cubecl::future::DynFut;
 use cubecl::ir::features::{Plane, Tma};
@@ -22,8 +23,7 @@ use cubecl::{
 use cubecl_common::device::{DeviceService, ServerUtilitiesHandle, ServiceId};
 use cubecl_cpp::cuda::{arch::CudaArchitecture, mma::CudaCmmaCompiler};
 use cubecl_cpp::shared::{
-    CompilationOptions, CppCompiler, CppSupportedFeatures, register_mma_features,
-    register_wmma_features,
+    CompilationOptions, CppSupportedFeatures, register_mma_features, register_wmma_features,
 };
 use cubecl_environment::stream::StreamId;
 use cubecl_server::allocator::PitchedMemoryLayoutPolicy;
@@ -43,8 +43,10 @@ pub type Source = (String, Result<Transpiled, String>);
 
 pub struct Transpiled {
     pub source: String,
-    /// For each tensor map, whether a failed launch would mark its memory.
-    pub maps_written: Vec<bool>,
+    /// For each argument, whether a failed launch would mark its memory.
+    pub written: Vec<bool>,
+    /// The positions of the tensor maps among the arguments.
+    pub maps: Vec<usize>,
 }
 
 /// Each with the positions of its tensor maps among its arguments.
@@ -94,10 +96,10 @@ impl Card {
         let kernels = std::mem::take(&mut *self.launched.lock().unwrap());
         kernels
             .into_iter()
-            .map(|(kernel, maps)| (kernel.name().into(), self.transpile(&*kernel, &maps)))
+            .map(|(kernel, maps)| (kernel.name().into(), self.transpile(&*kernel, maps)))
     }
 
-    fn transpile(&self, kernel: &dyn CubeKernel, maps: &[usize]) -> Result<Transpiled, String> {
+    fn transpile(&self, kernel: &dyn CubeKernel, maps: Vec<usize>) -> Result<Transpiled, String> {
         let supports_features = CppSupportedFeatures {
             grid_constants: true,
             clusters: self.arch >= 90,
@@ -106,19 +108,18 @@ impl Card {
             elect_sync: self.arch >= 90,
             dp4a: true,
         };
-        let options = CompilationOptions { supports_features, ..Default::default() };
-        let mut compiler = CppCompiler::<cubecl_cpp::target::Cuda>::default();
-        let compiled = cubecl::define_kernel(kernel)
-            .and_then(|definition| compiler.compile(definition, &options))
+        let cpp = CompilationOptions { supports_features, ..Default::default() };
+        let options = CudaCompilationOptions { cpp, ..Default::default() };
+        let CudaRepresentation::Cpp(compiled) = cubecl::define_kernel(kernel)
+            .and_then(|definition| CudaCompiler::default().compile(definition, &options))
             .map_err(|error| error.to_string())?;
         let hardware = &self.client.properties().hardware;
         let (bytes, units) = (compiled.shared_memory_size, kernel.id().cube_dim.num_elems());
         if bytes > hardware.max_shared_memory_size || units > hardware.max_units_per_cube {
             return Err(format!("needs {bytes} bytes of shared memory, and {units} units"));
         }
-        let maps_written =
-            maps.iter().map(|&position| compiled.io[position].is_writable()).collect();
-        Ok(Transpiled { source: compiled.source, maps_written })
+        let written = compiled.io.iter().map(|io| io.is_writable()).collect();
+        Ok(Transpiled { source: compiled.source, written, maps })
     }
 }
 

@@ -4,6 +4,7 @@
 //! `BF16_OFFLINE=all` takes every combination of the GEMM's options on Hopper. Any other value
 //! keeps only the launches whose name contains it.
 
+mod atomics;
 #[expect(dead_code, reason = "only the engine's tests count launches")]
 mod card;
 mod expressions;
@@ -65,10 +66,10 @@ fn fits_the_card(kernel: &Transpiled, processors: u32) -> Result<(), String> {
     }
     // The GEMM's third map is its output. Every other is an input.
     let is_gemm = kernel.source.contains("hopper_gemm");
-    let mut maps = kernel.maps_written.iter().enumerate();
-    match maps.all(|(index, &written)| written == (is_gemm && index == 2)) {
+    let written: Vec<_> = kernel.maps.iter().map(|&position| kernel.written[position]).collect();
+    match written.iter().enumerate().all(|(index, &written)| written == (is_gemm && index == 2)) {
         true => Ok(()),
-        false => Err(format!("a failure would mark these maps: {:?}", kernel.maps_written)),
+        false => Err(format!("a failure would mark these maps: {written:?}")),
     }
 }
 
