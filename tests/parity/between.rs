@@ -52,14 +52,17 @@ fn a_gradient_is_rounded_once() {
     let slope = gradient_of(&logit, &gradients).values[0];
     assert!((slope / -0.002_473 - 1.0).abs() < 0.01, "{slope}");
 
-    let b = full([1], 400.0, DType::F16);
-    let gradients = (b.full_like(300.0) / b.clone()).sum().backward();
-    assert_rounded(
-        &gradient_of(&b, &gradients),
-        &Array::full(&[1], -0.001_875),
-        DType::F16,
-        "300 / b",
-    );
+    // A `sync` in another test would store the square of `b`, which overflows.
+    isolated(|| {
+        let b = full([1], 400.0, DType::F16);
+        let gradients = (b.full_like(300.0) / b.clone()).sum().backward();
+        assert_rounded(
+            &gradient_of(&b, &gradients),
+            &Array::full(&[1], -0.001_875),
+            DType::F16,
+            "300 / b",
+        );
+    });
 }
 
 #[test]

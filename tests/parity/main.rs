@@ -4,6 +4,7 @@
 mod attention;
 #[cfg(feature = "fusion")]
 mod between;
+mod cancellation;
 mod capture;
 mod capture_threads;
 mod determinism;
