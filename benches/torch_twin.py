@@ -24,6 +24,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import workloads
+from workloads import gradients
 from workloads.gpt import LanguageModel
 
 GEMMS = [
@@ -182,6 +183,7 @@ def serve(tiny: bool) -> None:
         "workload": workload,
         "modes": workloads.modes,
         "follow": follow,
+        "errors": partial(gradients.errors, "cpu" if tiny else "cuda"),
     }
     # Whatever a library or a compiler prints goes to stderr, so that it cannot pass for an answer.
     with os.fdopen(os.dup(sys.stdout.fileno()), "w") as answers:

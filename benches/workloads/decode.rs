@@ -4,7 +4,7 @@ use burn::prelude::*;
 
 use super::data::batch;
 use super::decoder::*;
-use super::job::{Job, Size, Steps, relative_error};
+use super::job::{Compared, Job, Size, Steps};
 
 #[derive(Clone)]
 struct Generation {
@@ -67,9 +67,9 @@ impl Job for Generate {
     }
 
     /// It has no gradients, so this is of the logits that follow from the cache.
-    fn errors(&self, device: &Device) -> Vec<f64> {
+    fn compare(&self, device: &Device, seed: u64) -> Vec<Compared> {
         let cpu = Device::flex();
-        cpu.seed(1);
+        cpu.seed(seed);
         let reference = Decoder::new(self.sizes, &cpu);
         let model = Decoder::new(self.sizes, device).load_record(reference.clone().into_record());
         let ((mut whole, prompt), (mut cached, tokens)) = (self.begin(&cpu), self.begin(device));
@@ -80,6 +80,6 @@ impl Job for Generate {
         ];
         let [actual, expected] =
             logits.map(|logits| logits.into_data().iter().collect::<Vec<f32>>());
-        vec![relative_error(&actual, &expected)]
+        vec![Compared { weights: model.tokens.weight.val().into_data(), expected, actual }]
     }
 }

@@ -12,7 +12,7 @@ use super::job::{Job, PLAIN, Size, Training};
 
 const SENSES: usize = 128;
 const ACTIONS: usize = 6;
-const ATOMS: usize = 51;
+pub const ATOMS: usize = 51;
 const BATCH: usize = 256;
 /// The atoms run from -LIMIT to LIMIT, GAP apart.
 const LIMIT: f32 = 10.;
@@ -68,7 +68,7 @@ fn sample(buffer: &[f32], step: usize, dev: &Device) -> Batch {
     }
 }
 
-fn atoms(dev: &Device) -> Tensor<2> {
+pub fn atoms(dev: &Device) -> Tensor<2> {
     Tensor::from_data(
         TensorData::new((0..ATOMS).map(|i| i as f32 * GAP - LIMIT).collect(), [1, ATOMS]),
         dev,
@@ -76,7 +76,12 @@ fn atoms(dev: &Device) -> Tensor<2> {
 }
 
 /// Moves each atom's mass to the two atoms around `reward + discount * atom`.
-fn project(mass: Tensor<2>, reward: Tensor<2>, discount: Tensor<2>, atoms: Tensor<2>) -> Tensor<2> {
+pub fn project(
+    mass: Tensor<2>,
+    reward: Tensor<2>,
+    discount: Tensor<2>,
+    atoms: Tensor<2>,
+) -> Tensor<2> {
     let place = ((reward + discount * atoms).clamp(-LIMIT, LIMIT) + LIMIT) / GAP;
     let below = place.clone().floor().clamp_max((ATOMS - 2) as f32);
     let (upper, below) = (mass.clone() * (place - below.clone()), below.int());

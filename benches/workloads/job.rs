@@ -38,8 +38,35 @@ pub struct Steps<'a> {
 pub trait Job {
     fn start(&self, device: &Device) -> Steps<'_>;
 
+    /// Each parameter's gradient on `device` and on the CPU, from weights that `seed` draws.
+    fn compare(&self, device: &Device, seed: u64) -> Vec<Compared>;
+
     /// The relative error of each gradient on `device`, against the CPU's in f32.
-    fn errors(&self, device: &Device) -> Vec<f64>;
+    fn errors(&self, device: &Device) -> Vec<f64> {
+        let compared = self.compare(device, 1).into_iter().filter(Compared::has_gradient);
+        compared.map(|parameter| parameter.error_of(&parameter.actual)).collect()
+    }
+}
+
+pub struct Compared {
+    pub weights: TensorData,
+    /// Either is empty if there is no gradient.
+    pub expected: Vec<f32>,
+    pub actual: Vec<f32>,
+}
+
+impl Compared {
+    /// Some gradients are zero but for rounding, as that of a key's bias is.
+    pub fn has_gradient(&self) -> bool {
+        norm(self.expected.iter().copied()) > 1e-6
+    }
+
+    /// The relative error of a `gradient`.
+    pub fn error_of(&self, gradient: &[f32]) -> f64 {
+        let pairs = gradient.iter().chain(std::iter::repeat(&0.0)).zip(&self.expected);
+        norm(pairs.map(|(actual, expected)| actual - expected))
+            / norm(self.expected.iter().copied())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -124,9 +151,9 @@ impl<M: Module> Job for Trainer<M> {
         Steps { step: Box::new(step), count: self.how.steps, parameters }
     }
 
-    fn errors(&self, device: &Device) -> Vec<f64> {
+    fn compare(&self, device: &Device, seed: u64) -> Vec<Compared> {
         let (cpu, device) = (Device::flex().autodiff(), self.training_on(device));
-        cpu.seed(1);
+        cpu.seed(seed);
         let reference = (self.build)(&cpu);
         let model = (self.build)(&device).load_record(reference.clone().into_record());
         let [expected, actual] = [(reference, &cpu), (model, &device)].map(|(model, device)| {
@@ -135,31 +162,22 @@ impl<M: Module> Job for Trainer<M> {
             model.visit(&mut flat);
             flat.1
         });
-        // Some gradients are zero but for rounding, as that of a key's bias is.
-        let pairs = actual
-            .iter()
-            .zip(&expected)
-            .filter(|(_, expected)| norm(expected.iter().copied()) > 1e-6);
-        pairs.map(|(actual, expected)| relative_error(actual, expected)).collect()
+        let compared = |((weights, expected), (_, actual))| Compared { weights, expected, actual };
+        expected.into_iter().zip(actual).map(compared).collect()
     }
 }
 
-/// Each parameter's gradient, which is empty if it has none.
-struct Flat(GradientsParams, Vec<Vec<f32>>);
+/// Each parameter, and its gradient.
+struct Flat(GradientsParams, Vec<(TensorData, Vec<f32>)>);
 
 impl ModuleVisitor for Flat {
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-        let gradient = self.0.get::<D>(param.id);
-        self.1.push(gradient.map_or(Vec::new(), |gradient| gradient.into_data().iter().collect()));
+        let gradient =
+            self.0.get::<D>(param.id).map(|gradient| gradient.into_data().iter().collect());
+        self.1.push((param.val().into_data(), gradient.unwrap_or_default()));
     }
 }
 
 fn norm(values: impl Iterator<Item = f32>) -> f64 {
     values.map(|value| f64::from(value).powi(2)).sum::<f64>().sqrt()
-}
-
-pub(super) fn relative_error(actual: &[f32], expected: &[f32]) -> f64 {
-    let actual = actual.iter().chain(std::iter::repeat(&0.0));
-    norm(actual.zip(expected).map(|(actual, expected)| actual - expected))
-        / norm(expected.iter().copied())
 }

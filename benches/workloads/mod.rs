@@ -3,10 +3,10 @@
 
 mod bert;
 mod billion;
-mod data;
+pub mod data;
 mod decode;
 mod decoder;
-mod dqn;
+pub mod dqn;
 mod gpt;
 mod job;
 mod llama;
@@ -20,7 +20,7 @@ mod textgen;
 mod timing;
 mod vit;
 
-pub use self::job::{Job, Size};
+pub use self::job::{Compared, Job, Size};
 pub use self::timing::Timing;
 
 pub struct Workload {
@@ -32,6 +32,8 @@ pub struct Workload {
     pub eager_goal: Option<f64>,
     /// The most memory that it may reserve.
     pub most_gib: f64,
+    /// The most passes of a steady step that only cast, as for a batch from the host.
+    pub most_casts: u64,
     /// The least by which its loss must fall while it is timed.
     pub gain: Option<f32>,
     /// The largest relative errors of its gradients in bf16: at the median, and at worst.
@@ -44,7 +46,16 @@ const fn workload(
     goal: f64,
     most_gib: f64,
 ) -> Workload {
-    Workload { name, job, goal, eager_goal: None, most_gib, gain: Some(1.0), errors: [0.025, 0.06] }
+    Workload {
+        name,
+        job,
+        goal,
+        eager_goal: None,
+        most_gib,
+        most_casts: 0,
+        gain: Some(1.0),
+        errors: [0.025, 0.06],
+    }
 }
 
 /// A rounding can send a token to another expert.

@@ -21,6 +21,13 @@ pub struct Timing {
 }
 
 impl Steps<'_> {
+    /// The casts in one more step.
+    pub fn casts(&mut self) -> u64 {
+        let before = bf16_burn::report().casts;
+        (self.step)();
+        bf16_burn::report().casts - before
+    }
+
     pub fn time(&mut self, device: &Device) -> Timing {
         let one = |_| {
             let (start, loss) = (Instant::now(), (self.step)());

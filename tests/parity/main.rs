@@ -23,6 +23,7 @@ mod lookups;
 mod losses;
 mod math;
 mod matmul;
+mod mixed;
 #[path = "../../crates/bf16-kernels/tests/offline/card.rs"]
 #[expect(dead_code, reason = "only our kernels are asked about their tensor maps")]
 mod offline_card;

@@ -9,7 +9,11 @@ use crate::support::*;
 
 const SHAPE: [usize; 2] = [2, 8];
 
-fn train(optimizer: &mut ModuleOptimizer, model: Weights, steps: std::ops::Range<u64>) -> Weights {
+pub fn train(
+    optimizer: &mut ModuleOptimizer,
+    model: Weights,
+    steps: std::ops::Range<u64>,
+) -> Weights {
     steps.fold(model, |model, step| {
         let gradients = model.gradients(
             &normal(&SHAPE, step, DType::BF16).map(|x| (x + 1.0) / 2.0).rounded(Format::Bf16),
@@ -18,7 +22,7 @@ fn train(optimizer: &mut ModuleOptimizer, model: Weights, steps: std::ops::Range
     })
 }
 
-fn start(dtype: DType, device: &Device) -> Weights {
+pub fn start(dtype: DType, device: &Device) -> Weights {
     Weights::new(&normal(&SHAPE, 99, DType::BF16), dtype, device)
 }
 
@@ -79,7 +83,7 @@ fn records_pass_between_stock_burn_and_us() {
     }
 }
 
-const FORMAT_1: &[u8] = include_bytes!("../records/adamw-format-1.bpk");
+pub const FORMAT_1: &[u8] = include_bytes!("../records/adamw-format-1.bpk");
 
 /// The sample is AdamW after steps 0 to 14 from `start`, in bf16.
 #[test]

@@ -29,10 +29,22 @@ pub fn install(options: Options) -> Device {
     options.dtype(model_dtypes().next().unwrap().into()).install(gpu()).unwrap().autodiff()
 }
 
+static DEVICE: OnceLock<Device> = OnceLock::new();
+
 /// The device of the tests that share a process. It is strict, so nothing can fall back unseen.
 pub fn device() -> Device {
-    static DEVICE: OnceLock<Device> = OnceLock::new();
     DEVICE.get_or_init(|| install(Options::default().strict(true))).clone()
+}
+
+/// `options` under `mixed`, and strict, as the device of an [`isolated`] test.
+pub fn install_mixed(options: Options) -> Device {
+    let device = options.mixed(true).strict(true).install(gpu()).unwrap().autodiff();
+    DEVICE.get_or_init(|| device).clone()
+}
+
+/// Runs `test` in a process of its own, whose [`device`] is `mixed`, in bf16.
+pub fn under_mixed(test: impl FnOnce(&Device)) -> Option<String> {
+    isolated(|| test(&install_mixed(Options::default())))
 }
 
 pub fn half() -> DType {

@@ -17,10 +17,10 @@ macro_rules! scripts {
     };
 }
 
-const SCRIPTS: [(&str, &str); 14] = scripts! {
+const SCRIPTS: [(&str, &str); 15] = scripts! {
     "torch_twin.py" "workloads/__init__.py" "workloads/blocks.py" "workloads/decoders.py"
     "workloads/encoders.py" "workloads/experts.py" "workloads/generation.py" "workloads/gpt.py"
-    "workloads/measure.py" "workloads/small.py" "workloads/speedups.py" "workloads/tokens.py"
+    "workloads/gradients.py" "workloads/measure.py" "workloads/small.py" "workloads/speedups.py" "workloads/tokens.py"
     "workloads/training.py" "workloads/vision.py"
 };
 
@@ -42,6 +42,7 @@ impl Twin {
         python
             .arg(folder.path().join(SCRIPTS[0].0))
             .arg("serve")
+            .args((!crate::support::on_cuda()).then_some("--tiny"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped());
         let mut python = python.spawn().expect(NEEDS);

@@ -16,6 +16,9 @@ struct Arguments {
     /// Only compares its gradients with f32, at a small size.
     #[arg(long)]
     check: bool,
+    /// Keeps every tensor in bf16, as `bf16_burn::cuda` does.
+    #[arg(long)]
+    half: bool,
     /// How many steps to time, for a profiler of the host.
     #[arg(long)]
     steps: Option<usize>,
@@ -23,8 +26,9 @@ struct Arguments {
 
 fn main() -> anyhow::Result<()> {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn")).init();
-    let Arguments { name, check, steps: count } = Arguments::parse();
-    let (workload, device) = (workloads::named(&name), bf16_burn::cuda(0)?);
+    let Arguments { name, check, half, steps: count } = Arguments::parse();
+    let options = bf16_burn::Options::default().mixed(!half);
+    let (workload, device) = (workloads::named(&name), options.install(backend_parity::gpu())?);
     if check {
         println!("{name}: {:.4?}", (workload.job)(Size::Small).errors(&device));
         return Ok(());
@@ -33,6 +37,7 @@ fn main() -> anyhow::Result<()> {
     let mut steps = job.start(&device);
     steps.count = count.unwrap_or(steps.count);
     println!("{name}: {:.3?}", steps.time(&device));
+    println!("a step has {} casts", steps.casts());
     println!("{}\n{}", bf16_burn::profile(&device, steps.step)?.1, bf16_burn::report());
     Ok(())
 }

@@ -29,6 +29,16 @@ pub(crate) trait Function: Send + Sync + 'static {
     /// The output. What it pushes on `kept` comes back in the backward pass.
     fn forward(&self, inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw;
 
+    /// The form in which both passes take an input.
+    fn operand(&self, input: Raw) -> Raw {
+        input
+    }
+
+    /// Whether the backward pass should keep that form, as it is the smaller one.
+    fn keeps_operands(&self) -> bool {
+        false
+    }
+
     /// Whether the backward pass reads input `index`, given the inputs that want a gradient.
     fn reads(&self, index: usize, wanted: &[bool]) -> bool;
 
@@ -116,7 +126,7 @@ fn apply_shared(
 ) -> DispatchTensor {
     let autodiff = inputs.iter().fold(context, |context, input| context.merge(input.autodiff));
     let DispatchAutodiffContext::Enabled(strategy) = autodiff else {
-        return untracked(function.forward(inputs.into_iter().map(raw).collect(), &mut Vec::new()));
+        return untracked(Step(function).forward(inputs.into_iter().map(raw), &mut Vec::new()));
     };
     let lift = |input: DispatchTensor| match backend_tensor(input.kind) {
         BackendTensor::Autodiff(tensor) => tensor,
@@ -124,8 +134,12 @@ fn apply_shared(
     };
     let (step, inputs) = (Step(function), inputs.into_iter().map(lift).collect());
     let output = match strategy {
-        GradientCheckpointingStrategy::Disabled => step.record_any::<NoCheckpointing>(inputs),
-        GradientCheckpointingStrategy::Balanced => step.record_any::<BalancedCheckpointing>(inputs),
+        GradientCheckpointingStrategy::Disabled => {
+            step.record_any::<NoCheckpointing>(inputs, false)
+        }
+        GradientCheckpointingStrategy::Balanced => {
+            step.record_any::<BalancedCheckpointing>(inputs, true)
+        }
     };
     from_tracked(output, autodiff)
 }
@@ -138,19 +152,34 @@ fn from_tracked(tensor: Tracked, autodiff: DispatchAutodiffContext) -> DispatchT
 #[derive(Clone)]
 struct Step(Arc<dyn Function>);
 
+/// Where the backward pass finds an input.
+#[derive(Clone, Debug)]
+enum Source {
+    Checkpoint(NodeId),
+    Operand(Raw),
+}
+
 impl Step {
+    fn forward(&self, inputs: impl Iterator<Item = Raw>, kept: &mut Vec<Raw>) -> Raw {
+        self.0.forward(inputs.map(|input| self.0.operand(input)).collect(), kept)
+    }
+
     /// Burn fixes a node's parents at compile time, so a long list is padded.
-    fn record_any<C: CheckpointStrategy>(self, inputs: Vec<Tracked>) -> Tracked {
+    fn record_any<C: CheckpointStrategy>(self, inputs: Vec<Tracked>, recomputes: bool) -> Tracked {
         match inputs.len() {
-            1 => self.record::<C, 1>(inputs),
-            2 => self.record::<C, 2>(inputs),
-            3 => self.record::<C, 3>(inputs),
-            4 => self.record::<C, 4>(inputs),
-            _ => self.record::<C, MOST_INPUTS>(inputs),
+            1 => self.record::<C, 1>(inputs, recomputes),
+            2 => self.record::<C, 2>(inputs, recomputes),
+            3 => self.record::<C, 3>(inputs, recomputes),
+            4 => self.record::<C, 4>(inputs, recomputes),
+            _ => self.record::<C, MOST_INPUTS>(inputs, recomputes),
         }
     }
 
-    fn record<C: CheckpointStrategy, const N: usize>(self, inputs: Vec<Tracked>) -> Tracked {
+    fn record<C: CheckpointStrategy, const N: usize>(
+        self,
+        inputs: Vec<Tracked>,
+        recomputes: bool,
+    ) -> Tracked {
         assert!(inputs.len() <= N);
         let padding =
             (inputs.len() < N).then(|| Autodiff::<Cube>::from_inner(inputs[0].primitive().clone()));
@@ -164,30 +193,31 @@ impl Step {
         } else {
             prep.compute_bound()
         };
-        let mut kept = Vec::new();
-        let mut forward = |inputs: Vec<Tracked>| {
-            self.0.forward(inputs.into_iter().map(Tracked::into_primitive).collect(), &mut kept)
-        };
-        match prep.stateful() {
-            OpsKind::UnTracked(prep) => prep.finish(forward(inputs)),
-            OpsKind::Tracked(mut prep) => {
-                let wanted: Vec<_> = inputs.iter().map(Tracked::is_tracked).collect();
-                let saved = inputs
-                    .iter()
-                    .enumerate()
-                    .map(|(index, input)| {
-                        self.0.reads(index, &wanted).then(|| prep.checkpoint(input))
-                    })
-                    .collect();
-                let output = forward(inputs);
-                prep.finish((saved, kept), output)
+        let (mut kept, primitives) = (Vec::new(), Tracked::into_primitive);
+        let mut prep = match prep.stateful() {
+            OpsKind::Tracked(prep) => prep,
+            OpsKind::UnTracked(prep) => {
+                return prep.finish(self.forward(inputs.into_iter().map(primitives), &mut kept));
             }
-        }
+        };
+        let wanted: Vec<_> = inputs.iter().map(Tracked::is_tracked).collect();
+        // An input that checkpointing can compute again takes no memory at all.
+        let keeps_operands = self.0.keeps_operands() && !recomputes;
+        let take = |(index, input): (usize, Tracked)| {
+            let is_read = self.0.reads(index, &wanted);
+            let checkpoint = (is_read && !keeps_operands).then(|| prep.checkpoint(&input));
+            let operand = self.0.operand(primitives(input));
+            let own = || is_read.then(|| Source::Operand(operand.clone()));
+            (checkpoint.map(Source::Checkpoint).or_else(own), operand)
+        };
+        let (saved, operands) = inputs.into_iter().enumerate().map(take).unzip();
+        let output = self.0.forward(operands, &mut kept);
+        prep.finish((saved, kept), output)
     }
 }
 
 impl<const N: usize> Backward<Cube, N> for Step {
-    type State = (Vec<Option<NodeId>>, Vec<Raw>);
+    type State = (Vec<Option<Source>>, Vec<Raw>);
 
     fn backward(
         self,
@@ -197,9 +227,11 @@ impl<const N: usize> Backward<Cube, N> for Step {
     ) {
         let (saved, kept) = ops.state;
         let wanted = ops.parents[..saved.len()].iter().map(Option::is_some).collect();
-        let inputs = Saved(
-            saved.into_iter().map(|id| id.map(|id| checkpoints.retrieve_node_output(id))).collect(),
-        );
+        let mut find = |source| match source {
+            Source::Checkpoint(id) => self.0.operand(checkpoints.retrieve_node_output(id)),
+            Source::Operand(operand) => operand,
+        };
+        let inputs = Saved(saved.into_iter().map(|source| source.map(&mut find)).collect());
         let gradient = gradients.consume::<Cube>(&ops.node);
         for (parent, gradient) in
             ops.parents.iter().zip(self.0.backward(BackwardPass { gradient, kept, wanted, inputs }))
@@ -222,7 +254,8 @@ struct Recompute(Step, Vec<NodeId>);
 
 impl RetroForward for Recompute {
     fn forward(&self, states: &mut BackwardStates, output: NodeId) {
-        let inputs = self.1.iter().map(|id| states.get_state::<Raw>(id)).collect();
-        states.save(output, self.0.0.forward(inputs, &mut Vec::new()));
+        let inputs = self.1.iter().map(|id| states.get_state::<Raw>(id));
+        let again = self.0.forward(inputs, &mut Vec::new());
+        states.save(output, again);
     }
 }

@@ -184,6 +184,8 @@ impl Review {
 
 impl CaptureReview for Review {
     fn next_run(&mut self) {
+        // Each run rounds its own operands, as the recording must.
+        self.installed.state.queue.ask(|engine| engine.prepare_for_capture());
         locked(&self.runs).push(Run::starting_now());
     }
 
@@ -199,8 +201,9 @@ impl CaptureReview for Review {
         // would go into it, and never run.
         self.installed.state.reserve();
         self.has_device = true;
-        // That thread now waits for the device, and holds autodiff's locks.
         let queue = &self.installed.state.queue;
+        queue.tell(|engine| engine.prepare_for_capture());
+        // That thread now waits for the device, and holds autodiff's locks.
         if RAN_BACKWARD.get() && queue.ask(|engine| engine.has_backward_pass()) {
             self.objection.get_or_insert(OTHER_BACKWARD);
         }
@@ -222,6 +225,7 @@ impl Drop for Review {
             self.abandon();
         }
         CAPTURING.set(false);
+        self.installed.state.queue.tell(|engine| engine.forget_twins());
         self.release_device();
         self.stop_watching();
     }

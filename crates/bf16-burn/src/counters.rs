@@ -15,7 +15,8 @@ pub(crate) fn counters() -> MutexGuard<'static, Report> {
 }
 
 pub(crate) fn add_engine_counts(counts: Counts) {
-    let Counts { ops, fused, stock, gemm_kernels, attention_kernels, repacks, not_in_fp8 } = counts;
+    let Counts { ops, fused, stock, gemm_kernels, attention_kernels, repacks, casts, not_in_fp8 } =
+        counts;
     let mut report = counters();
     for (op, [asked, ran]) in ops {
         let counts = report.ops.entry(op).or_default();
@@ -30,6 +31,7 @@ pub(crate) fn add_engine_counts(counts: Counts) {
     add(&mut report.attention_kernels, attention_kernels);
     add(&mut report.not_in_fp8, not_in_fp8);
     report.repacks += repacks;
+    report.casts += casts;
 }
 
 fn add<K: Ord>(

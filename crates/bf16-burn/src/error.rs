@@ -15,7 +15,7 @@ pub enum Error {
     Bundle(String),
     /// Burn refuses tensors of this type on the device.
     #[error(
-        "Burn has no {0:?} tensors on this device: choose FloatDType::F16, or keep f32 tensors with Options::autocast(true)"
+        "Burn has no {0:?} tensors on this device: choose FloatDType::F16, or keep f32 tensors with Options::mixed(true) or Options::autocast(true)"
     )]
     UnsupportedDType(FloatDType),
     /// The device's default type was fixed before the call.

@@ -16,11 +16,13 @@ use crate::capture::{Review, is_capturing, note_backward_pass};
 use crate::counters::counters;
 use crate::error::{Error, invalid};
 use crate::installed::Installed;
+use crate::integers;
 use crate::ops::attention::Scoring;
 use crate::ops::{
-    accept, activation, attention, cross_entropy, cumprod, extremum, lookup, matmul, norm, rotary,
-    softmax, sum,
+    accept, activation, attention, convolution, cross_entropy, cumprod, extremum, interpolate,
+    lookup, matmul, norm, promoted, rotary, softmax, sum, widened_if_mixed,
 };
+use crate::optim::unrounded;
 
 /// Hooks Burn's operations and optimizers, once for the process.
 pub(crate) fn install() -> Result<(), Error> {
@@ -58,11 +60,26 @@ impl OpOverrides for Hook {
         Installed::on(device).is_some()
     }
 
+    fn promotes(&self, device: &DispatchDevice) -> bool {
+        Installed::is_mixed(device)
+    }
+
+    fn before_read(&self, _: &Tensor) {
+        integers::warn_if_any();
+    }
+
+    fn before_replay(&self, device: &DispatchDevice) {
+        if let Some(installed) = Installed::on(device) {
+            installed.state.queue.tell(|engine| engine.forget_twins());
+        }
+    }
+
     fn staging_device(&self) -> Option<DispatchDevice> {
         Some(Device::flex().as_dispatch().clone())
     }
 
     fn synced(&self, device: &DispatchDevice) -> Result<(), ExecutionError> {
+        integers::warn_if_any();
         Installed::on(device)
             .filter(|_| !is_capturing())
             .and_then(|installed| installed.state.faults.failure_since_sync())
@@ -116,12 +133,23 @@ impl OpOverrides for Hook {
                     dropout,
                     ..Scoring::of(Default::default())
                 };
-                attention::fused(inputs, masks, None, scoring)
+                let [query, key, value] = &promoted(inputs.map(Tensor::clone).into())[..] else {
+                    unreachable!()
+                };
+                attention::fused([query, key, value], masks, None, scoring)
+                    .map(attention::Call::run)
             }
             Composite::CrossEntropy { logits, targets, weights, pad_tokens, smoothing } => {
                 cross_entropy::Call { logits, targets, weights, pad_tokens, smoothing }
                     .run(logits.dtype())
             }
+            Composite::Conv2d { x, weight, bias, options } => {
+                convolution::of_patches(x, weight, bias, options)
+            }
+            Composite::Interpolate { x, size, options } => interpolate::call(x, size, options),
+            Composite::Unrounded { weights, master } => Installed::on(&weights.device())
+                .filter(|_| weights.dtype() == DType::F32)
+                .map(|_| unrounded(weights.clone(), master.clone())),
         }
     }
 
@@ -197,13 +225,21 @@ impl OpOverrides for Hook {
     }
 
     fn float_cast(&self, x: Tensor, dtype: FloatDType) -> Tensor {
+        // Under `mixed` the engine counts those that cost a launch.
+        let is_counted =
+            |installed: Arc<Installed>| !(cfg!(feature = "fusion") && installed.options.mixed);
         if x.dtype() != dtype.into()
             && x.shape().num_elements() > 1
-            && self.mixed_precision(&x.device())
+            && Installed::on(&x.device()).is_some_and(is_counted)
         {
             counters().casts += 1;
         }
         Stock.float_cast(x, dtype)
+    }
+
+    fn int_into_float(&self, x: Tensor, dtype: FloatDType) -> Tensor {
+        integers::check(&x, dtype.into());
+        Stock.int_into_float(x, dtype)
     }
 
     fn float_sum(&self, x: Tensor) -> Tensor {
@@ -235,8 +271,9 @@ impl OpOverrides for Hook {
     }
 
     fn embedding(&self, table: Tensor, ids: Tensor) -> Tensor {
-        lookup::take("embedding", Lookup::Slices(0), &table, &ids)
-            .unwrap_or_else(|| Stock.embedding(table, ids))
+        let rows = lookup::take("embedding", Lookup::Slices(0), &table, &ids);
+        // A table that was loaded in a half type must not make the whole model half.
+        widened_if_mixed(rows.unwrap_or_else(|| Stock.embedding(table, ids)))
     }
 
     fn float_select(&self, x: Tensor, dim: usize, indices: Tensor) -> Tensor {

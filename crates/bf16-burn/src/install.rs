@@ -15,7 +15,13 @@ use crate::error::{Error, invalid};
 use crate::installed::Installed;
 use crate::options::{Options, half_dtype};
 
-/// CUDA device `index`, training in bf16 on our kernels. It replaces `Device::cuda(index)`.
+/// CUDA device `index`, whose tensors are f32 and whose products run in bf16 on our kernels. It
+/// replaces `Device::cuda(index)`.
+pub fn mixed(index: usize) -> Result<Device, Error> {
+    Options::default().mixed(true).install(Device::cuda(index))
+}
+
+/// The same with every tensor in bf16, so that a model's own arithmetic is rounded too.
 pub fn cuda(index: usize) -> Result<Device, Error> {
     Options::default().install(Device::cuda(index))
 }
@@ -31,11 +37,12 @@ pub fn save_bundle(device: &Device, path: impl AsRef<Path>) -> Result<(), Error>
 }
 
 impl Options {
-    /// Routes the operations on `device` to our kernels, and makes the half type its default.
-    /// Call it before the device's first tensor is made. A later call may change any option that
-    /// leaves the default type as it is.
+    /// Routes the operations on `device` to our kernels. Its default type becomes the half type,
+    /// or f32 under `mixed` and `autocast`. Call it before the device's first tensor is made. A
+    /// later call may change any option that leaves the default type as it is.
     pub fn install(self, mut device: Device) -> Result<Device, Error> {
         let half = half_dtype(self.dtype)?;
+        self.check_mode()?;
         let DispatchDevice::Cube(cube) = device.as_dispatch().clone().inner() else {
             return Err(invalid("our kernels need a CubeCL device, such as Device::cuda(0)"));
         };
@@ -56,7 +63,7 @@ impl Options {
         let (tree, field, attention) =
             (self.tree()?, self.field(&client, half)?, self.attention(&client)?);
 
-        let default = if self.autocast { FloatDType::F32 } else { self.dtype };
+        let default = if self.mixed || self.autocast { FloatDType::F32 } else { self.dtype };
         if !device.supports_dtype(default) {
             return Err(Error::UnsupportedDType(default));
         }
@@ -68,6 +75,20 @@ impl Options {
         }
         Installed::register(cube, client, self, field, tree, attention);
         Ok(device)
+    }
+
+    fn check_mode(&self) -> Result<(), Error> {
+        if self.mixed && self.autocast {
+            return Err(invalid(
+                "mixed rounds the results of products, and autocast does not: turn one of them off",
+            ));
+        }
+        if self.mixed && self.stochastic_rounding {
+            return Err(invalid(
+                "under mixed the weights are f32, so no update is rounded: turn off stochastic_rounding or mixed",
+            ));
+        }
+        Ok(())
     }
 
     fn tree(&self) -> Result<KTree, Error> {

@@ -1,6 +1,5 @@
 //! The devices that run our kernels, each with its options.
 
-use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
 
@@ -9,19 +8,15 @@ use bf16_engine::Engine;
 use bf16_kernels::attention;
 use bf16_kernels::gemm::{KTree, Tally};
 use burn::backend::DispatchDevice;
-use burn::tensor::{DType, FloatDType, StreamId};
+use burn::tensor::{DType, StreamId};
 use cubecl::prelude::Client;
 
-use crate::error::or_panic;
 use crate::faults::Faults;
 use crate::options::{Options, half_dtype};
+use crate::precision::Precision;
 use crate::queue::Queue;
 
 static DEVICES: RwLock<Vec<Arc<Installed>>> = RwLock::new(Vec::new());
-
-thread_local! {
-    static SCOPED_AUTOCAST: Cell<Option<FloatDType>> = const { Cell::new(None) };
-}
 
 /// A backward pass keeps the one that its forward pass saw, whatever is installed meanwhile.
 pub(crate) struct Installed {
@@ -91,7 +86,11 @@ impl Installed {
             None => Arc::new(DeviceState::new(&device, &client)),
         };
         let is_deterministic = options.deterministic;
-        state.queue.tell(move |engine| engine.set_deterministic(is_deterministic));
+        let half = half_dtype(options.dtype).ok().filter(|_| options.mixed);
+        state.queue.tell(move |engine| {
+            engine.set_deterministic(is_deterministic);
+            engine.set_mixed(half);
+        });
         let mut devices = DEVICES.write().unwrap_or_else(PoisonError::into_inner);
         devices.retain(|installed| installed.device != device);
         devices.push(Arc::new(Self { device, client, options, field, tree, attention, state }));
@@ -112,32 +111,12 @@ impl Installed {
         devices.iter().find(|installed| installed.device == *device).cloned()
     }
 
-    /// The type in which a product takes operands of `dtype`, if it takes them.
-    pub(crate) fn operand_dtype(&self, dtype: DType) -> Option<DType> {
-        match dtype {
-            DType::BF16 | DType::F16 => Some(dtype),
-            DType::F32 => SCOPED_AUTOCAST
-                .get()
-                .or(self.options.autocast.then_some(self.options.dtype))
-                .map(DType::from),
-            _ => None,
-        }
+    /// The types in which a product on tensors of `dtype` runs, if our kernels take it.
+    pub(crate) fn precision(&self, dtype: DType) -> Option<Precision> {
+        Precision::of(&self.options, dtype)
     }
-}
 
-/// Runs `scope` with the f32 operands of matmul, linear and attention rounded to `dtype`, on this
-/// thread and on any installed device. Their backward passes do the same, wherever they run.
-///
-/// # Panics
-/// If `dtype` is not `BF16` or `F16`.
-pub fn autocast<T>(dtype: FloatDType, scope: impl FnOnce() -> T) -> T {
-    struct Restore(Option<FloatDType>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            SCOPED_AUTOCAST.set(self.0);
-        }
+    pub(crate) fn is_mixed(device: &DispatchDevice) -> bool {
+        Self::on(device).is_some_and(|installed| installed.options.mixed)
     }
-    or_panic("autocast", half_dtype(dtype));
-    let _outer = Restore(SCOPED_AUTOCAST.replace(Some(dtype)));
-    scope()
 }

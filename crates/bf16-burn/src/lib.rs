@@ -3,14 +3,15 @@
 //! ```no_run
 //! use burn::prelude::*;
 //!
-//! let device = bf16_burn::cuda(0)?; // was Device::cuda(0)
+//! let device = bf16_burn::mixed(0)?; // was Device::cuda(0)
 //! let x = Tensor::<2>::ones([512, 512], &device);
 //! println!("{}", x.clone().matmul(x).sum());
 //! println!("{}", bf16_burn::report());
 //! # Ok::<(), bf16_burn::Error>(())
 //! ```
 //!
-//! Tensors are born in the half type and stay in it. Sums, statistics and optimizer state are f32.
+//! Under [`mixed`] every tensor is f32, and only the operands and results of products are rounded.
+//! Under [`cuda`] every tensor has the half type.
 
 mod autodiff;
 mod capture;
@@ -20,11 +21,13 @@ mod faults;
 mod hook;
 mod install;
 mod installed;
+mod integers;
 mod launch;
 mod ops;
 mod optim;
 mod options;
 mod parallel;
+mod precision;
 mod profile;
 mod queue;
 mod report;
@@ -34,12 +37,12 @@ mod types;
 mod upload;
 
 pub use error::Error;
-pub use install::{cuda, save_bundle};
-pub use installed::autocast;
+pub use install::{cuda, mixed, save_bundle};
 pub use ops::cross_entropy::cross_entropy_f32;
 pub use optim::{Ema, LossScaler, clip_global_norm};
 pub use options::Options;
 pub use parallel::ParallelLinear;
+pub use precision::{autocast, full_precision};
 pub use profile::{KernelTime, Profile, profile};
 pub use report::{OpCounts, Report};
 pub use status::{check, report};

@@ -12,7 +12,7 @@ use crate::error::{Error, invalid};
 /// ```no_run
 /// use burn::tensor::{Device, FloatDType};
 ///
-/// let options = bf16_burn::Options::default().dtype(FloatDType::F16).strict(true);
+/// let options = bf16_burn::Options::default().mixed(true).dtype(FloatDType::F16);
 /// let device = options.install(Device::cuda(0))?;
 /// # Ok::<(), bf16_burn::Error>(())
 /// ```
@@ -20,6 +20,7 @@ use crate::error::{Error, invalid};
 #[must_use]
 pub struct Options {
     pub(crate) dtype: FloatDType,
+    pub(crate) mixed: bool,
     pub(crate) autocast: bool,
     pub(crate) strict: bool,
     pub(crate) deterministic: bool,
@@ -38,6 +39,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             dtype: FloatDType::BF16,
+            mixed: false,
             autocast: false,
             strict: false,
             deterministic: false,
@@ -58,6 +60,12 @@ impl Options {
     /// The half type: `BF16`, the default, or `F16`.
     pub fn dtype(self, dtype: FloatDType) -> Self {
         Self { dtype, ..self }
+    }
+
+    /// Keeps every tensor in f32 for the program, and rounds only the operands and results of
+    /// products. It is about as fast as having every tensor in the half type.
+    pub fn mixed(self, mixed: bool) -> Self {
+        Self { mixed, ..self }
     }
 
     /// Keeps tensors in f32, and rounds only the operands of matmul, linear and attention.

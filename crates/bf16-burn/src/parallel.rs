@@ -13,10 +13,11 @@ use burn::tensor::{DType, Device, Shape, Slice, Tensor};
 use crate::autodiff::{BackwardPass, Function, MOST_INPUTS, apply};
 use crate::error::{Error, invalid, or_panic};
 use crate::installed::Installed;
-use crate::launch::launch;
+use crate::launch::{convert, launch};
 use crate::ops::matmul::multiply;
-use crate::ops::sum::summed_to;
-use crate::ops::{require_one_device, require_one_dtype};
+use crate::ops::sum::summed_as;
+use crate::ops::{promoted, require_one_device, require_one_dtype};
+use crate::precision::Precision;
 use crate::types::{Raw, kernel_dtype};
 
 const OP: &str = "parallel_linear";
@@ -79,8 +80,6 @@ impl ParallelLinear {
         let devices: Vec<_> = weights.iter().map(Tensor::device).collect();
         let (shard, mut whole) = (weights[0].dims(), weights[0].dims());
         whole[self.axis] *= weights.len();
-        let shards =
-            or_panic(OP, Shards::new(&devices, self.axis, whole[self.axis], input.dtype()));
         assert!(
             D >= 2 && input.dims()[D - 1] == whole[0],
             "{OP}: expected an input [.., rows, {}], not {:?}",
@@ -92,12 +91,15 @@ impl ParallelLinear {
             "{OP}: the shards must have one shape"
         );
 
-        let function = Sharded { shards, input: input.shape(), shard, whole };
         let inputs: Vec<DispatchTensor> = [input.into_dispatch()]
             .into_iter()
             .chain(weights.into_iter().map(Tensor::into_dispatch))
             .chain(self.bias.iter().map(|bias| bias.val().into_dispatch()))
             .collect();
+        let inputs = promoted(inputs);
+        let shards =
+            or_panic(OP, Shards::new(&devices, self.axis, whole[self.axis], inputs[0].dtype()));
+        let function = Sharded { shards, input: inputs[0].shape(), shard, whole };
         require_one_device(OP, &[&inputs[0], &inputs[1]]);
         require_one_dtype(OP, &inputs.iter().collect::<Vec<_>>());
         Tensor::from_dispatch(apply(function, inputs))
@@ -118,7 +120,7 @@ struct Shards {
     axis: usize,
     /// What each shard sums its part of the cut dimension with.
     subtree: KTree,
-    dtype: DType,
+    precision: Precision,
 }
 
 impl Shards {
@@ -134,14 +136,20 @@ impl Shards {
                 devices.len()
             )));
         }
-        if !matches!(dtype, DType::BF16 | DType::F16) {
-            return Err(invalid(format!("a sharded layer must be bf16 or f16, not {dtype:?}")));
+        let is_half = |precision: &Precision| precision.results != DType::F32;
+        let precision = devices[0].precision(dtype).filter(is_half).ok_or_else(|| {
+            invalid(format!(
+                "a sharded layer must be bf16 or f16, not {dtype:?}, unless it runs under mixed and outside any scope of precision"
+            ))
+        })?;
+        if devices.iter().any(|device| device.precision(dtype) != Some(precision)) {
+            return Err(invalid("the devices' modes differ: install all with the same options"));
         }
         if devices.iter().any(|device| device.tree != devices[0].tree) {
             return Err(invalid("the devices' K-trees differ: install all with the same options"));
         }
         let subtree = devices[0].tree.shard(size, devices.len()).map_err(invalid)?;
-        Ok(Self { devices, axis, subtree, dtype })
+        Ok(Self { devices, axis, subtree, precision })
     }
 
     /// Part `index` of the last dimension of `tensor`, on that shard's device.
@@ -157,17 +165,21 @@ impl Shards {
         Cube::float_to_device(tensor, &self.devices[index].device)
     }
 
-    fn product(
+    /// A product on shard `index`. A `partial` one is of a part of the summed dimension, in f32.
+    fn multiply(
         &self,
         index: usize,
+        operands: impl IntoIterator<Item = Raw>,
         transposed: [bool; 2],
         shape: &[usize],
         partial: bool,
-    ) -> Product {
+    ) -> Raw {
         let Installed { field, tree, .. } = *self.devices[index];
-        let (tree, dtype) = if partial { (self.subtree, DType::F32) } else { (tree, self.dtype) };
-        let dtype = kernel_dtype(dtype).expect("a half type");
-        Product { field, in_fp8: false, tree: Some(tree), transposed, shape: shape.into(), dtype }
+        let (tree, result) =
+            if partial { (self.subtree, DType::F32) } else { (tree, self.precision.results) };
+        let (shape, dtype) = (shape.into(), kernel_dtype(result).expect("a float"));
+        let product = Product { field, in_fp8: false, tree: Some(tree), transposed, shape, dtype };
+        multiply(OP, product, operands, result)
     }
 
     /// `x` times the whole weight, or its transpose, where the shards cut the summed dimension.
@@ -180,15 +192,16 @@ impl Shards {
         bias: Option<Raw>,
     ) -> Raw {
         let part = |(index, weight): (usize, &Raw)| {
-            let product = self.product(index, [false, transposed], &shape, true);
+            let operands = [self.scatter(x, index), weight.clone()];
             let part =
-                self.send(multiply(OP, product, [self.scatter(x, index), weight.clone()]), 0);
+                self.send(self.multiply(index, operands, [false, transposed], &shape, true), 0);
             Cube::float_reshape(part, [&[1], &shape[..]].concat().into())
         };
         let parts = Cube::float_cat(weights.iter().enumerate().map(part).collect(), 0);
-        let (nodes, dtype) = (self.subtree.nodes(), kernel_dtype(self.dtype).expect("a half type"));
+        let half = self.precision.results;
+        let (nodes, dtype) = (self.subtree.nodes(), kernel_dtype(half).expect("a half type"));
         let inputs = [Role::Input, Role::Bias].into_iter().zip([parts].into_iter().chain(bias));
-        launch("tree_sum", Op::TreeSum { nodes, dtype }, inputs, (shape, self.dtype))
+        launch("tree_sum", Op::TreeSum { nodes, dtype }, inputs, (shape, half))
     }
 
     /// The same, where the shards cut the result.
@@ -206,10 +219,7 @@ impl Shards {
             let inputs = [self.send(x.clone(), index), weight.clone()]
                 .into_iter()
                 .chain(bias.iter().map(|bias| self.scatter(bias, index)));
-            self.send(
-                multiply(OP, self.product(index, [false, transposed], &shape, false), inputs),
-                0,
-            )
+            self.send(self.multiply(index, inputs, [false, transposed], &shape, false), 0)
         };
         Cube::float_cat(weights.iter().enumerate().map(part).collect(), last)
     }
@@ -228,14 +238,23 @@ impl Function for Sharded {
         let (count, mut shape) = (self.shards.devices.len(), self.input.clone());
         shape[self.input.len() - 1] = self.whole[1];
         let across_shards = if self.shards.axis == 0 { Shards::summed } else { Shards::joined };
-        across_shards(
+        let y = across_shards(
             &self.shards,
             &inputs[0],
             &inputs[1..=count],
             false,
             shape,
             inputs.get(count + 1).cloned(),
-        )
+        );
+        convert(y, self.shards.precision.tensors)
+    }
+
+    fn operand(&self, input: Raw) -> Raw {
+        self.shards.precision.operand(input)
+    }
+
+    fn keeps_operands(&self) -> bool {
+        self.shards.precision.is_mixed
     }
 
     fn reads(&self, index: usize, _: &[bool]) -> bool {
@@ -243,7 +262,8 @@ impl Function for Sharded {
     }
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
-        let (shards, inputs, dy) = (&self.shards, pass.inputs.all(), &pass.gradient);
+        let (shards, inputs, dy) = (&self.shards, pass.inputs.all(), &self.operand(pass.gradient));
+        let dtype = shards.precision.tensors;
         let (x, weights) = (&inputs[0], &inputs[1..]);
         let across_shards = if shards.axis == 0 { Shards::joined } else { Shards::summed };
         let weight_gradient = |index: usize| {
@@ -251,17 +271,17 @@ impl Function for Sharded {
                 0 => vec![shards.scatter(x, index), shards.send(dy.clone(), index)],
                 _ => vec![shards.send(x.clone(), index), shards.scatter(dy, index)],
             };
-            multiply(OP, shards.product(index, [true, false], &self.shard, false), operands)
+            shards.multiply(index, operands, [true, false], &self.shard, false)
         };
         let gradient = |index: usize| match index {
             0 => across_shards(shards, dy, weights, true, self.input.clone(), None),
             _ if index <= weights.len() => weight_gradient(index - 1),
-            _ => summed_to("bias_backward", dy.clone(), &[self.whole[1]].into(), 1.0),
+            _ => summed_as("bias_backward", dy.clone(), ([self.whole[1]].into(), dtype), 1.0),
         };
         pass.wanted
             .iter()
             .enumerate()
-            .map(|(index, wanted)| wanted.then(|| gradient(index)))
+            .map(|(index, wanted)| wanted.then(|| convert(gradient(index), dtype)))
             .collect()
     }
 }

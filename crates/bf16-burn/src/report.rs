@@ -35,8 +35,10 @@ pub struct Report {
     /// Operands that were copied because the copy engine could not read them in place.
     pub repacks: u64,
     /// Conversions of a tensor of more than one element to another float type. Autocast's are
-    /// counted as the op `convert` instead.
+    /// counted as the op `convert` instead. Under `mixed`, it is the launches that did nothing else.
     pub casts: u64,
+    /// Integers that became floats of a half type that cannot hold them, such as 257 in bf16.
+    pub rounded_integers: u64,
     /// bf16 elements that a forced `on-f16` mode rounded, as f16 could not hold them.
     pub rounded_to_f16: u64,
     /// Forward passes of Linear layers in FP8.
@@ -106,6 +108,9 @@ impl fmt::Display for Report {
                 "bf16 ran on f16 matrix units, and {} elements were rounded",
                 self.rounded_to_f16
             )?;
+        }
+        if self.rounded_integers > 0 {
+            writeln!(f, "{} integers were rounded by the half type", self.rounded_integers)?;
         }
         if self.fp8_layers > 0 {
             writeln!(f, "{} Linear layers ran in FP8", self.fp8_layers)?;

@@ -6,6 +6,7 @@ use burn::tensor::Device;
 use crate::counters::{add_engine_counts, counters};
 use crate::error::Error;
 use crate::installed::Installed;
+use crate::integers;
 use crate::report::Report;
 
 /// Waits for the installed devices, and returns what has run in this process.
@@ -21,6 +22,8 @@ pub fn report() -> Report {
     // A device that cannot be read is among the faults.
     report.rounded_to_f16 =
         devices.iter().flat_map(|device| device.state.tally.read(&device.client)).sum();
+    report.rounded_integers +=
+        devices.iter().map(|device| integers::rounded_on(device)).sum::<u64>();
     report.autotune = bf16_autotune::summary();
     report
 }

@@ -16,6 +16,7 @@ const SHARE: usize = 1 << 19;
 const MOST_THREADS: usize = 8;
 
 pub(crate) fn upload(data: TensorData, dtype: DType, device: &DispatchDevice) -> DispatchTensor {
+    crate::integers::check_upload(&data, dtype, device);
     let is_large = PINNED.contains(&(data.num_elements() * dtype.size()));
     let installed = is_large.then(|| Installed::on(device)).flatten();
     let bytes = installed.as_ref().and_then(|installed| staged(&data, dtype, installed));

@@ -12,9 +12,10 @@ use anyhow::{Context, Result, bail, ensure};
 use bf16_burn::LossScaler;
 use burn::module::Module;
 use burn::store::ModuleRecord;
-use burn::tensor::Bytes;
+use burn::tensor::{Bytes, FloatDType};
 use serde::{Deserialize, Serialize};
 
+use crate::mode::{Mode, Precision};
 use crate::trainer::Trainer;
 
 const MAGIC: &[u8; 8] = b"bf16ckpt";
@@ -23,7 +24,8 @@ const VERSION: u32 = 1;
 /// All of a run but its tensors.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
-    /// What a resumed run must share with this one, by name.
+    /// What a resumed run must share with this one, by name, and the [`Precision`] that it keeps
+    /// unless it is told otherwise.
     pub settings: BTreeMap<String, String>,
     /// One for each step so far.
     pub losses: Vec<f32>,
@@ -60,15 +62,7 @@ pub fn resume(
 ) -> Result<(Run, Trainer)> {
     let load = || {
         let body = verified_body(path)?;
-        let mut rest = &body[..];
-        let [header, model, optimizer] = [(); 3].map(|()| {
-            let (length, after) = rest.split_first_chunk()?;
-            let section;
-            (section, rest) =
-                after.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
-            Some(section)
-        });
-        let ((header, model), optimizer) = header.zip(model).zip(optimizer).context(DAMAGED)?;
+        let [header, model, optimizer] = sections(&body)?;
         let Header { run, scaler } = serde_json::from_slice(header)?;
         for (name, saved) in &run.settings {
             if let Some(now) = settings.get(name).filter(|now| *now != saved) {
@@ -84,7 +78,42 @@ pub fn resume(
         let scaler = trainer.scaler.map(|fresh| scaler.unwrap_or(fresh));
         Ok((run, Trainer { model, optimizer, scaler }))
     };
-    load().with_context(|| format!("cannot resume from {}", path.display()))
+    load().with_context(|| cannot_resume(path))
+}
+
+/// The precision of the run at `path`, unless that has only used the CPU.
+pub fn precision(path: &Path) -> Result<Option<Precision>> {
+    let read = || {
+        let body = verified_body(path)?;
+        let [header, _, optimizer] = sections(&body)?;
+        let Header { run, scaler } = serde_json::from_slice(header)?;
+        if let Some(text) = run.settings.get(Precision::SETTING) {
+            let unknown =
+                || format!("its precision is {text:?}, which this bf16 lacks: update bf16");
+            return Precision::named(text).with_context(unknown).map(Some);
+        }
+        // Earlier releases did not say, but only half weights have masters, only our optimizers
+        // write a version, and only f16 has a scaler.
+        let has = |leaf: &str| memchr::memmem::find(optimizer, leaf.as_bytes()).is_some();
+        let modes = [("bf16_burn.master", Mode::Half), ("bf16_burn.version", Mode::Autocast)];
+        let half = if scaler.is_some() { FloatDType::F16 } else { FloatDType::BF16 };
+        Ok(modes.into_iter().find(|(leaf, _)| has(leaf)).map(|(_, mode)| Precision(mode, half)))
+    };
+    read().with_context(|| cannot_resume(path))
+}
+
+fn cannot_resume(path: &Path) -> String {
+    format!("cannot resume from {}", path.display())
+}
+
+fn sections(mut body: &[u8]) -> Result<[&[u8]; 3]> {
+    let mut next = || {
+        let (length, after) = body.split_first_chunk()?;
+        let section;
+        (section, body) = after.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+        Some(section)
+    };
+    Ok([next().context(DAMAGED)?, next().context(DAMAGED)?, next().context(DAMAGED)?])
 }
 
 const DAMAGED: &str = "it is damaged: restore a copy, or name another --checkpoint to start again";

@@ -133,7 +133,7 @@ fn ceilings(card: Card) -> Option<String> {
 /// Three steps of a small GPT, against the same in f32 on the CPU.
 fn self_test(device: Device, half: FloatDType) -> Result<String> {
     let config = GptConfig { context: 16, layers: 1, ..GptConfig::TINY };
-    let gpu = Options::default().dtype(half).strict(true).install(device)?;
+    let gpu = Options::default().mixed(true).dtype(half).strict(true).install(device)?;
     let (weights, corpus) = (config.init(&Device::flex()).into_record(), Corpus::open(None, 16)?);
     let [expected, actual] = [Device::flex(), gpu].map(|device| {
         let device = device.autodiff();

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use bf16_burn::Options;
 use bf16_cli::corpus::Corpus;
 use bf16_cli::gpt::GptConfig;
+use bf16_cli::mode::{Mode, Precision};
 use burn::tensor::{Device, FloatDType};
 use clap::ValueEnum;
 use clap::builder::RangedU64ValueParser as Range;
@@ -21,7 +22,10 @@ pub struct Job {
     preset: Preset,
     #[arg(long, value_enum, default_value = "auto")]
     pub device: DeviceKind,
-    /// [default: bf16, or f16 where Burn refuses it]
+    /// [default: that of the checkpoint, or mixed]
+    #[arg(long, value_enum)]
+    mode: Option<Mode>,
+    /// [default: that of the checkpoint, or bf16; in half mode, f16 where Burn refuses bf16]
     #[arg(long, value_enum)]
     dtype: Option<Half>,
     #[arg(long, default_value_t = 300, value_parser = Range::<u64>::new().range(1..))]
@@ -44,8 +48,8 @@ pub struct Job {
     /// Fails instead of falling back to a stock kernel.
     #[arg(long)]
     strict: bool,
-    /// Keeps the model in f32, and rounds only the operands of its products.
-    #[arg(long)]
+    /// The same as --mode autocast.
+    #[arg(long, conflicts_with = "mode")]
     autocast: bool,
     /// Runs the large Linear layers in FP8.
     #[arg(long, conflicts_with = "deterministic")]
@@ -100,10 +104,15 @@ impl Job {
         settings.map(|(name, value)| (name.into(), value)).into()
     }
 
-    /// The device, its half type if it runs our kernels, and both in words.
-    pub fn device(&self) -> Result<(Device, Option<FloatDType>, String)> {
+    /// The device, its precision if it runs our kernels, and both in words. What the flags leave
+    /// open is as it was in the `earlier` part of the run.
+    pub fn device(
+        &self,
+        earlier: Option<Precision>,
+    ) -> Result<(Device, Option<Precision>, String)> {
         let Some(gpu) = self.device.open(self.bundle.is_none())? else {
             let flags = [
+                ("mode", self.mode.is_some()),
                 ("dtype", self.dtype.is_some()),
                 ("deterministic", self.deterministic),
                 ("strict", self.strict),
@@ -120,10 +129,11 @@ impl Job {
             return Ok((Device::flex(), None, "in f32 on the CPU".into()));
         };
         let (name, device) = (gpu.client().properties().identity.name.clone(), Device::new(gpu));
-        let usual = if self.autocast || device.supports_dtype(FloatDType::BF16) {
-            FloatDType::BF16
-        } else {
-            FloatDType::F16
+        let chosen = self.mode.or(self.autocast.then_some(Mode::Autocast));
+        let mode = chosen.or(earlier.map(|earlier| earlier.0)).unwrap_or(Mode::Mixed);
+        let usual = match earlier.map_or(FloatDType::BF16, |earlier| earlier.1) {
+            half if mode != Mode::Half || device.supports_dtype(half) => half,
+            _ => FloatDType::F16,
         };
         let half = self.dtype.map_or(usual, FloatDType::from);
         let options = Options::default()
@@ -131,15 +141,21 @@ impl Job {
             .deterministic(self.deterministic)
             .strict(self.strict)
             .fp8(self.fp8)
-            .autocast(self.autocast);
+            .mixed(mode == Mode::Mixed)
+            .autocast(mode == Mode::Autocast);
         let options = self.bundle.iter().fold(options, Options::bundle);
         let device = match options.install(device) {
             Err(bf16_burn::Error::UnsupportedDType(_)) => bail!(
-                "Burn has no {half:?} tensors on {name}: choose another --dtype, or add --autocast"
+                "Burn has no {half:?} tensors on {name}: choose another --dtype, or --mode mixed"
             ),
             device => device?,
         };
-        let mode = if self.autocast { "under autocast to" } else { "in" };
-        Ok((device, Some(half), format!("{mode} {} on {name}", format!("{half:?}").to_lowercase())))
+        let dtype = format!("{half:?}").to_lowercase();
+        let description = match mode {
+            Mode::Mixed => format!("in {dtype} on {name}, with f32 tensors"),
+            Mode::Half => format!("in {dtype} on {name}"),
+            Mode::Autocast => format!("under autocast to {dtype} on {name}"),
+        };
+        Ok((device, Some(Precision(mode, half)), description))
     }
 }

@@ -7,4 +7,5 @@ pub mod checkpoint;
 pub mod corpus;
 pub mod curve;
 pub mod gpt;
+pub mod mode;
 pub mod trainer;

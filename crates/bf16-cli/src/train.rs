@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, anyhow, bail};
 use bf16_cli::checkpoint::{self, Run};
 use bf16_cli::corpus::Corpus;
+use bf16_cli::mode::Precision;
 use bf16_cli::trainer::Trainer;
 use burn::prelude::*;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -35,8 +36,10 @@ pub fn run(arguments: Arguments) -> Result<Device> {
     let (config, rate) = job.model();
     let corpus = Corpus::open(job.file.as_deref(), config.context)?;
     let _claims = outputs.claim(job.inputs())?;
-    let (device, half, description) = job.device()?;
-    let device = device.autodiff();
+    let earlier = outputs.checkpoint.as_deref().filter(|path| path.exists());
+    let (device, precision, description) =
+        job.device(earlier.map_or(Ok(None), checkpoint::precision)?)?;
+    let (device, half) = (device.autodiff(), precision.map(|Precision(_, half)| half));
     device.seed(job.seed);
 
     let mut trainer = Trainer::new(config, half, &device);
@@ -46,7 +49,7 @@ pub fn run(arguments: Arguments) -> Result<Device> {
         memory::require_room(config, parameters, job.batch)?;
     }
     say(&format!("Training {parameters} parameters on {bytes} bytes, {description}"))?;
-    if let Some(path) = outputs.checkpoint.as_deref().filter(|path| path.exists()) {
+    if let Some(path) = earlier {
         (run, trainer) = checkpoint::resume(path, &run.settings, trainer)?;
         let (done, steps) = (run.losses.len() as u64, job.steps);
         say(&match done > steps {
@@ -54,6 +57,7 @@ pub fn run(arguments: Arguments) -> Result<Device> {
             false => format!("Resuming after step {done} of {steps}"),
         })?;
     }
+    run.settings.extend(precision.map(|now| (Precision::SETTING.into(), now.to_string())));
     let trained = take_steps(&arguments, &corpus, &device, &mut run, trainer);
     let drawn = outputs.draw(&run.losses);
     let (trainer, ()) = (trained?, drawn?);

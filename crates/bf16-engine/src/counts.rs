@@ -18,6 +18,8 @@ pub struct Counts {
     pub gemm_kernels: HashMap<Arc<str>, u64>,
     pub attention_kernels: HashMap<&'static str, u64>,
     pub repacks: u64,
+    /// Under mixed precision, the launches that only changed the type of a tensor.
+    pub casts: u64,
     pub not_in_fp8: HashMap<&'static str, u64>,
 }
 

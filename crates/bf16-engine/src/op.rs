@@ -1,7 +1,7 @@
 //! Our operations as data. Two that are equal, on operands of equal layouts, launch the same kernels.
 
 use bf16_autotune::gemm::Field;
-use bf16_kernels::expression::{Element, Map, Reduction, Sizes, TopK};
+use bf16_kernels::expression::{Count, Element, Graph, Map, Reduction, Sizes, TopK};
 use bf16_kernels::gemm::{KTree, Nodes};
 use bf16_kernels::index::{Fault, Lookup};
 use bf16_kernels::optimizer::Form;
@@ -32,6 +32,8 @@ pub enum Role {
     Statistics,
     Totals,
     Gradient,
+    /// The gradient that reaches the input by other paths.
+    Addend,
     Weights,
     Master,
     Moment,
@@ -70,7 +72,15 @@ pub enum Op {
         centered: bool,
         epsilon: OrderedFloat<f32>,
     },
-    /// `Input`, `Gamma`, `Statistics`, `Gradient`; the first `gradients` of the forward operands'.
+    /// The same on an expression, with an `Input` for each of its buffers. Its value is a last output.
+    NormOfExpression {
+        centered: bool,
+        epsilon: OrderedFloat<f32>,
+        graph: Graph<bool>,
+        root: u8,
+    },
+    /// `Input`, `Gamma`, `Statistics`, `Gradient`, [`Addend`]; the first `gradients` of the forward
+    /// operands'.
     NormBackward {
         centered: bool,
         epsilon: OrderedFloat<f32>,
@@ -115,10 +125,35 @@ pub enum Op {
     /// [`Scale`], and for each parameter `Gradient`, `Weights`, [`Master`], [`Moment`s], which it may
     /// write over; the new values of those.
     Step(Form),
-    /// This and the next two take an `Input` for each buffer, and give bare buffers.
+    /// This and the rest take an `Input` for each buffer, and give bare buffers.
     Map(Map),
     Reduce(Reduction),
     TopK(TopK),
+    Count(Count),
+}
+
+/// The types in which a launch stores its first output, where that is not the operation's to say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Stores {
+    pub(crate) dtype: Dtype,
+    /// Of a second copy, which follows the other outputs. Only a norm's backward pass makes one.
+    pub(crate) copy: Option<Dtype>,
+}
+
+impl Stores {
+    pub(crate) const F32: Self = Self { dtype: Dtype::F32, copy: None };
+
+    pub(crate) fn of(element: Element) -> Self {
+        let Element::Float(dtype) = element else { return Self::F32 };
+        Self { dtype, copy: None }
+    }
+}
+
+impl Role {
+    /// Whether kernels read such an operand in any float type, whatever those of the others.
+    pub(crate) fn takes_any_float(self) -> bool {
+        matches!(self, Self::Input | Self::Table | Self::Output | Self::Gradient)
+    }
 }
 
 /// A matrix product.

@@ -169,13 +169,13 @@ struct Upstream<G: Numeric> {
 
 /// With no `logits`, they are read from `out`.
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn logit_gradients<S: Numeric, I: Int, W: Numeric, G: Numeric, N: Size>(
+fn logit_gradients<S: Numeric, O: Numeric, I: Int, W: Numeric, G: Numeric, N: Size>(
     logits: &ComptimeOption<Elements<S, N>>,
-    out: &mut Elements<S, N>,
+    out: &mut Elements<O, N>,
     targets: &Targets<I, W>,
     upstream: &Upstream<G>,
     extent: &Extent,
-    #[define(S, I, W, G)] _types: [ElemType; 4],
+    #[define(S, O, I, W, G)] _types: [ElemType; 5],
 ) {
     await_previous_kernel();
     let width = N::value();
@@ -268,6 +268,20 @@ impl CrossEntropy {
         kept: &LossSums,
         gradient: &View,
     ) -> Result<View, Error> {
+        let dtype = logits.dtype;
+        self.backward_in(client, logits, kept, gradient, dtype)
+    }
+
+    /// The same with a result of `dtype`, which only logits of that type can make room for.
+    #[doc(hidden)]
+    pub fn backward_in(
+        &self,
+        client: &Client,
+        logits: View,
+        kept: &LossSums,
+        gradient: &View,
+        dtype: Dtype,
+    ) -> Result<View, Error> {
         self.check(&logits)?;
         let sizes = [(&kept.statistics, logits.height() * COLUMNS), (&kept.totals, 2)];
         require!(
@@ -277,10 +291,10 @@ impl CrossEntropy {
             "expected a gradient of one element, and what the loss of logits of shape {:?} kept",
             logits.shape()
         );
-        let (out, source) = if logits.is_writable() {
+        let (out, source) = if logits.dtype == dtype && logits.is_writable() {
             (logits, None)
         } else {
-            (logits.empty_like(client), Some(logits))
+            (View::empty(client, logits.shape(), dtype), Some(logits))
         };
         if out.len() == 0 {
             return Ok(out);
@@ -306,7 +320,8 @@ impl CrossEntropy {
                 ),
                 Layout::extent(&out),
                 [
-                    out.dtype.storage(client),
+                    source.as_ref().unwrap_or(&out).dtype.storage(client),
+                    dtype.storage(client),
                     self.targets.dtype,
                     self.weight_storage(client),
                     gradient.dtype.storage(client),

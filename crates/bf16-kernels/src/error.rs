@@ -40,3 +40,10 @@ pub(crate) fn require_alike(x: &View, others: &[(&str, &View)]) -> Result<(), Er
     }
     Ok(())
 }
+
+/// Fails unless `other`, which is called `name`, has the shape of `first`.
+pub(crate) fn require_shape(first: &View, name: &str, other: &View) -> Result<(), Error> {
+    let (expected, actual) = (first.shape(), other.shape());
+    require!(expected == actual, "{name} must have shape {expected:?}, not {actual:?}");
+    Ok(())
+}

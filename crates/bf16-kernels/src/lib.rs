@@ -46,7 +46,11 @@ pub use error::Error;
 pub use norm::Norm;
 pub use random::normal;
 pub use rotary::{check_rotary, rotary};
+#[doc(hidden)]
+pub use rotary::{rotary_in, rotary_order};
 pub use scan::cumsum;
+#[doc(hidden)]
+pub use scan::cumsum_in;
 pub use softmax::Softmax;
 pub use sum::Sum;
 pub use view::View;

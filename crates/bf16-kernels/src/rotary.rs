@@ -5,18 +5,18 @@ use cubecl::prelude::*;
 use crate::elements::{Elements, elements};
 use crate::error::require;
 use crate::ptx::await_previous_kernel;
-use crate::{Error, View, grid};
+use crate::{Dtype, Error, View, grid};
 
 /// The views walk `x` in the order of its memory. `table` has two elements for each of its own.
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn rotate_pairs<S: Numeric, T: Numeric, N: Size>(
+fn rotate_pairs<S: Numeric, T: Numeric, O: Numeric, N: Size>(
     x: &Elements<S, N>,
     table: &Elements<T, N>,
     skipped: usize,
-    out: &mut Elements<S, N>,
+    out: &mut Elements<O, N>,
     steps: usize,
     #[comptime] backward: bool,
-    #[define(S, T)] _storage: [ElemType; 2],
+    #[define(S, T, O)] _storage: [ElemType; 3],
 ) {
     await_previous_kernel();
     if ABSOLUTE_POS >= steps {
@@ -77,18 +77,36 @@ pub fn rotary(
     start: usize,
     backward: bool,
 ) -> Result<View, Error> {
+    rotary_in(client, [x, table], start, backward, x.dtype)
+}
+
+/// The order in memory of the dimensions of [`rotary`]'s result, outermost first.
+#[doc(hidden)]
+pub fn rotary_order(strides: &[usize]) -> Vec<usize> {
+    let last = strides.len() - 1;
+    let mut order: Vec<_> = (0..=last).collect();
+    order[..last].sort_by_key(|&dim| std::cmp::Reverse(strides[dim]));
+    order
+}
+
+/// The same as [`rotary`], with a result of `dtype`.
+#[doc(hidden)]
+pub fn rotary_in(
+    client: &Client,
+    [x, table]: [&View; 2],
+    start: usize,
+    backward: bool,
+    dtype: Dtype,
+) -> Result<View, Error> {
     check_rotary(x.shape(), table.shape(), start)?;
-    let last = x.rank() - 1;
-    let mut order: Vec<_> = (0..last).collect();
-    order.sort_by_key(|&dim| std::cmp::Reverse(x.strides[dim]));
-    order.push(last);
+    let (last, order) = (x.rank() - 1, rotary_order(x.strides()));
     let permuted = |view: &View, order: &[usize]| {
         let (shape, strides): (Vec<_>, Vec<_>) =
             order.iter().map(|&dim| (view.shape[dim], view.strides[dim])).unzip();
         View { shape: shape.into(), strides: strides.into(), ..view.clone() }
     };
     let source = permuted(x, &order);
-    let out = source.empty_like(client);
+    let out = View::empty(client, source.shape(), dtype);
 
     if x.len() > 0 {
         let table = &if table.strides[1..] == [2, 1] {
@@ -122,7 +140,7 @@ pub fn rotary(
                 elements(&out, width),
                 steps,
                 backward,
-                [x.dtype.storage(client), table.dtype.storage(client)],
+                [x.dtype, table.dtype, dtype].map(|dtype| dtype.storage(client)),
             );
         }
     }

@@ -6,7 +6,7 @@ use crate::dtype::{narrow_one, widen_one};
 use crate::ptx::await_previous_kernel;
 use crate::rows::as_rows;
 use crate::walk::{Walk, walk};
-use crate::{Error, View, grid};
+use crate::{Dtype, Error, View, grid};
 
 #[derive(CubeLaunch, CubeType)]
 struct Lines<S: Numeric> {
@@ -17,14 +17,14 @@ struct Lines<S: Numeric> {
 
 /// A cube's units in y cut a line into runs. Each adds its run, then the runs before it.
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn scan<S: Numeric>(
+fn scan<S: Numeric, O: Numeric>(
     x: &Lines<S>,
-    out: &mut Lines<S>,
+    out: &mut Lines<O>,
     lines: usize,
     len: usize,
     #[comptime] runs: usize,
     #[comptime] reverse: bool,
-    #[define(S)] _storage: ElemType,
+    #[define(S, O)] _storage: [ElemType; 2],
 ) {
     await_previous_kernel();
     let across = comptime![grid::CUBE_UNITS / runs];
@@ -47,7 +47,7 @@ fn scan<S: Numeric>(
     }
     for i in first..end {
         sum += widen_one::<S>(x.values[source + position(i, len, reverse) * x.step]);
-        out.values[target + position(i, len, reverse) * out.step] = narrow_one::<S>(sum);
+        out.values[target + position(i, len, reverse) * out.step] = narrow_one::<O>(sum);
     }
 }
 
@@ -56,20 +56,32 @@ fn position(index: usize, len: usize, #[comptime] reverse: bool) -> usize {
     if reverse { len - 1 - index } else { index }
 }
 
+fn lines<S: Numeric>(view: &View) -> LinesLaunch<S> {
+    let last = view.rank() - 1;
+    let starts = (0..last).map(|dim| (view.shape[dim], view.strides[dim]));
+    LinesLaunch::new(view.buffer(), walk(starts), view.strides[last])
+}
+
 /// The running sums along `dim`. From its end if `reverse`, which is their gradient.
 pub fn cumsum(client: &Client, x: &View, dim: usize, reverse: bool) -> Result<View, Error> {
-    let out = x.empty_like(client);
+    cumsum_in(client, x, dim, reverse, x.dtype)
+}
+
+/// The same with a result of `dtype`.
+pub fn cumsum_in(
+    client: &Client,
+    x: &View,
+    dim: usize,
+    reverse: bool,
+    dtype: Dtype,
+) -> Result<View, Error> {
+    let out = View::empty(client, x.shape(), dtype);
     let [x, y] = as_rows([x, &out], dim)?;
     if x.len() == 0 {
         return Ok(out);
     }
     let runs = x.width().div_ceil(32).next_power_of_two().min(grid::CUBE_UNITS);
     let across = grid::CUBE_UNITS / runs;
-    let last = x.rank() - 1;
-    let lines = |view: &View| {
-        let starts = (0..last).map(|dim| (view.shape[dim], view.strides[dim]));
-        LinesLaunch::new(view.buffer(), walk(starts), view.strides[last])
-    };
     // SAFETY: a unit's run is empty unless its line exists, and ends with the line.
     unsafe {
         scan::launch_unchecked(
@@ -83,7 +95,7 @@ pub fn cumsum(client: &Client, x: &View, dim: usize, reverse: bool) -> Result<Vi
             x.width(),
             runs,
             reverse,
-            x.dtype.storage(client),
+            [x.dtype, dtype].map(|dtype| dtype.storage(client)),
         );
     }
     Ok(out)

@@ -2,10 +2,10 @@
 
 use cubecl::prelude::*;
 
-use crate::error::require_alike;
+use crate::error::{require_alike, require_shape};
 use crate::math::{exp, minus_infinity};
 use crate::rows::{Appetite, Extent, Layout, Normalizer, Rows, Team, as_rows, rows_argument};
-use crate::{Error, View, grid};
+use crate::{Dtype, Error, View, grid};
 
 /// Which function of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,13 +17,13 @@ pub enum Softmax {
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn softmax_forward<S: Numeric, N: Size>(
+fn softmax_forward<S: Numeric, O: Numeric, N: Size>(
     x: &Rows<S, N>,
-    y: &mut Rows<S, N>,
+    y: &mut Rows<O, N>,
     extent: &Extent,
     #[comptime] kind: Softmax,
     #[comptime] layout: Layout,
-    #[define(S)] _storage: ElemType,
+    #[define(S, O)] _storage: [ElemType; 2],
 ) {
     let share = comptime![layout.share()];
     let mut team = Team::new(extent, layout);
@@ -59,14 +59,14 @@ fn softmax_forward<S: Numeric, N: Size>(
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn softmax_backward<S: Numeric, N: Size>(
+fn softmax_backward<S: Numeric, G: Numeric, O: Numeric, N: Size>(
     y: &Rows<S, N>,
-    dy: &Rows<S, N>,
-    dx: &mut Rows<S, N>,
+    dy: &Rows<G, N>,
+    dx: &mut Rows<O, N>,
     extent: &Extent,
     #[comptime] kind: Softmax,
     #[comptime] layout: Layout,
-    #[define(S)] _storage: ElemType,
+    #[define(S, G, O)] _storage: [ElemType; 3],
 ) {
     let share = comptime![layout.share()];
     let mut team = Team::new(extent, layout);
@@ -104,7 +104,19 @@ fn softmax_backward<S: Numeric, N: Size>(
 impl Softmax {
     /// The function of each line of `x` along `dim`.
     pub fn forward(self, client: &Client, x: &View, dim: usize) -> Result<View, Error> {
-        let out = x.empty_like(client);
+        self.forward_in(client, x, dim, x.dtype)
+    }
+
+    /// The same with an output of `dtype`.
+    #[doc(hidden)]
+    pub fn forward_in(
+        self,
+        client: &Client,
+        x: &View,
+        dim: usize,
+        dtype: Dtype,
+    ) -> Result<View, Error> {
+        let out = View::empty(client, x.shape(), dtype);
         let [x, y] = as_rows([x, &out], dim)?;
         if x.len() > 0 {
             // Several small cubes on a multiprocessor fill each other's waits for their clusters.
@@ -126,7 +138,7 @@ impl Softmax {
                     Layout::extent(&x),
                     self,
                     layout,
-                    x.dtype.storage(client),
+                    [x.dtype, dtype].map(|dtype| dtype.storage(client)),
                 );
             }
         }
@@ -136,7 +148,20 @@ impl Softmax {
     /// The input's gradient, from the output `y` and its gradient `dy`.
     pub fn backward(self, client: &Client, y: &View, dy: &View, dim: usize) -> Result<View, Error> {
         require_alike(y, &[("the gradient", dy)])?;
-        let out = y.empty_like(client);
+        self.backward_in(client, [y, dy], dim, y.dtype)
+    }
+
+    /// The same for operands of any types, with a result of `dtype`.
+    #[doc(hidden)]
+    pub fn backward_in(
+        self,
+        client: &Client,
+        [y, dy]: [&View; 2],
+        dim: usize,
+        dtype: Dtype,
+    ) -> Result<View, Error> {
+        require_shape(y, "the gradient", dy)?;
+        let out = View::empty(client, y.shape(), dtype);
         let [y, dy, dx] = as_rows([y, dy, &out], dim)?;
         if y.len() > 0 {
             let layout = Layout::new(
@@ -158,7 +183,7 @@ impl Softmax {
                     Layout::extent(&y),
                     self,
                     layout,
-                    y.dtype.storage(client),
+                    [y.dtype, dy.dtype, dtype].map(|dtype| dtype.storage(client)),
                 );
             }
         }

@@ -5,7 +5,7 @@ use burn::prelude::*;
 use burn::tensor::Distribution;
 
 fn main() -> Result<(), bf16_burn::Error> {
-    let device = bf16_burn::cuda(0)?; // was Device::cuda(0)
+    let device = bf16_burn::mixed(0)?; // was Device::cuda(0)
     let losses = train(&device.autodiff());
     println!("the loss went from {} to {}", losses[0], losses[losses.len() - 1]);
     println!("{}", bf16_burn::report());

@@ -1,7 +1,7 @@
 //! Whole steps of the models in `benches/workloads`, against their twins.
 
 use backend_parity::gate::{Gate, Measurement, Standing, Work};
-use bf16_reference::process::{Machine, role};
+use bf16_reference::process::{Machine, again, log_of, role};
 use serde_json::json;
 
 use super::arm;
@@ -36,6 +36,7 @@ fn in_torch(workload: &Workload) -> Vec<(&'static str, TorchSteps)> {
 /// A workload's steps on our kernels.
 struct Ours {
     timing: Timing,
+    casts: u64,
     check: Result<(), String>,
 }
 
@@ -45,12 +46,13 @@ impl Ours {
         let job = (workload.job)(Size::Full);
         let mut steps = job.start(&device);
         let timing = steps.time(&device);
+        let casts = steps.casts();
         println!("{timing:.3?}\n{}", bf16_burn::profile(&device, &mut steps.step).unwrap().1);
         drop(steps);
         let [first, last] = timing.losses;
         let learns = workload.gain.map_or(last.is_finite(), |gain| last < first - gain);
         let check = learns.then_some(()).ok_or(format!("the loss went from {first} to {last}"));
-        Self { timing, check: check.and_then(|()| check_gradients(workload, &device)) }
+        Self { timing, casts, check: check.and_then(|()| check_gradients(workload, &device)) }
     }
 
     fn against(&self, name: &str, (peer, peer_ms): (&'static str, f64), goal: f64) -> Measurement {
@@ -70,7 +72,7 @@ impl Ours {
 
 fn step(gate: &mut Gate, name: &str) {
     let workload = named(&name["step_".len()..]);
-    let (ways, ours) = (in_torch(workload), Ours::of(workload, Options::default()));
+    let (ways, ours) = (in_torch(workload), Ours::of(workload, Options::default().mixed(true)));
     let times = || ways.iter().map(|(peer, steps)| (*peer, steps.best));
     gate.record(ours.against(
         name,
@@ -87,30 +89,61 @@ fn step(gate: &mut Gate, name: &str) {
             "we reserve {reserved:.2} GiB, floor {floor}, goal PyTorch eager's peak of {goal:.2}"
         ),
     );
+    let (casts, most) = (ours.casts, workload.most_casts);
+    gate.require(
+        Standing { holds_floor: casts <= most, meets_goal: casts <= most },
+        format!("a step has {casts} casts, and may have {most}"),
+    );
+}
+
+/// A workload under `mixed`, against itself with every tensor in bf16, which needs a process of its
+/// own. Its memory is held against `torch.compile`'s peak.
+fn against_half(name: &str) {
+    let workload = named(&name["step_mixed_".len()..]);
+    if role().is_some_and(|role| role == "half") {
+        return eprintln!("{}", Ours::of(workload, Options::default()).timing.time.best);
+    }
+    arm(|gate| {
+        let compiled: TorchSteps =
+            Twin::start().ask(&json!(["workload", workload.name, "compile"]));
+        let half = log_of(again("half").spawn().unwrap()).lines().last().unwrap().parse().unwrap();
+        let ours = Ours::of(workload, Options::default().mixed(true));
+        gate.record(ours.against(name, ("every tensor in bf16", half), 1.0 / 1.06));
+        let (reserved, goal) = (ours.timing.reserved_gib, 1.1 * compiled.peak_gib);
+        gate.require(
+            Standing { holds_floor: reserved <= workload.most_gib, meets_goal: reserved <= goal },
+            format!(
+                "we reserve {reserved:.2} GiB, goal {goal:.2}: a tenth over torch.compile's peak"
+            ),
+        );
+    });
 }
 
 macro_rules! gates {
-    ($($name:ident)*) => {$(
+    ($run:expr; $($name:ident)*) => {$(
         #[test]
         #[ignore = "a gate"]
         fn $name() {
-            arm(|gate| step(gate, stringify!($name)));
+            $run(stringify!($name));
         }
     )*};
 }
 
 gates! {
+    |name| arm(|gate| step(gate, name));
     step_gpt2 step_gpt2_batch1 step_llama step_llama_fused step_llama_scores step_llama_manual
     step_textgen step_bert step_long step_window step_head256 step_decode_1 step_decode_16_fused
     step_lora step_lora_checkpoint step_moe step_moe_sorted step_resnet18 step_vit step_lstm
     step_dqn step_mnist_cnn
 }
 
+gates! { against_half; step_mixed_gpt2 step_mixed_llama_fused step_mixed_bert step_mixed_vit }
+
 /// A workload under `options`, against itself under the default ones.
 fn variant(name: &str, workload: &str, options: Options, peer: &'static str, goal: f64) {
     arm(|gate| {
         let [usual, ours] = [Options::default(), options]
-            .map(|options| Ours::of(named(workload), options.strict(true)));
+            .map(|options| Ours::of(named(workload), options.mixed(true).strict(true)));
         gate.record(ours.against(name, (peer, usual.timing.time.best), goal));
     });
 }
@@ -138,8 +171,10 @@ fn fp8_step_llama() {
 #[ignore = "a gate"]
 fn step_start() {
     if role().is_some_and(|role| role != "arm") {
-        let (device, job) =
-            (Options::default().install(gpu()).unwrap(), (named("gpt2").job)(Size::Full));
+        let (device, job) = (
+            Options::default().mixed(true).install(gpu()).unwrap(),
+            (named("gpt2").job)(Size::Full),
+        );
         return eprintln!("{}", job.start(&device).time(&device).first_seconds);
     }
     arm(|gate| {

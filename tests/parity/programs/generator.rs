@@ -1,5 +1,6 @@
 //! Runs a random program of Burn operations. Its choices depend on its seed, and never on a value.
 
+use burn::nn::{LayerNormConfig, RotaryEncodingConfig};
 use burn::tensor::ops::PadMode;
 use burn::tensor::{IndexingUpdateOp, Slice, activation};
 use rand::rngs::StdRng;
@@ -62,6 +63,8 @@ pub struct Program {
     device: Device,
     dtype: DType,
     has_products: bool,
+    /// Chooses the results that also pass through a product by 1, if any do.
+    detours: Option<StdRng>,
     pool: Vec<Value>,
     leaves: Vec<Tensor<3>>,
     readings: Vec<Reading>,
@@ -78,7 +81,41 @@ impl Program {
             if choices.random_ratio(1, 4) { device.gradient_checkpointing() } else { device };
         let (sizes, pool, leaves, readings, trace) =
             (StdRng::seed_from_u64(!seed), vec![], vec![], vec![], vec![]);
-        Self { choices, sizes, device, dtype, has_products, pool, leaves, readings, trace }
+        Self {
+            choices,
+            sizes,
+            device,
+            dtype,
+            has_products,
+            detours: None,
+            pool,
+            leaves,
+            readings,
+            trace,
+        }
+    }
+
+    /// Under `mixed`, such products leave results in half cells, and give their operands twins.
+    /// They take only values that they cannot round, unless the program has other products too.
+    pub fn with_detours(mut self) -> Self {
+        Self { detours: Some(StdRng::seed_from_u64(self.choices.random())), ..self }
+    }
+
+    fn detour(&mut self, value: Value) -> Value {
+        let (way, width) =
+            (self.detours.as_mut().map(|ways| ways.random_range(0..4)), value.tensor.dims()[2]);
+        if !(value.is_exact || self.has_products) || !(1..=64).contains(&width) {
+            return value;
+        }
+        let times_one = |x: Tensor<3>| x.matmul(Tensor::<2>::eye(width, &self.device).unsqueeze());
+        match way {
+            Some(0 | 1) => value.map(times_one),
+            Some(2) => {
+                self.pool.insert(0, value.clone().map(times_one));
+                value
+            }
+            _ => value,
+        }
     }
 
     /// The values that it reads, and then the gradient of each leaf. `after` sees each result.
@@ -90,6 +127,7 @@ impl Program {
                 false => self.step(),
             };
             let result = if result.bound > 4.0 * EXACT { result.smooth(|x| x) } else { result };
+            let result = self.detour(result);
             after(&result.tensor);
             if self.choices.random_ratio(1, 8) {
                 self.read(result.clone());
@@ -125,7 +163,7 @@ impl Program {
     fn leaf(&mut self, shape: [usize; 3]) -> Value {
         let tensor = self.integers(shape).require_grad();
         self.leaves.push(tensor.clone());
-        Value { tensor, bound: 3.0, is_exact: true }
+        self.detour(Value { tensor, bound: 3.0, is_exact: true })
     }
 
     fn size(&mut self) -> usize {
@@ -397,7 +435,18 @@ impl Program {
             "sort",
             "integer select",
             "matmul",
+            "norm",
+            "rotary",
         ]) {
+            // A large epsilon keeps it from magnifying errors.
+            "norm" => {
+                let norm = LayerNormConfig::new(shape[2]).with_epsilon(1.0).init(&self.device);
+                x.smooth(|x| norm.forward(x))
+            }
+            "rotary" if shape[2].is_multiple_of(2) => {
+                let rotary = RotaryEncodingConfig::new(shape[1], shape[2]).init(&self.device);
+                x.smooth(|x| rotary.forward(x))
+            }
             "select" => x.map(|x| x.select(dim, self.indices([3], shape[dim]))),
             "gather" => x.map(|x| x.gather(dim, self.indices(shape, shape[dim]))),
             "select_assign" => {

@@ -51,10 +51,11 @@ struct Arguments {
 /// The device, and the loss scaler that suits its type.
 fn open(kind: &str) -> Result<(Device, LossScaler)> {
     Ok(match kind {
-        "cuda" => (bf16_burn::cuda(0)?, LossScaler::guard()),
+        "cuda" => (bf16_burn::mixed(0)?, LossScaler::guard()),
         "vulkan" => {
             let device = Device::new(cubecl::Device::vulkan(Default::default())?);
-            (Options::default().dtype(FloatDType::F16).install(device)?, LossScaler::dynamic())
+            let options = Options::default().mixed(true).dtype(FloatDType::F16);
+            (options.install(device)?, LossScaler::dynamic())
         }
         _ => (Device::flex(), LossScaler::guard()),
     })

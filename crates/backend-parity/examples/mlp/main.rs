@@ -13,7 +13,6 @@ use burn::nn::loss::CrossEntropyLossConfig;
 use burn::nn::{Linear, LinearConfig};
 use burn::optim::{AdamWConfig, GradientsParams};
 use burn::prelude::*;
-use burn::tensor::FloatDType;
 use burn::tensor::activation::relu;
 
 use self::digits::{Digits, PIXELS};
@@ -81,7 +80,7 @@ fn main() -> Result<()> {
         None => (Digits::made_up(60_000, 1), Digits::made_up(10_000, 2)),
     };
     let (gpu, mut rounded) = (backend_parity::gpu(), 0);
-    let options = Options::default().autocast(!gpu.supports_dtype(FloatDType::BF16));
+    let options = Options::default().mixed(true);
     println!("{:<16} {:>9} {:>9} {:>17}", "kernel", "ms a step", "accuracy", "elements rounded");
     for kernel in [None, Some("on-f16-scaled"), Some("on-f16-exact"), Some("on-f16-rounded")] {
         let options = kernel.into_iter().fold(options.clone(), Options::gemm_kernel);

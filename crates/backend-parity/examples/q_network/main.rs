@@ -7,7 +7,7 @@ use burn::prelude::*;
 use self::model::QNetwork;
 
 fn main() -> Result<(), bf16_burn::Error> {
-    let devices = [("f32", Device::flex()), ("bf16", bf16_burn::cuda(0)?)];
+    let devices = [("f32", Device::flex()), ("bf16", bf16_burn::mixed(0)?)];
     let weights = QNetwork::new(&Device::flex()).into_record();
     for (name, device) in devices {
         let losses = QNetwork::new(&device.autodiff()).load_record(weights.clone()).train(400);

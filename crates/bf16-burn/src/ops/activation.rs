@@ -2,7 +2,7 @@ use bf16_engine as engine;
 use bf16_kernels::Activation;
 use burn::backend::{DispatchTensor, TensorMetadata};
 
-use super::{accept, owned};
+use super::{accept, owned, promoted};
 use crate::autodiff::{BackwardPass, Function, apply};
 use crate::launch::elementwise;
 use crate::types::{Raw, spec};
@@ -13,10 +13,11 @@ pub(crate) fn call(
     activation: Activation,
     inputs: &[&DispatchTensor],
 ) -> Option<DispatchTensor> {
-    accept(op, inputs)?;
+    let inputs = promoted(owned(inputs));
+    accept(op, &Vec::from_iter(&inputs))?;
     let (gate, factor) = (inputs[0].shape(), inputs[inputs.len() - 1].shape());
     assert!(gate == factor, "{op}: the gate has shape {gate:?} and its factor {factor:?}");
-    Some(apply(Activate { op, activation }, owned(inputs)))
+    Some(apply(Activate { op, activation }, inputs))
 }
 
 struct Activate {

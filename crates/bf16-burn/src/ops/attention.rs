@@ -13,8 +13,9 @@ use super::{accept, require_one_device};
 use crate::autodiff::{BackwardPass, Function, apply, raw};
 use crate::counters::count_fallback;
 use crate::error::or_panic;
-use crate::installed::{Installed, autocast};
+use crate::installed::Installed;
 use crate::launch::{convert, launch_many};
+use crate::precision::{Precision, with_operands_in};
 use crate::types::{Raw, spec};
 
 const OP: &str = "attention";
@@ -25,22 +26,25 @@ pub(crate) fn attention(
     bias: Option<DispatchTensor>,
     options: AttentionModuleOptions,
 ) -> DispatchTensor {
-    if let Some(output) =
-        fused(inputs.each_ref(), mask.as_ref().as_slice(), bias.as_ref(), Scoring::of(options))
+    let masks = mask.as_ref();
+    if let Some(call) =
+        fused(inputs.each_ref(), masks.as_slice(), bias.as_ref(), Scoring::of(options))
     {
-        return output;
+        // The engine stores no f32 form of an input that nothing else holds.
+        drop((inputs, bias));
+        return call.run();
     }
     let [query, key, value] = inputs;
     let dtype = query.dtype();
-    let operands = Installed::on(&query.device()).and_then(|device| device.operand_dtype(dtype));
-    let Some(operands) = operands else {
+    let precision = Installed::on(&query.device()).and_then(|device| device.precision(dtype));
+    let Some(Precision { operands, .. }) = precision else {
         return Stock.attention(query, key, value, mask, bias, options);
     };
     // Expanded above the hook, so that its products are ours; autodiff would expand it below.
     // The scores stay in f32, as they overflow f16 before they are scaled.
     let (heads, widen) = (query.shape()[1], |x| Dispatch::float_cast(x, FloatDType::F32));
     let [key, value] = [key, value].map(|x| ungrouped(widen(x), heads));
-    let output = autocast(operands.into(), || {
+    let output = with_operands_in(operands.into(), || {
         attention_fallback::<Dispatch>(widen(query), key, value, mask, bias.map(widen), options)
     });
     Dispatch::float_cast(output, dtype.into())
@@ -75,21 +79,33 @@ impl Scoring {
     }
 }
 
+/// A call that our kernels take, with its float inputs.
+pub(crate) struct Call(Attention, Vec<DispatchTensor>);
+
+impl Call {
+    pub(crate) fn run(self) -> DispatchTensor {
+        apply(self.0, self.1)
+    }
+}
+
 pub(crate) fn fused(
     inputs: [&DispatchTensor; 3],
     masks: &[&DispatchTensor],
     bias: Option<&DispatchTensor>,
     scoring: Scoring,
-) -> Option<DispatchTensor> {
+) -> Option<Call> {
     let floats: Vec<_> = inputs.into_iter().chain(bias).collect();
     let installed = accept(OP, &floats)?;
     require_one_device(OP, &[&floats[..1], masks].concat());
     assert!(scoring.options.softcap.is_none_or(|cap| cap > 0.0), "{OP}: softcap must be positive");
-    let dtype = inputs[0].dtype();
-    let Some(operand_dtype) = installed.operand_dtype(dtype) else {
+    let Some(precision) = installed.precision(inputs[0].dtype()) else {
         count_fallback(&installed, OP, "its operands are f32, and autocast is off");
         return None;
     };
+    // In full precision it is composed of our other kernels, which is no fallback.
+    if precision.operands == DType::F32 {
+        return None;
+    }
 
     let inputs = broadcast(inputs);
     let shapes: Vec<_> =
@@ -120,9 +136,9 @@ pub(crate) fn fused(
         },
         constants: masks.chain(seed.map(|seed| (Role::Seed, seed))).collect(),
         sizes,
-        dtypes: (dtype, operand_dtype),
+        precision,
     };
-    Some(apply(function, inputs.into_iter().chain(bias.cloned()).collect()))
+    Some(Call(function, inputs.into_iter().chain(bias.cloned()).collect()))
 }
 
 /// As in a matmul, a batch of 1 serves any other; so does a single query head.
@@ -151,13 +167,11 @@ struct Attention {
     /// The masks, and the seed of the dropout.
     constants: Vec<(Role, Raw)>,
     sizes: Sizes,
-    /// Of the tensors, and of the operands. They differ under autocast.
-    dtypes: (DType, DType),
+    precision: Precision,
 }
 
 impl Attention {
     fn operands(&self, floats: Vec<Raw>) -> Vec<(Role, Raw)> {
-        let floats = floats.into_iter().map(|float| convert(float, self.dtypes.1));
         let named = [Role::Query, Role::Key, Role::Value, Role::Bias].into_iter().zip(floats);
         named.chain(self.constants.iter().cloned()).collect()
     }
@@ -166,10 +180,18 @@ impl Attention {
 impl Function for Attention {
     fn forward(&self, inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw {
         let [output, statistics] = self.sizes.forward_shapes();
-        let outputs = [(output.into(), self.dtypes.1), (statistics.into(), DType::F32)];
+        let outputs = [(output.into(), self.precision.operands), (statistics.into(), DType::F32)];
         *kept =
             launch_many(OP, Op::Attention(self.attend), self.operands(inputs), &outputs).into_vec();
-        convert(kept[0].clone(), self.dtypes.0)
+        convert(kept[0].clone(), self.precision.tensors)
+    }
+
+    fn operand(&self, input: Raw) -> Raw {
+        self.precision.operand(input)
+    }
+
+    fn keeps_operands(&self) -> bool {
+        self.precision.is_mixed
     }
 
     fn reads(&self, _: usize, _: &[bool]) -> bool {
@@ -182,9 +204,12 @@ impl Function for Attention {
         let outputs: Vec<_> =
             inputs[..3 + usize::from(of_bias)].iter().map(|input| spec(&input.1)).collect();
         inputs.extend([Role::Output, Role::Statistics].into_iter().zip(pass.kept));
-        inputs.push((Role::Gradient, convert(pass.gradient, self.dtypes.1)));
+        inputs.push((Role::Gradient, self.operand(pass.gradient)));
         let op = Op::AttentionBackward { attend: self.attend, of_bias };
         let gradients = launch_many("attention_backward", op, inputs, &outputs);
-        gradients.into_iter().map(|gradient| Some(convert(gradient, self.dtypes.0))).collect()
+        gradients
+            .into_iter()
+            .map(|gradient| Some(convert(gradient, self.precision.tensors)))
+            .collect()
     }
 }

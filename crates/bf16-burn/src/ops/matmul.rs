@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use bf16_engine::{Op, Product, Role};
-use bf16_kernels::Dtype;
 use bf16_kernels::gemm::Gemm;
 use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Shape};
 use burn_dispatch::overrides::{OpOverrides, Stock};
 
 use super::accept;
-use super::sum::summed_to;
+use super::sum::summed_as;
 use crate::autodiff::{BackwardPass, Function, apply};
 use crate::counters::{count_fallback, count_not_in_fp8, counters};
 use crate::installed::Installed;
-use crate::launch::{convert, launch};
+use crate::launch::launch;
+use crate::precision::Precision;
 use crate::types::{Raw, kernel_dtype};
 
 pub(crate) fn matmul(lhs: DispatchTensor, rhs: DispatchTensor) -> DispatchTensor {
@@ -31,8 +31,8 @@ pub(crate) fn linear(
 ) -> DispatchTensor {
     let inputs: Vec<_> = [&x, &weight].into_iter().chain(&bias).collect();
     // Burn's own `linear` ends in `matmul`, which counts the fallback.
-    let ours = Installed::on(&x.device())
-        .is_none_or(|installed| installed.operand_dtype(x.dtype()).is_some());
+    let ours =
+        Installed::on(&x.device()).is_none_or(|installed| installed.precision(x.dtype()).is_some());
     match ours.then(|| Multiply::new(["linear", "linear_backward"], &inputs)).flatten() {
         Some(multiply) => {
             apply(multiply.in_fp8_if_it_gains(), [x, weight].into_iter().chain(bias).collect())
@@ -41,24 +41,17 @@ pub(crate) fn linear(
     }
 }
 
-/// One launch of the GEMM. `inputs` are the operands, and the bias if there is one.
+/// One launch of the GEMM, whose result is a tensor of `dtype`. `inputs` are the operands, and the
+/// bias if there is one.
 pub(crate) fn multiply(
     name: &'static str,
     product: Product,
     inputs: impl IntoIterator<Item = Raw>,
+    dtype: DType,
 ) -> Raw {
-    let dtype = match product.dtype {
-        Dtype::Bf16 => DType::BF16,
-        Dtype::F16 => DType::F16,
-        _ => DType::F32,
-    };
     let output = (product.shape[..].into(), dtype);
-    launch(
-        name,
-        Op::Product(product),
-        [Role::Lhs, Role::Rhs, Role::Bias].into_iter().zip(inputs),
-        output,
-    )
+    let inputs = [Role::Lhs, Role::Rhs, Role::Bias].into_iter().zip(inputs);
+    launch(name, Op::Product(product), inputs, output)
 }
 
 struct Multiply {
@@ -67,8 +60,7 @@ struct Multiply {
     installed: Arc<Installed>,
     shapes: Vec<Shape>,
     output: Shape,
-    /// Of the tensors, and of the operands. They differ under autocast.
-    dtypes: (DType, DType),
+    precision: Precision,
     fp8: bool,
 }
 
@@ -76,7 +68,7 @@ impl Multiply {
     fn new(names: [&'static str; 2], inputs: &[&DispatchTensor]) -> Option<Self> {
         let (op, dtype) = (names[0], inputs[0].dtype());
         let installed = accept(op, inputs)?;
-        let Some(operand_dtype) = installed.operand_dtype(dtype) else {
+        let Some(precision) = installed.precision(dtype) else {
             count_fallback(&installed, op, "its operands are f32, and autocast is off");
             return None;
         };
@@ -88,20 +80,13 @@ impl Multiply {
                 "{op}: a bias of shape {bias:?} does not fit a result of shape {output:?}"
             );
         }
-        Some(Self {
-            names,
-            installed,
-            shapes,
-            output: output.into(),
-            dtypes: (dtype, operand_dtype),
-            fp8: false,
-        })
+        Some(Self { names, installed, shapes, output: output.into(), precision, fp8: false })
     }
 
     /// A layer saves in proportion to M K N, and its casts cost in proportion to MK + KN + MN.
     fn in_fp8_if_it_gains(mut self) -> Self {
         let (options, last) = (&self.installed.options, self.output.len() - 1);
-        if options.fp8 {
+        if options.fp8 && self.precision.operands != DType::F32 {
             let sizes =
                 [self.output[..last].iter().product(), self.shapes[0][last], self.output[last]];
             let harmonic_mean = 3.0 / sizes.iter().map(|&size| 1.0 / size as f64).sum::<f64>();
@@ -129,15 +114,23 @@ impl Multiply {
             tree: options.deterministic.then_some(tree),
             transposed,
             shape: shape[..].into(),
-            dtype: kernel_dtype(self.dtypes.0).expect("accepted"),
+            dtype: kernel_dtype(self.precision.results).expect("accepted"),
         };
-        multiply(op, product, inputs.into_iter().map(|input| convert(input, self.dtypes.1)))
+        multiply(op, product, inputs, self.precision.tensors)
     }
 }
 
 impl Function for Multiply {
     fn forward(&self, inputs: Vec<Raw>, _: &mut Vec<Raw>) -> Raw {
         self.product(self.names[0], [false, false], &self.output, inputs)
+    }
+
+    fn operand(&self, input: Raw) -> Raw {
+        self.precision.operand(input)
+    }
+
+    fn keeps_operands(&self) -> bool {
+        self.precision.is_mixed
     }
 
     /// Each operand is needed for the other's gradient.
@@ -147,8 +140,10 @@ impl Function for Multiply {
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         let BackwardPass { gradient, wanted, mut inputs, .. } = pass;
+        // Under `mixed` the gradient may never be stored in f32, so its rounded form is summed.
+        let gradient = if self.precision.is_mixed { self.operand(gradient) } else { gradient };
         let of_bias = (wanted.get(2) == Some(&true)).then(|| gradient.clone());
-        let (op, gradient) = (self.names[1], convert(gradient, self.dtypes.1));
+        let (op, gradient) = (self.names[1], self.operand(gradient));
         let rhs = wanted[1].then(|| {
             self.product(op, [true, false], &self.shapes[1], vec![inputs.take(0), gradient.clone()])
         });
@@ -156,8 +151,14 @@ impl Function for Multiply {
             self.product(op, [false, true], &self.shapes[0], vec![gradient, inputs.take(1)])
         });
         // By now the gradient is stored, so the sum need not compute it again.
-        let bias =
-            of_bias.map(|gradient| summed_to("bias_backward", gradient, &self.shapes[2], 1.0));
+        let bias = of_bias.map(|gradient| {
+            summed_as(
+                "bias_backward",
+                gradient,
+                (self.shapes[2].clone(), self.precision.tensors),
+                1.0,
+            )
+        });
         vec![lhs, rhs, bias]
     }
 }

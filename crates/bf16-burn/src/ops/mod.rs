@@ -2,9 +2,11 @@
 
 pub(crate) mod activation;
 pub(crate) mod attention;
+pub(crate) mod convolution;
 pub(crate) mod cross_entropy;
 pub(crate) mod cumprod;
 pub(crate) mod extremum;
+pub(crate) mod interpolate;
 pub(crate) mod lookup;
 pub(crate) mod matmul;
 pub(crate) mod norm;
@@ -17,7 +19,8 @@ pub(crate) mod unfused;
 use std::sync::Arc;
 
 use burn::backend::{DispatchTensor, TensorMetadata};
-use burn::tensor::DType;
+use burn::tensor::{DType, FloatDType};
+use burn_dispatch::overrides::{OpOverrides, Stock};
 
 use crate::counters::count_fallback;
 use crate::installed::Installed;
@@ -56,6 +59,22 @@ pub(crate) fn require_one_dtype(op: &str, tensors: &[&DispatchTensor]) {
     let first = tensors[0].dtype();
     for other in tensors.iter().map(|tensor| tensor.dtype()) {
         assert!(other == first, "{op}: its tensors are {first:?} and {other:?}. Cast one of them");
+    }
+}
+
+/// `floats`, with the half ones in f32 if their types differ under `mixed`. burn-tensor does the same
+/// for the operations that reach `Dispatch`.
+pub(crate) fn promoted(floats: Vec<DispatchTensor>) -> Vec<DispatchTensor> {
+    let differ = floats.iter().any(|other| other.dtype() != floats[0].dtype());
+    if differ { floats.into_iter().map(widened_if_mixed).collect() } else { floats }
+}
+
+pub(crate) fn widened_if_mixed(x: DispatchTensor) -> DispatchTensor {
+    match x.dtype() {
+        DType::BF16 | DType::F16 if Installed::is_mixed(&x.device()) => {
+            Stock.float_cast(x, FloatDType::F32)
+        }
+        _ => x,
     }
 }
 

@@ -4,7 +4,7 @@ use burn::backend::ops::QTensorOps;
 use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
 use burn::tensor::DType;
 
-use super::{accept, owned, require_one_device};
+use super::{accept, owned, promoted, require_one_device};
 use crate::autodiff::{BackwardPass, Function, apply};
 use crate::counters::count_fallback;
 use crate::launch::launch_many;
@@ -41,7 +41,11 @@ fn call(op: &'static str, norm: Norm, inputs: &[&DispatchTensor]) -> Option<Disp
         count_fallback(&installed, op, "a parameter is quantized, and Burn dequantizes it");
         Dispatch::dequantize(input, float.into())
     });
-    let inputs: Vec<_> = dequantized.collect();
+    let mut inputs: Vec<_> = dequantized.collect();
+    // The kernel reads half parameters of one type as they are.
+    if inputs[0].dtype() != DType::F32 || inputs[1].dtype() != inputs[inputs.len() - 1].dtype() {
+        inputs = promoted(inputs);
+    }
     accept(op, &Vec::from_iter(&inputs[1..]))?;
     let shape = inputs[0].shape();
     for parameter in inputs[1..].iter().map(|parameter| parameter.shape()) {

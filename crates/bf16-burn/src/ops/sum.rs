@@ -12,7 +12,7 @@ use smallvec::smallvec;
 use super::accept;
 use crate::autodiff::{BackwardPass, Function, apply};
 use crate::launch::{elementwise, launch, submit};
-use crate::types::{Raw, spec};
+use crate::types::{Raw, Spec, spec};
 
 /// The result, or the operand of a call that is stock Burn's.
 type Reduced = Result<DispatchTensor, Box<DispatchTensor>>;
@@ -48,7 +48,13 @@ pub(crate) fn summed_to(op: &'static str, x: Raw, shape: &Shape, divisor: f64) -
     if x.shape() == *shape && divisor == 1.0 {
         return x;
     }
-    let (lacking, output) = (x.rank() - shape.len(), (shape.clone(), x.dtype()));
+    let output = (shape.clone(), x.dtype());
+    summed_as(op, x, output, divisor)
+}
+
+/// The same, to the shape and the type of `output`.
+pub(crate) fn summed_as(op: &'static str, x: Raw, output: Spec, divisor: f64) -> Raw {
+    let (shape, lacking) = (&output.0, x.rank() - output.0.len());
     let dims = (0..x.rank()).filter(|&dim| dim < lacking || shape[dim - lacking] == 1);
     let reduce = engine::Reduce::over(dims, Fold::Sum, Terms::Plain, divisor);
     let mut sums = submit(op, smallvec![x], &[output], move |engine, operands, outputs| {

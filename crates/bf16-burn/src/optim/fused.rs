@@ -9,7 +9,7 @@ use burn::tensor::{DType, FloatDType};
 use burn_optim::overrides::{MomentumRule, StepRule};
 
 use super::record::{Leaves, MASTER_LEAF, TIME_LEAF};
-use super::{MixedPrecision, Update};
+use super::{MixedPrecision, Update, unrounded};
 use crate::autodiff::{raw, untracked};
 use crate::installed::Installed;
 use crate::launch::submit;
@@ -117,7 +117,12 @@ impl MixedPrecision {
         // The kernel replaces each element of a master that does not round to its weight.
         let has_master =
             update.weights.dtype() != DType::F32 && !installed.options.stochastic_rounding;
-        let master = has_master.then(|| state.master.unwrap_or_else(zeros));
+        let (weights, master) = match state.master {
+            Some(master) if update.weights.dtype() == DType::F32 => {
+                (unrounded(update.weights, master), None)
+            }
+            master => (update.weights, has_master.then(|| master.unwrap_or_else(zeros))),
+        };
 
         let (limit, clips_norm) = match self.clipping {
             Some(GradientClipping::Norm(limit)) => (limit, true),
@@ -128,8 +133,7 @@ impl MixedPrecision {
         let step = Step { rule, rate: update.rate as f32, time, penalty, clip: None };
         let (form, words) = (step.form(clips_norm), step.words(limit));
 
-        let tensors =
-            [update.gradient, update.weights].into_iter().chain(master).chain(state.moments);
+        let tensors = [update.gradient, weights].into_iter().chain(master).chain(state.moments);
         let inputs: Tensors = tensors.map(raw).collect();
         let outputs: Vec<_> = inputs[1..].iter().map(spec).collect();
         let outputs = submit(OP, inputs, &outputs, move |engine, operands, outputs| {

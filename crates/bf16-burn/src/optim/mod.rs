@@ -3,6 +3,7 @@
 mod clip;
 mod ema;
 mod fused;
+mod master;
 mod record;
 mod scaler;
 mod unfused;
@@ -18,6 +19,7 @@ use burn::tensor::kind::BridgeTensor;
 
 pub use self::clip::clip_global_norm;
 pub use self::ema::Ema;
+pub(crate) use self::master::unrounded;
 use self::record::Leaves;
 pub use self::scaler::LossScaler;
 use crate::ops::accept;

@@ -7,7 +7,7 @@ use burn::tensor::kind::BridgeTensor;
 use burn::tensor::{DType, Device, FloatDType, Tensor};
 
 use super::record::{Leaves, MASTER_LEAF};
-use super::{MixedPrecision, Update};
+use super::{MixedPrecision, Update, unrounded};
 
 #[derive(Clone, Default)]
 pub(super) struct State {
@@ -29,6 +29,8 @@ impl MixedPrecision {
         if has_master {
             weights = master_of(weights, state.master);
             gradient = Dispatch::float_cast(gradient, FloatDType::F32);
+        } else if let Some(master) = state.master.filter(|_| installed) {
+            weights = unrounded(weights, master);
         }
         if let Some(clipping) = &self.clipping {
             let shape = gradient.shape();

@@ -29,16 +29,28 @@ impl Engine {
                 }
                 Some(fill) => {
                     let piece = this.one(&value, Rounding::IfShared);
-                    this.deferred(
-                        Expr::constant(&output.shape, fill).patched(&ranges, piece),
-                        output.element,
-                    )
+                    let whole = Expr::constant(&output.shape, fill).patched(&ranges, piece);
+                    let half = this.common_half([&value]).filter(|_| fill.is_zero());
+                    let result = this.deferred(whole, half.unwrap_or(output.element));
+                    Value { element: output.element, ..result }
                 }
                 None => {
+                    this.close(base.cell);
+                    if this.common_half([&base, &value]).is_none() {
+                        this.widen(&mut base);
+                    }
                     this.store(&mut base);
-                    this.assignment(base, slices, &value)
+                    // Or else a cache of keys would be rounded whole for each token.
+                    let twin = this.in_twin(&base).map(|mut twin| {
+                        this.store(&mut twin);
+                        this.assignment(twin, slices, &value)
+                    });
+                    let result = this.assignment(base, slices, &value);
+                    twin.into_iter().for_each(|twin| this.link(&result, &twin));
+                    result
                 }
             };
+            this.values.cells[result.cell].is_assigned = true;
             this.values.name(output.id, result);
         });
     }
@@ -55,7 +67,7 @@ impl Engine {
         };
         let value = self.one(value, Rounding::Always);
         let cell = self.values.new_cell(element, at.span(&shape), None);
-        let result = Value { cell, shape, at: at.clone() };
+        let result = Value { cell, shape, at: at.clone(), element: base.element };
         let region = result.sliced(slices).at;
         let reach = region.range(value.shape());
         assert!(

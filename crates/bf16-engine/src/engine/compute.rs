@@ -1,13 +1,14 @@
 //! Turns recipes into stored cells, with the elementwise kernel.
 
-use bf16_kernels::expression::{Affine, Binary, Bound, Element, Map, Place, Scalar, Sizes, Target};
+use bf16_kernels::expression::{Affine, Binary, Bound, Element, Map, Place, Scalar, Target};
 use cubecl::server::Handle;
 use smallvec::{SmallVec, smallvec};
 
 use super::Engine;
 use super::operands::fits;
 use super::values::{CellId, Expr, Formula, Memory, Recipe, Value};
-use crate::op::{Op, Role};
+use crate::counts::LOG;
+use crate::op::{Op, Role, Stores};
 use crate::prepare::bare;
 
 /// The most cells that one launch stores.
@@ -53,6 +54,9 @@ impl Engine {
         self.close(cell);
         if self.values.cells[cell].memory.is_some() {
             return;
+        }
+        if siblings == Siblings::Costly {
+            self.guess_twins(cell);
         }
         let (cells, expr, roots) = self.gather(cell, siblings);
         let mut targets: Vec<Target> = Vec::new();
@@ -116,28 +120,34 @@ impl Engine {
             Some(Recipe::Pieces(_)) => self.close_pieces(cell),
             Some(Recipe::Assign(_)) => self.close_assignment(cell),
             Some(Recipe::Step) => self.launch_batch(),
+            Some(Recipe::Kernel(ref call)) => self.close_call(&call.clone(), None),
             Some(Recipe::Expr(_)) | None => {}
         }
     }
 
     /// A stored copy of `value` in its own order, with no gaps. What was broadcast still is.
     pub(super) fn compacted(&mut self, value: &Value) -> Value {
-        let size =
-            |(&size, &stride): (&usize, &isize)| if stride == 0 { size.min(1) } else { size };
-        let shape: Sizes = value.shape.iter().zip(&value.at.strides).map(size).collect();
-        let element = self.values.cells[value.cell].element;
-        let at = Affine::for_tensor(&shape, value.at.order().into_iter(), element);
-        Value { shape: value.shape.clone(), ..self.copied(&Value { shape, ..value.clone() }, at) }
+        self.compacted_as(value, self.values.cells[value.cell].element)
+    }
+
+    /// The same in a cell of `element`.
+    pub(super) fn compacted_as(&mut self, value: &Value, element: Element) -> Value {
+        let once = value.without_repeats();
+        let at = Affine::for_tensor(&once.shape, value.at.order().into_iter(), element);
+        Value { shape: value.shape.clone(), ..self.copied_as(&once, at, element) }
     }
 
     /// A stored copy of `value` that lies at `at`.
     pub(super) fn copied(&mut self, value: &Value, at: Affine) -> Value {
-        let element = self.values.cells[value.cell].element;
+        self.copied_as(value, at, self.values.cells[value.cell].element)
+    }
+
+    fn copied_as(&mut self, value: &Value, at: Affine, element: Element) -> Value {
         if value.len() == 0 {
-            return self.uninitialised(&value.shape, element);
+            return self.uninitialised(&value.shape, value.element);
         }
         let [expr] = self.read([value], &value.shape, super::operands::Rounding::Always);
-        Value { cell: self.written(&expr, element, &at), shape: value.shape.clone(), at }
+        Value { cell: self.written(&expr, element, &at), at, ..value.clone() }
     }
 
     /// A new stored cell that holds `expr` at `at`.
@@ -187,7 +197,11 @@ impl Engine {
     ) -> Result<Vec<Handle>, String> {
         let operands =
             bare::<Vec<_>>(buffers).into_iter().map(|buffer| (Role::Input, buffer)).collect();
-        Ok(self.run(op, operands, words)?.into_iter().map(|output| output.into_parts().0).collect())
+        Ok(self
+            .run(op, Stores::F32, operands, words)?
+            .into_iter()
+            .map(|output| output.into_parts().0)
+            .collect())
     }
 
     fn map(
@@ -197,6 +211,10 @@ impl Engine {
         given: Option<Handle>,
     ) -> Result<Vec<Handle>, String> {
         let Bound { graph, mut buffers, words } = self.bound(expr);
+        if self.half.is_some() && given.is_none() && only_casts(expr, &targets[0]) {
+            log::debug!(target: LOG, "cast: {:?} to {:?}", expr.shape(), targets[0].element);
+            self.counts().casts += 1;
+        }
         buffers.extend(given);
         let launched = self.run_bare(Op::Map(Map { graph, targets }), buffers, &words);
         self.counts().add_op(NAME, launched.is_ok());
@@ -228,8 +246,8 @@ impl Engine {
         for &other in large.flat_map(|load| &self.values.cells[*load.buffer].readers) {
             let Some(Recipe::Expr(formula)) = &self.values.cells[other].recipe else { continue };
             let is_alike = formula.expr.shape() == shape && formula.at == own.at;
-            let is_wanted =
-                siblings == Siblings::All || self.is_costly_to_keep(other, &formula.expr);
+            let is_wanted = siblings == Siblings::All
+                || (self.is_costly_to_keep(other, &formula.expr) && !self.awaits_product(other));
             if is_alike && is_wanted && cells.len() < MOST_TARGETS && !cells.contains(&other) {
                 let mut both = expr.clone();
                 let root = both.absorb(&formula.expr);
@@ -264,4 +282,16 @@ impl Engine {
                 .then_some(ordinal)
         })
     }
+}
+
+/// Whether storing `expr` changes the type of several elements, and does nothing else.
+fn only_casts(expr: &Expr, target: &Target) -> bool {
+    let len = expr.shape().iter().product::<usize>();
+    expr.as_cast().is_some_and(|load| {
+        let is_in_order = load.at.order() == target.at.order();
+        len > 1
+            && load.element != target.element
+            && load.at.distinct(expr.shape()) == len
+            && is_in_order
+    })
 }

@@ -77,8 +77,14 @@ impl Engine {
                         && new.shape == old.shape
                         && this.is_in_backward() =>
                 {
-                    let sum = this.accumulate(old, new);
+                    let sum = match this.add_in_kernel(new, old) {
+                        true => new.clone(),
+                        false => this.accumulate(old, new),
+                    };
                     this.values.name(id, sum);
+                }
+                (Function::Convert, [x]) if this.holds_as(x, element) => {
+                    this.values.name(id, Value { element, ..x.clone() })
                 }
                 (Function::ActivationBackward(activation), values) => {
                     let gradients = this.activation_gradients(activation, values, shape);
@@ -108,6 +114,15 @@ impl Engine {
             );
         });
         true
+    }
+
+    /// Whether, under mixed precision, the cell of `value` serves as it is for `element`.
+    fn holds_as(&self, value: &Value, element: Element) -> bool {
+        let cell = &self.values.cells[value.cell];
+        let is_half = matches!(cell.element, Element::Float(dtype) if dtype != Dtype::F32);
+        let is_rounded = cell.memory.is_some() || self.values.is_narrow(value);
+        let serves = is_half && is_rounded && [Element::F32, cell.element].contains(&element);
+        self.half.is_some() && (serves || [value.element, element] == [Element::F32; 2])
     }
 
     /// The one scalar that a waiting value is, if it is.
@@ -140,7 +155,7 @@ impl Engine {
         shape: &[usize],
         to: Element,
     ) -> Expr {
-        let from = values.first().map_or(to, |first| self.values.cells[first.cell].element);
+        let from = values.first().map_or(to, |first| first.element);
         let scalar = |number: Number| number.scalar(from.kind());
         match (function, values) {
             (Function::Constant(number), []) => Expr::constant(shape, scalar(number)),
@@ -193,7 +208,7 @@ impl Engine {
     }
 
     fn binary(&mut self, function: Binary, values: [&Value; 2], shape: &[usize]) -> Expr {
-        let [left, right] = values.map(|value| self.values.cells[value.cell].element);
+        let [left, right] = values.map(|value| value.element);
         let draws =
             values.map(|value| self.private_draw(value).filter(|_| function.is_comparison()));
         let [x, y] = self.read(values, shape, binary_rounding(function));

@@ -68,6 +68,7 @@ impl Engine {
             this.launch_batch();
             let alignment = this.queue.client.properties().memory.alignment as usize;
             for value in &mut values {
+                this.widen(value);
                 this.store_aligned(value, alignment);
                 let dense = Affine::row_major(&value.shape);
                 if access == Access::Copy && value.at.strides != dense.strides {
@@ -96,7 +97,7 @@ impl Engine {
         let at = Affine::new(0, &shape, strides.iter().map(|&stride| stride as isize));
         let cell =
             self.values.new_cell(element, at.span(&shape), Some(Memory::of(handle, element)));
-        Value { cell, shape: shape[..].into(), at }
+        self.values.view(cell, &shape, at)
     }
 
     pub(super) fn uninitialised(&mut self, shape: &[usize], element: Element) -> Value {
@@ -112,7 +113,7 @@ impl Engine {
         let len = at.span(shape);
         let handle = self.queue.client.empty(bytes_for(len, element));
         let cell = self.values.new_cell(element, len, Some(Memory { handle, start: 0 }));
-        Value { cell, shape: shape.into(), at }
+        self.values.view(cell, shape, at)
     }
 
     /// Makes `value` one that our kernels can read in place.

@@ -21,6 +21,15 @@ impl Engine {
             let kept: usize = self.unnamed_loads(id).map(|(bytes, readers)| bytes / readers).sum();
             match cell.recipe {
                 _ if cell.memory.is_some() => self.shed(id),
+                Some(Recipe::Expr(_)) if self.awaits_product(id) => self.values.suspect(id),
+                // A kernel that is launched early may cost a cast. Its other outputs wait for its first.
+                Some(Recipe::Kernel(ref call))
+                    if kept > 2 * cell.bytes()
+                        && (call.first() == id
+                            || !self.values.cells.contains_key(call.first())) =>
+                {
+                    self.close(id)
+                }
                 Some(Recipe::Expr(_)) if 4 * kept > 5 * cell.bytes() => {
                     self.compute(id, Siblings::Costly)
                 }
@@ -32,9 +41,12 @@ impl Engine {
 
     /// Whether a launch that loads its operands anyway should store this cell too.
     pub(super) fn is_costly_to_keep(&self, cell: CellId, expr: &Expr) -> bool {
-        let (own, kept) =
-            (self.values.cells[cell].bytes(), self.unnamed_loads(cell).map(|load| load.0));
-        4 * kept.sum::<usize>() > 5 * own || 2 * traffic(expr) > 5 * own
+        is_costly(self.kept_by(cell), expr, self.values.cells[cell].bytes())
+    }
+
+    /// The bytes that only recipes keep alive, of those that `cell` loads.
+    pub(super) fn kept_by(&self, cell: CellId) -> usize {
+        self.unnamed_loads(cell).map(|load| load.0).sum()
     }
 
     /// Computes the recipes that load `cell`, other than `except`. It returns whether none is left,
@@ -45,6 +57,10 @@ impl Engine {
             readers.filter(|&reader| Some(reader) != except).collect::<Vec<_>>()
         };
         for reader in others(self) {
+            // A twin goes with the last name of its cell, and a kernel stores all its outputs.
+            if !self.values.cells.contains_key(reader) {
+                continue;
+            }
             self.settle(reader, Siblings::Costly);
             // A sum of gradients may only have become an expression.
             self.settle(reader, Siblings::Costly);
@@ -83,6 +99,11 @@ impl Engine {
             self.values.name(name, copy);
         }
     }
+}
+
+/// Whether `expr`, which keeps `kept` bytes alive, costs more than a result of `bytes` would.
+pub(super) fn is_costly(kept: usize, expr: &Expr, bytes: usize) -> bool {
+    4 * kept > 5 * bytes || 2 * traffic(expr) > 5 * bytes
 }
 
 /// The bytes that computing `expr` reads.

@@ -8,21 +8,24 @@ mod assign;
 mod compute;
 mod elementwise;
 mod exchange;
+mod kernels;
 mod memory;
+mod norm;
 mod operands;
 mod pieces;
 mod random;
 mod reduce;
 mod step;
+mod twins;
 mod values;
 mod views;
 
-use bf16_kernels::expression::{Element, Sizes, bytes_for};
+use bf16_kernels::Dtype;
+use bf16_kernels::expression::{Affine, Element, Sizes, bytes_for};
 use bf16_kernels::gemm::Tally;
 use cubecl::MemoryAllocationMode;
 use cubecl::prelude::Client;
 use cubecl_environment::stream::StreamId;
-use smallvec::SmallVec;
 
 pub use self::elementwise::{Function, Number};
 pub use self::exchange::Access;
@@ -35,7 +38,7 @@ pub use self::values::Id;
 use self::values::{Memory, Value, Values};
 pub use self::views::{Slice, Slices, ViewOp};
 use crate::counts::Counts;
-use crate::op::{Op, Role};
+use crate::op::{Op, Stores};
 use crate::prepare::{Outputs, Queue};
 
 /// A tensor that an operation reads.
@@ -58,8 +61,10 @@ pub struct Output {
 pub struct Engine {
     values: Values,
     queue: Queue,
-    /// The optimizer's next launch.
-    batch: Option<Batch>,
+    /// The optimizer's next launches.
+    batches: Vec<Batch>,
+    /// Under mixed precision, the type that products read.
+    half: Option<Dtype>,
     /// Whether each operation rounds its result, so that what was fused cannot change any bits.
     is_deterministic: bool,
     /// The threads that are in a backward pass.
@@ -78,7 +83,8 @@ impl Engine {
         Self {
             values: Values::default(),
             queue: Queue::new(client, tally),
-            batch: None,
+            batches: Vec::new(),
+            half: None,
             is_deterministic: false,
             in_backward: Vec::new(),
             random: rand::make_rng(),
@@ -90,6 +96,11 @@ impl Engine {
 
     pub fn set_deterministic(&mut self, is_deterministic: bool) {
         self.is_deterministic = is_deterministic;
+    }
+
+    /// With a type, kernels write it directly where a product reads their f32 results.
+    pub fn set_mixed(&mut self, half: Option<Dtype>) {
+        self.half = half;
     }
 
     /// Says that the calling thread starts or ends a backward pass, in which sums are of gradients.
@@ -118,40 +129,6 @@ impl Engine {
     /// Nothing will name `id` again. It returns whether the engine had it.
     pub fn free(&mut self, id: Id) -> bool {
         self.values.free(id)
-    }
-
-    /// Launches `op`, and counts it under `name`. If it cannot, reading an output fails with why.
-    pub fn launch(
-        &mut self,
-        name: &'static str,
-        op: Op,
-        operands: &[(Role, Operand)],
-        outputs: &[Output],
-    ) {
-        self.operation(|this| {
-            let mut values: SmallVec<[_; 4]> =
-                operands.iter().map(|&(role, operand)| (role, this.take(operand))).collect();
-            this.launch_batch();
-            values.iter_mut().for_each(|(_, value)| this.store_for_kernel(value));
-            this.sweep();
-            let tensors = values
-                .iter()
-                .map(|(role, value)| (*role, this.tensor(value, op.overwrites(*role))));
-            let tensors = tensors.collect();
-            let launched = this.run(op, tensors, &[]);
-            this.counts().add_op(name, launched.is_ok());
-            match launched {
-                Ok(tensors) => {
-                    assert_eq!(tensors.len(), outputs.len(), "the outputs of {name}");
-                    for (tensor, output) in tensors.into_iter().zip(outputs) {
-                        assert_eq!(tensor.shape(), &output.shape[..], "an output of {name}");
-                        let value = this.value_of(tensor);
-                        this.values.name(output.id, value);
-                    }
-                }
-                Err(cause) => outputs.iter().for_each(|output| this.lose(name, output, &cause)),
-            }
-        });
     }
 
     /// Launches all that is waiting, so that every tensor is a view of memory.
@@ -194,11 +171,12 @@ impl Engine {
     fn run(
         &mut self,
         op: Op,
+        stores: Stores,
         operands: crate::prepare::Operands,
         words: &[u32],
     ) -> Result<Outputs, String> {
         self.launches += 1;
-        self.queue.launch(op, operands, words)
+        self.queue.launch(op, stores, operands, words)
     }
 
     /// Memory in place of what `name` should have written. Reading it fails with `cause`.
@@ -208,11 +186,21 @@ impl Engine {
         Memory { handle, start: 0 }
     }
 
-    fn lose(&mut self, name: &'static str, Output { id, shape, element }: &Output, cause: &str) {
-        let (at, len) =
-            (bf16_kernels::expression::Affine::row_major(shape), shape.iter().product());
-        let memory = self.lost(name, len, *element, cause);
-        let cell = self.values.new_cell(*element, len, Some(memory));
-        self.values.name(*id, Value { cell, shape: shape.clone(), at });
+    fn lost_value(
+        &mut self,
+        name: &'static str,
+        shape: &[usize],
+        element: Element,
+        cause: &str,
+    ) -> Value {
+        let len = shape.iter().product();
+        let memory = self.lost(name, len, element, cause);
+        let cell = self.values.new_cell(element, len, Some(memory));
+        self.values.view(cell, shape, Affine::row_major(shape))
+    }
+
+    fn lose(&mut self, name: &'static str, output: &Output, cause: &str) {
+        let value = self.lost_value(name, &output.shape, output.element, cause);
+        self.values.name(output.id, value);
     }
 }

@@ -106,7 +106,7 @@ impl Engine {
         let at = Affine::for_tensor(expr.shape(), expr.order().into_iter(), element);
         let shape = expr.shape().into();
         let cell = self.deferred_cell(Formula { expr, at: at.clone(), limits: None }, element);
-        Value { cell, shape, at }
+        Value { cell, shape, at, element }
     }
 
     pub(super) fn deferred_cell(
@@ -165,7 +165,8 @@ impl Engine {
     }
 }
 
-fn viewed(formula: &Formula, value: &Value) -> Option<Expr> {
+/// The expression of a view of the cell that `formula` is to fill, if it has one.
+pub(super) fn viewed(formula: &Formula, value: &Value) -> Option<Expr> {
     match formula.expr.shape() == &value.shape[..] && formula.at == value.at {
         true => Some(formula.expr.clone()),
         false => formula.expr.viewed(&formula.at, &value.shape, &value.at),

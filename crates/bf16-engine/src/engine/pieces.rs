@@ -123,11 +123,16 @@ impl Engine {
 
     /// `old + new`, where both are gradients of one tensor.
     pub(super) fn accumulate(&mut self, old: &Value, new: &Value) -> Value {
-        let (sum, element) = (self.open_sum(old), self.values.cells[old.cell].element);
+        let (sum, element) = (self.open_sum(old), old.element);
         let sum = sum.map(|_| old.clone()).unwrap_or_else(|| {
             let first = Piece::whole(self.one(old, Rounding::Never));
             self.sum_of(&old.shape, element, first)
         });
+        // Under mixed precision the last term waits, so that the launch which adds it can round too.
+        let adds_late = self.half.is_some();
+        if adds_late {
+            self.compact_if_large(&sum);
+        }
         let term = match self.open_sum(new) {
             Some(Pieces { total: None, terms, .. }) if terms.len() == 1 => {
                 Piece { ranges: terms[0].ranges.clone(), expr: terms[0].expr.clone() }
@@ -135,6 +140,13 @@ impl Engine {
             _ => Piece::whole(self.one(new, Rounding::Never)),
         };
         self.add_term(sum.cell, term);
+        if !adds_late {
+            self.compact_if_large(&sum);
+        }
+        sum
+    }
+
+    fn compact_if_large(&mut self, sum: &Value) {
         let Some(Recipe::Pieces(pieces)) = &self.values.cells[sum.cell].recipe else {
             unreachable!()
         };
@@ -143,7 +155,6 @@ impl Engine {
         if pieces.held > LARGE.max(8 * sum.len()) || !fits(wholes.map(|term| &term.expr)) {
             self.compact(sum.cell);
         }
-        sum
     }
 
     /// A sum of gradients that has one term so far.
@@ -156,7 +167,7 @@ impl Engine {
             Pieces { shape: shape.into(), at: at.clone(), total: None, terms: Vec::new(), held: 0 };
         self.values.defer(cell, Recipe::Pieces(pieces));
         self.add_term(cell, first);
-        Value { cell, shape: shape.into(), at }
+        self.values.view(cell, shape, at)
     }
 
     /// Adds up the terms so far in f32, so that they can be freed.
@@ -173,8 +184,17 @@ impl Engine {
 
     /// Ends a sum, as something reads it.
     pub(super) fn close_pieces(&mut self, cell: CellId) {
-        let (mut pieces, element) = (self.take_pieces(cell), self.values.cells[cell].element);
+        let mut pieces = self.take_pieces(cell);
         let tiling = pieces.tiling();
+        // Results of products that are only laid side by side need no more than their own type.
+        let is_half =
+            |half, term: &Piece| term.expr.as_load().is_some_and(|load| load.element == half);
+        let half = self.half.map(Element::Float).filter(|&half| {
+            let is_wide = self.values.cells[cell].element == Element::F32;
+            is_wide && tiling.is_some() && pieces.terms.iter().all(|term| is_half(half, term))
+        });
+        let element = half.unwrap_or(self.values.cells[cell].element);
+        self.values.cells[cell].element = element;
         if let Some(memory) = self.side_by_side(&pieces, element).filter(|_| tiling == Some(true)) {
             return self.values.store(cell, memory);
         }
@@ -295,6 +315,7 @@ impl Engine {
     /// `values` side by side along `dim`. Some must have elements.
     fn joined(&mut self, mut values: Vec<Value>, dim: usize, element: Element) -> Value {
         values.retain(|value| value.len() > 0);
+        let (declared, element) = (element, self.common_half(&values).unwrap_or(element));
         let mut shape = values[0].shape.clone();
         shape[dim] = values.iter().map(|value| value.shape[dim]).sum();
         let mut end = 0;
@@ -316,7 +337,7 @@ impl Engine {
                 let part = self.one(value, Rounding::Always);
                 self.write_into(&part, whole.cell, &region(&place(value), &whole.at));
             }
-            return whole;
+            return Value { element: declared, ..whole };
         }
         let parts = self.read_all(&Vec::from_iter(&values), None, Rounding::IfShared);
         let zeros = Expr::constant(&shape, Scalar::int(element.kind(), 0));
@@ -325,6 +346,6 @@ impl Engine {
             .zip(&values)
             .fold(zeros, |whole, (part, value)| whole.patched(&place(value), part));
         let cell = self.deferred_cell(Formula { expr, at: at.clone(), limits: None }, element);
-        Value { cell, shape, at }
+        Value { cell, shape, at, element: declared }
     }
 }

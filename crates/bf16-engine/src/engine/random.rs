@@ -71,7 +71,7 @@ impl Engine {
             }
             let at = Affine::for_tensor(shape, 0..shape.len(), element);
             let cell = this.deferred_cell(Formula { expr, at: at.clone(), limits }, element);
-            this.values.name(id, Value { cell, shape: shape.clone(), at });
+            this.values.name(id, Value { cell, shape: shape.clone(), at, element });
         });
     }
 }

@@ -1,8 +1,9 @@
 //! Reductions, each of which absorbs the expression that feeds it.
 
 use bf16_kernels::expression::{
-    Affine, Binary, Bound, Element, Fold, Kind, Reduction, Scalar, Sizes, TopK, Unary,
+    Affine, Binary, Bound, Count, Element, Fold, Kind, Reduction, Scalar, Sizes, TopK, Unary,
 };
+use bf16_kernels::gemm::Tally;
 use cubecl::ir::{ElemType, UIntKind};
 use cubecl::server::Handle;
 
@@ -91,10 +92,30 @@ impl Engine {
         });
     }
 
+    /// Adds to [`Self::rounded_integers`] those of the integers `operand` that `half` cannot hold.
+    pub fn count_rounded(&mut self, operand: Operand, half: Element) {
+        self.operation(|this| {
+            let x = this.take(operand);
+            let exact = this.one(&x, Rounding::Always).convert(Element::F32);
+            let differs =
+                exact.clone().convert(half).binary(Binary::Equal, &exact).unary(Unary::Not);
+            let Bound { graph, buffers, words } = this.bound(&differs);
+            let count = Op::Count(Count { graph, root: differs.root() });
+            let launched = this.run_bare(count, buffers, &words);
+            this.counts().add_op("check_integers", launched.is_ok());
+        });
+    }
+
+    /// The count so far, once the device has caught up.
+    pub fn rounded_integers(&mut self) -> Tally {
+        self.queue.drain();
+        self.queue.tallies.integers.clone()
+    }
+
     /// The terms of a launch, which must come next.
     fn terms(&mut self, x: &mut Value, terms: Terms) -> (Expr, Kind) {
         self.launch_batch();
-        self.close(x.cell);
+        self.close_for_sum(x.cell);
         let cell = &self.values.cells[x.cell];
         // Whoever else reads it would load all its operands again.
         let is_heavy = matches!(&cell.recipe, Some(Recipe::Expr(formula)) if 2 * traffic(&formula.expr) > 5 * cell.bytes());
@@ -171,7 +192,7 @@ impl Engine {
                 Some(Memory { handle, start: 0 }),
             );
             let at = at.reshaped(&shape, &output.shape).expect("only dimensions of size 1 differ");
-            self.values.name(output.id, Value { cell, shape: output.shape.clone(), at });
+            self.values.name(output.id, self.values.view(cell, &output.shape, at));
         }
     }
 }

@@ -1,17 +1,20 @@
 //! Gathers the optimizer's steps, which arrive one parameter at a time, into few launches.
 
-use bf16_kernels::expression::{Affine, Element, Sizes};
+use bf16_kernels::expression::{Affine, Element};
 use bf16_kernels::optimizer::{Form, MOST_PARAMETERS, layout};
 
 use super::values::{CellId, Memory, Recipe, Value};
 use super::{Engine, Id, Operand};
-use crate::op::{Op, Role};
+use crate::op::{Op, Role, Stores};
 use crate::prepare::Operands;
 
 const NAME: &str = "optimizer_step";
 /// CubeCL keeps buffers of up to this many bytes on one page, and walks over all of them at each
 /// such allocation. Larger state stays in the pools whose memory any tensor can use after it.
 const SMALL: usize = 64 << 10;
+
+/// Parameters of a few kinds take turns in a model, and each kind has its own launch.
+const MOST_BATCHES: usize = 6;
 
 /// One parameter's step. The tensors have one shape, and all but the first two are f32.
 #[derive(Clone, Debug)]
@@ -52,16 +55,23 @@ impl Engine {
             let gradient = this.take(update.gradient);
             let mut state: Vec<_> =
                 update.state.iter().map(|&(role, operand, _)| (role, this.take(operand))).collect();
-            let (shape, weights) =
-                (gradient.shape.clone(), this.values.cells[state[0].1.cell].element);
+            state.iter_mut().for_each(|(_, value)| this.widen(value));
+            // To the kernel, f32 weights that have a twin are the master of half ones.
+            let twin = this.in_twin(&state[0].1).filter(|_| state[0].1.element == Element::F32);
+            let twins = usize::from(twin.is_some());
+            if let Some(twin) = twin {
+                state[0].0 = Role::Master;
+                state.insert(0, (Role::Weights, twin));
+            }
+            let (shape, weights) = (gradient.shape.clone(), state[0].1.element);
             let Element::Float(dtype) = weights else { panic!("weights are floats") };
             let at = layout(&shape, dtype);
             let (gradient, scale) = this.gradient(gradient, &at);
             if update.is_new && (1..=SMALL).contains(&(at.span(&shape) * Element::F32.size())) {
                 this.queue.is_persistent = true;
-                state[1..]
-                    .iter_mut()
-                    .for_each(|(_, value)| *value = this.copied(value, at.clone()));
+                for (_, (_, value)) in state.iter_mut().enumerate().filter(|new| new.0 != twins) {
+                    *value = this.copied(value, at.clone());
+                }
                 this.queue.is_persistent = false;
             }
             state.iter_mut().for_each(|(_, value)| this.store_for_kernel(value));
@@ -73,27 +83,21 @@ impl Engine {
                 tensors: state.len(),
                 scale: scale.as_ref().map(|scale| (scale.cell, scale.at.offset)),
             };
-            if this.batch.as_ref().is_some_and(|batch| {
-                batch.settings != settings || batch.parameters == MOST_PARAMETERS
-            }) {
-                this.launch_batch();
-            }
-            let mut batch = this.batch.take().unwrap_or(Batch {
-                settings,
-                parameters: 0,
-                operands: Vec::new(),
-                outputs: Vec::new(),
-            });
-            for ((_, value), &(.., id)) in state.iter().zip(&update.state) {
-                let cell = this.values.new_cell(
-                    this.values.cells[value.cell].element,
-                    at.span(&shape),
-                    None,
-                );
+            let mut batch = this.batch_for(settings);
+            let output = |(_, value): &(Role, Value)| {
+                let cell = this.values.new_cell(value.element, at.span(&shape), None);
                 this.values.cells[cell].recipe = Some(Recipe::Step);
-                this.values.name(id, Value { cell, shape: shape.clone(), at: at.clone() });
                 this.values.hold(cell);
                 batch.outputs.push(cell);
+                this.values.view(cell, &shape, at.clone())
+            };
+            let mut outputs: Vec<_> = state.iter().map(output).collect();
+            if twins > 0 {
+                let twin = outputs.remove(0);
+                this.link(&outputs[0], &twin);
+            }
+            for (output, &(.., id)) in outputs.into_iter().zip(&update.state) {
+                this.values.name(id, output);
             }
             let scale = scale.filter(|_| batch.parameters == 0).map(|scale| (Role::Scale, scale));
             for operand in scale.into_iter().chain([(Role::Gradient, gradient)]).chain(state) {
@@ -101,7 +105,7 @@ impl Engine {
                 batch.operands.push(operand);
             }
             batch.parameters += 1;
-            this.batch = Some(batch);
+            this.batches.push(batch);
             this.counts().add_op(NAME, true);
             if form.clips_norm {
                 this.counts().add_op("gradient_norm", true);
@@ -109,15 +113,40 @@ impl Engine {
         });
     }
 
+    /// Takes the open batch that has `settings` and room, or else a new one.
+    fn batch_for(&mut self, settings: Settings) -> Batch {
+        let alike = self.batches.iter().position(|batch| batch.settings == settings);
+        let oldest = (self.batches.len() == MOST_BATCHES).then_some(0);
+        match alike.or(oldest).map(|place| self.batches.remove(place)) {
+            Some(batch) if alike.is_some() && batch.parameters < MOST_PARAMETERS => return batch,
+            Some(batch) => self.launch_steps(batch),
+            None => {}
+        }
+        Batch { settings, parameters: 0, operands: Vec::new(), outputs: Vec::new() }
+    }
+
     /// Launches the steps that are waiting, if any are.
     pub(super) fn launch_batch(&mut self) {
-        let Some(Batch { settings, operands, outputs, .. }) = self.batch.take() else { return };
+        while !self.batches.is_empty() {
+            let batch = self.batches.remove(0);
+            self.launch_steps(batch);
+        }
+    }
+
+    fn launch_steps(&mut self, Batch { settings, operands, outputs, .. }: Batch) {
+        // Weights that nothing else has need no twin, which can then be written over.
+        for (_, value) in operands.iter().filter(|(role, _)| *role == Role::Master) {
+            if self.values.cells[value.cell].is_given_up() {
+                self.values.set_twin(value.cell, None);
+            }
+        }
         let op = Op::Step(settings.form);
         let tensors: Operands = operands
             .iter()
             .map(|(role, value)| (*role, self.tensor(value, op.overwrites(*role))))
             .collect();
-        let mut launched = self.run(op, tensors, &settings.words).map(IntoIterator::into_iter);
+        let mut launched =
+            self.run(op, Stores::F32, tensors, &settings.words).map(IntoIterator::into_iter);
         for cell in outputs {
             let (len, element) = (self.values.cells[cell].len, self.values.cells[cell].element);
             let memory = match &mut launched {
@@ -148,14 +177,9 @@ impl Engine {
                     && is_scalar(scale.at)
             });
             if let Some([values, scale]) = product {
-                let one = Sizes::from_slice(&[1]);
-                let mut scale = Value {
-                    cell: *scale.buffer,
-                    at: Affine::new(scale.at.offset, &one, [0]),
-                    shape: one,
-                };
-                gradient =
-                    Value { cell: *values.buffer, at: values.at.clone(), shape: gradient.shape };
+                let mut scale =
+                    self.values.view(*scale.buffer, &[1], Affine::new(scale.at.offset, &[1], [0]));
+                gradient = self.values.view(*values.buffer, &gradient.shape, values.at.clone());
                 self.store_for_kernel(&mut scale);
                 self.store_for_kernel(&mut gradient);
                 return (gradient, Some(scale));

@@ -4,12 +4,16 @@
 //! computed, and no chain of waiting cells can form.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bf16_kernels::expression::{Affine, Element, Sizes};
 use cubecl::server::Handle;
 use foldhash::HashMap;
 use slotmap::{SlotMap, new_key_type};
 use smallvec::SmallVec;
+
+use super::kernels::Call;
+use super::twins::Twin;
 
 /// The name that the caller gave a tensor.
 pub type Id = u64;
@@ -24,6 +28,8 @@ pub(super) struct Value {
     pub(super) cell: CellId,
     pub(super) shape: Sizes,
     pub(super) at: Affine,
+    /// The type that the program sees. Where that is f32, a half cell may hold the elements exactly.
+    pub(super) element: Element,
 }
 
 impl Value {
@@ -56,6 +62,8 @@ pub(super) enum Recipe {
     Assign(Assignment),
     /// An output of the optimizer's next launch.
     Step,
+    /// An output of a kernel that waits to hear which type its first reader wants.
+    Kernel(Arc<Call>),
 }
 
 pub(super) struct Formula {
@@ -99,6 +107,10 @@ pub(super) struct Cell {
     /// The cells that its recipe loads, and the cells whose recipes load it.
     pub(super) loads: SmallVec<[CellId; 4]>,
     pub(super) readers: SmallVec<[CellId; 2]>,
+    /// It holds that cell for as long as it can be asked for itself.
+    pub(super) twin: Option<Twin>,
+    /// Whether it was made by replacing some elements of a tensor, as a cache is.
+    pub(super) is_assigned: bool,
     /// How many tensors view it, and the exclusive or of their ids, which names the last one.
     names: (u32, Id),
     /// By operations that are under way.
@@ -166,6 +178,8 @@ impl Values {
             recipe: None,
             loads: SmallVec::new(),
             readers: SmallVec::new(),
+            twin: None,
+            is_assigned: false,
             names: (0, 0),
             holds: 1,
             uses: (0, 0),
@@ -207,6 +221,28 @@ impl Values {
     pub(super) fn store(&mut self, cell: CellId, memory: Memory) {
         self.cells[cell].memory = Some(memory);
         self.drop_loads(cell);
+    }
+
+    /// A view of `cell`, in the type that it stores.
+    pub(super) fn view(&self, cell: CellId, shape: &[usize], at: Affine) -> Value {
+        Value { cell, shape: shape.into(), at, element: self.cells[cell].element }
+    }
+
+    /// Whether `value` is f32, and its cell has a half type.
+    pub(super) fn is_narrow(&self, value: &Value) -> bool {
+        value.element == Element::F32 && self.cells[value.cell].element != Element::F32
+    }
+
+    /// Replaces the twin of `cell`.
+    pub(super) fn set_twin(&mut self, cell: CellId, twin: Option<Twin>) {
+        twin.iter().for_each(|twin| self.hold(twin.cell));
+        if let Some(old) = std::mem::replace(&mut self.cells[cell].twin, twin) {
+            self.release(old.cell);
+        }
+    }
+
+    pub(super) fn named(&self) -> impl Iterator<Item = (Id, &Value)> {
+        self.names.iter().map(|(&id, value)| (id, value))
     }
 
     pub(super) fn get(&self, id: Id) -> Option<&Value> {
@@ -275,6 +311,8 @@ impl Values {
 
     /// After a cell has lost a holder: frees it, or notes who may now be keeping it for too little.
     fn review(&mut self, id: CellId) {
+        let is_named = self.cells[id].is_named();
+        let twin = self.cells[id].twin.take_if(|_| !is_named);
         let cell = &self.cells[id];
         let is_large = cell.only_name().is_some() && cell.bytes() >= super::memory::LARGE;
         if is_large || (cell.is_named() && cell.memory.is_none()) {
@@ -285,9 +323,10 @@ impl Values {
         } else if !cell.is_named() && cell.len > 1 {
             cell.readers.clone().into_iter().for_each(|reader| self.suspect(reader));
         }
+        twin.into_iter().for_each(|twin| self.release(twin.cell));
     }
 
-    fn suspect(&mut self, cell: CellId) {
+    pub(super) fn suspect(&mut self, cell: CellId) {
         if !std::mem::replace(&mut self.cells[cell].is_suspect, true) {
             pruned_push(&mut self.suspects, cell, |&cell| self.cells.contains_key(cell));
         }

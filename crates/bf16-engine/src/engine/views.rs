@@ -48,15 +48,27 @@ impl Value {
             &shape,
             pairs().map(|(slice, stride)| slice.step * stride),
         );
-        Self { cell: self.cell, shape, at }
+        Self { shape, at, ..*self }
+    }
+
+    /// With size 1 along each dimension that is broadcast.
+    pub(super) fn without_repeats(&self) -> Self {
+        let size =
+            |(&size, &stride): (&usize, &isize)| if stride == 0 { size.min(1) } else { size };
+        Self { shape: self.shape.iter().zip(&self.at.strides).map(size).collect(), ..self.clone() }
+    }
+
+    /// Whether it runs once from the first to the last of a cell's `len` elements, in rows that
+    /// have no gaps.
+    pub(super) fn covers(&self, len: usize) -> bool {
+        let Self { shape, at, .. } = self;
+        let has_rows = len == 1 || at.strides.contains(&1);
+        let rises = at.offset == 0 && at.strides.iter().all(|&stride| stride >= 0);
+        has_rows && rises && at.span(shape) == len && at.is_injective(shape)
     }
 
     fn with(&self, shape: &[usize], strides: impl IntoIterator<Item = isize>) -> Self {
-        Self {
-            cell: self.cell,
-            shape: shape.into(),
-            at: Affine::new(self.at.offset, shape, strides),
-        }
+        Self { shape: shape.into(), at: Affine::new(self.at.offset, shape, strides), ..*self }
     }
 }
 
@@ -104,8 +116,9 @@ impl Engine {
     fn reshaped(&mut self, x: &Value, shape: &[usize]) -> Value {
         assert_eq!(x.len(), shape.iter().product::<usize>(), "a reshape keeps its elements");
         if let Some(at) = x.at.reshaped(&x.shape, shape) {
-            return Value { cell: x.cell, shape: shape.into(), at };
+            return Value { shape: shape.into(), at, ..*x };
         }
+        self.close(x.cell);
         let element = self.values.cells[x.cell].element;
         let padded = Affine::for_tensor(shape, 0..shape.len(), element);
         let (at, own) = match padded.reshaped(shape, &x.shape) {
@@ -124,6 +137,7 @@ impl Engine {
             cell: self.deferred_cell(Formula { expr, at: own, limits }, element),
             shape: shape.into(),
             at,
+            element: x.element,
         }
     }
 }

@@ -2,24 +2,24 @@
 
 use bf16_autotune::gemm::{self, Candidate};
 use bf16_kernels::attention::{Attention, Dropout, Forward};
-use bf16_kernels::expression::Element;
-use bf16_kernels::gemm::{Fp8, Gemm, Recipe, Scaling, Tally, sum_tree};
+use bf16_kernels::expression::{Computed, Element};
+use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Recipe, Scaling, sum_tree};
 use bf16_kernels::index::{IndexView, Keys, clamped};
 use bf16_kernels::optimizer::{Form, Parameter, sum_of_squares};
-use bf16_kernels::{CrossEntropy, Dtype, Error, LossSums, Norm, View, cumsum, rotary};
+use bf16_kernels::{CrossEntropy, Dtype, Error, LossSums, Norm, View, cumsum_in, rotary_in};
 use cubecl::prelude::Client;
 use cubecl::server::Handle;
 
-use super::Operands;
+use super::{Operands, Tallies};
 use crate::counts::Notes;
-use crate::op::{Attend, Labels, Op, Product, Role, Tensor};
+use crate::op::{Attend, Labels, Op, Product, Role, Stores, Tensor};
 
 /// Scales this fine leave a gradient no need of E5M2's range.
 const RECIPE: Recipe = Recipe { formats: [Fp8::E4M3; 2], scaling: Scaling::Block };
 
 pub(super) struct Launcher<'a> {
     client: &'a Client,
-    tally: &'a Tally,
+    tallies: &'a Tallies,
     /// Those that have not been taken.
     operands: Operands,
     notes: Notes,
@@ -27,14 +27,15 @@ pub(super) struct Launcher<'a> {
 }
 
 impl<'a> Launcher<'a> {
-    pub(super) fn new(client: &'a Client, tally: &'a Tally, operands: Operands) -> Self {
-        Self { client, tally, operands, notes: Notes::default(), is_tuned: true }
+    pub(super) fn new(client: &'a Client, tallies: &'a Tallies, operands: Operands) -> Self {
+        Self { client, tallies, operands, notes: Notes::default(), is_tuned: true }
     }
 
     /// The outputs, what to count, and whether these launches are final.
     pub(super) fn launch(
         mut self,
         op: &Op,
+        stores: Stores,
         words: &[u32],
     ) -> Result<(Vec<Tensor>, Notes, bool), Error> {
         let client = self.client;
@@ -47,11 +48,16 @@ impl<'a> Launcher<'a> {
             }
             // SAFETY: as above.
             Op::TopK(top_k) => bare(unsafe { top_k.launch(client, &self.buffers(), words) }),
+            Op::Count(count) => {
+                // SAFETY: as above.
+                unsafe { count.launch(client, &self.buffers(), words, &self.tallies.integers) };
+                Vec::new()
+            }
             Op::ClampIndices { sizes, fault } => {
                 vec![retyped(clamped(client, &self.indices(), sizes, fault), Element::Int)]
             }
             _ => self
-                .floats(op, words)?
+                .floats(op, stores, words)?
                 .into_iter()
                 .map(|view| retyped(view, Element::Float))
                 .collect(),
@@ -65,9 +71,9 @@ impl<'a> Launcher<'a> {
         gemm::choose(self.client, &self.gemm(product)?, product.field).map(drop)
     }
 
-    fn floats(&mut self, op: &Op, words: &[u32]) -> Result<Vec<View>, Error> {
+    fn floats(&mut self, op: &Op, stores: Stores, words: &[u32]) -> Result<Vec<View>, Error> {
         use Role::*;
-        let client = self.client;
+        let (client, Stores { dtype, copy }) = (self.client, stores);
         Ok(match *op {
             Op::Product(ref product) => vec![self.product(product)?],
             Op::TreeSum { nodes, dtype } => {
@@ -101,21 +107,42 @@ impl<'a> Launcher<'a> {
                 )?;
                 gradients.into_iter().chain(bias).collect()
             }
-            Op::Softmax { kind, dim } => vec![kind.forward(client, &self.float(Input), dim)?],
+            Op::Softmax { kind, dim } => {
+                vec![kind.forward_in(client, &self.float(Input), dim, dtype)?]
+            }
             Op::SoftmaxBackward { kind, dim } => {
-                vec![kind.backward(client, &self.float(Output), &self.float(Gradient), dim)?]
+                let operands = [Output, Gradient].map(|role| self.float(role));
+                vec![kind.backward_in(client, operands.each_ref(), dim, dtype)?]
             }
             Op::Norm { centered, epsilon } => {
                 let (x, gamma, beta) = (self.float(Input), self.float(Gamma), self.optional(Bias));
                 Norm { centered, epsilon: *epsilon }
-                    .forward(client, &x, &gamma, beta.as_ref())?
+                    .forward_in(client, (&x, None), (&gamma, beta.as_ref()), dtype)?
                     .into()
+            }
+            Op::NormOfExpression { centered, epsilon, ref graph, root } => {
+                let (gamma, beta) = (self.float(Gamma), self.optional(Bias));
+                let computed = Computed { graph, root, buffers: &self.buffers(), words };
+                let x = View::empty(client, graph.shape(), Dtype::F32);
+                let [y, statistics] = Norm { centered, epsilon: *epsilon }.forward_in(
+                    client,
+                    (&x, Some(computed)),
+                    (&gamma, beta.as_ref()),
+                    dtype,
+                )?;
+                vec![y, statistics, x]
             }
             Op::NormBackward { centered, epsilon, gradients } => {
                 let saved = [Input, Gamma, Statistics].map(|role| self.float(role));
-                let norm = Norm { centered, epsilon: *epsilon };
-                let all = norm.backward(client, saved.each_ref(), &self.float(Gradient), None)?;
-                all.into_iter().take(gradients).collect()
+                let (dy, addend) = (self.float(Gradient), self.optional(Addend));
+                let (all, copy) = Norm { centered, epsilon: *epsilon }.backward_in(
+                    client,
+                    saved.each_ref(),
+                    &dy,
+                    addend.as_ref(),
+                    (dtype, copy),
+                )?;
+                all.into_iter().take(gradients).chain(copy).collect()
             }
             Op::CrossEntropy { ref labels, dtype, ref fault } => {
                 let loss =
@@ -126,29 +153,34 @@ impl<'a> Launcher<'a> {
                 let kept =
                     LossSums { statistics: self.float(Statistics), totals: self.float(Totals) };
                 let (logits, gradient) = (self.float(Input), self.float(Gradient));
-                vec![self.cross_entropy(labels).backward(client, logits, &kept, &gradient)?]
+                vec![
+                    self.cross_entropy(labels)
+                        .backward_in(client, logits, &kept, &gradient, dtype)?,
+                ]
             }
             Op::Rotary { start, is_backward } => {
-                vec![rotary(client, &self.float(Input), &self.float(Table), start, is_backward)?]
+                let operands = [Input, Table].map(|role| self.float(role));
+                vec![rotary_in(client, operands.each_ref(), start, is_backward, dtype)?]
             }
             Op::Gather { lookup, ref fault } => {
                 let table = self.float(Table);
                 let keys = Keys::new(client, lookup, table.shape(), &self.indices(), fault)?;
-                vec![keys.gather(client, &table)?]
+                vec![keys.gather_in(client, &table, dtype)?]
             }
             Op::ScatterAdd { lookup, ref table, ref fault } => {
                 let keys = Keys::new(client, lookup, table, &self.indices(), fault)?;
-                vec![keys.scatter_add(client, self.optional(Table).as_ref(), &self.float(Input))?]
+                let (base, values) = (self.optional(Table), self.float(Input));
+                vec![keys.scatter_add_in(client, base.as_ref(), &values, dtype)?]
             }
             Op::RunningSum { dim, is_reversed } => {
-                vec![cumsum(client, &self.float(Input), dim, is_reversed)?]
+                vec![cumsum_in(client, &self.float(Input), dim, is_reversed, dtype)?]
             }
             Op::SumOfSquares => {
                 let gradients: Vec<_> = std::iter::from_fn(|| self.optional(Gradient)).collect();
                 vec![sum_of_squares(client, &gradients)?]
             }
             Op::Step(form) => self.step(form, words),
-            Op::Map(_) | Op::Reduce(_) | Op::TopK(_) | Op::ClampIndices { .. } => {
+            Op::Map(_) | Op::Reduce(_) | Op::TopK(_) | Op::Count(_) | Op::ClampIndices { .. } => {
                 unreachable!("its outputs need not be floats")
             }
         })
@@ -156,6 +188,10 @@ impl<'a> Launcher<'a> {
 
     fn product(&mut self, product: &Product) -> Result<View, Error> {
         let gemm = self.gemm(product)?;
+        if gemm.dtype() == Dtype::F32 {
+            self.notes.gemm_kernel = Some(Kernel::F32.family().into());
+            return Ok(Kernel::F32.launch(self.client, &gemm)?.with_rank(product.shape.len()));
+        }
         let winner = gemm::known(self.client, &gemm, product.field).map_err(|why| {
             Error::Invalid(format!(
                 "the forced kernel cannot compute this product ({why}): force a family, or none"
@@ -187,7 +223,10 @@ impl<'a> Launcher<'a> {
             rhs = rhs.transposed();
         }
         let batch = [&vec![1; rank - shape.len()][..], &shape[..shape.len() - 2]].concat();
-        let mut gemm = Gemm::summed_to(lhs, rhs, &batch)?.with_tally(self.tally.clone());
+        let (mut gemm, tree) = match lhs.dtype() {
+            Dtype::F32 => (Gemm::in_f32(lhs, rhs, &batch)?, tree.and(KTree::coarse(1).ok())),
+            _ => (Gemm::summed_to(lhs, rhs, &batch)?.with_tally(self.tallies.on_f16.clone()), tree),
+        };
         if let Some(bias) = self.optional(Role::Bias) {
             gemm = gemm.with_bias(bias)?;
         }

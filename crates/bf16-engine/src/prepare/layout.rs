@@ -8,7 +8,7 @@ use cubecl::zspace::{Shape, Strides};
 use smallvec::SmallVec;
 
 use super::Operands;
-use crate::op::{Op, Role};
+use crate::op::{Op, Role, Stores};
 
 /// No launcher asks for a coarser alignment, or for more room after a tensor.
 const GRAIN: u64 = 32;
@@ -18,6 +18,7 @@ const MIDDLE: u64 = 1 << 44;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Key {
     pub(super) op: Op,
+    pub(super) stores: Stores,
     layouts: SmallVec<[Layout; 3]>,
     pub(super) words: usize,
 }
@@ -42,7 +43,12 @@ pub(super) fn start_of(handle: &Handle) -> u64 {
 
 impl Key {
     /// The key, and the operands' buffers.
-    pub(super) fn of(op: Op, operands: Operands, words: usize) -> (Self, SmallVec<[Handle; 6]>) {
+    pub(super) fn of(
+        op: Op,
+        stores: Stores,
+        operands: Operands,
+        words: usize,
+    ) -> (Self, SmallVec<[Handle; 6]>) {
         let (mut layouts, mut handles) =
             (SmallVec::<[Layout; 3]>::new(), SmallVec::<[Handle; 6]>::new());
         for (role, tensor) in operands {
@@ -68,7 +74,7 @@ impl Key {
             layouts.push(Layout { role, element, shape, strides, skew, writable, neighbour });
             handles.push(handle);
         }
-        (Self { op, layouts, words }, handles)
+        (Self { op, stores, layouts, words }, handles)
     }
 
     /// The number of operands.

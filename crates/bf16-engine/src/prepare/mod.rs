@@ -30,7 +30,7 @@ use self::layout::Key;
 use self::patience::Patience;
 use self::recording::{Prepared, Replay, Slots, Words};
 use crate::counts::{Counts, LOG, Notes};
-use crate::op::{Op, Role, Tensor};
+use crate::op::{Op, Role, Stores, Tensor};
 
 /// Bounds the memory of a run whose sizes keep changing.
 const MOST_PREPARED: usize = 1 << 14;
@@ -40,6 +40,14 @@ const LONGEST_BACKLOG: usize = 1 << 14;
 pub(crate) type Operands = SmallVec<[(Role, Tensor); 4]>;
 pub(crate) type Outputs = SmallVec<[Tensor; 2]>;
 
+/// What kernels count on the device.
+pub(crate) struct Tallies {
+    /// The elements that a product rounded to fit f16 matrix units.
+    pub(crate) on_f16: Tally,
+    /// The integers that a half type could not hold.
+    pub(crate) integers: Tally,
+}
+
 /// The one way from an engine to its device.
 pub(crate) struct Queue {
     pub(crate) client: Client,
@@ -47,7 +55,7 @@ pub(crate) struct Queue {
     pub(crate) patience: Patience,
     /// Whether launches allocate for a long life. Unlike a mode, it leaves other threads' uploads be.
     pub(crate) is_persistent: bool,
-    tally: Tally,
+    pub(crate) tallies: Tallies,
     prepared: HashMap<Key, Arc<Prepared>>,
     compiler: Compiler,
     backlog: VecDeque<Work>,
@@ -76,11 +84,11 @@ impl Queue {
     pub(crate) fn new(client: Client, tally: Tally) -> Self {
         Self {
             compiler: Compiler::new(&client),
+            tallies: Tallies { on_f16: tally, integers: Tally::new(&client) },
             client,
             counts: Counts::default(),
             patience: Patience::default(),
             is_persistent: false,
-            tally,
             prepared: HashMap::default(),
             backlog: VecDeque::new(),
             batches: Batches::default(),
@@ -92,10 +100,11 @@ impl Queue {
     pub(crate) fn launch(
         &mut self,
         op: Op,
+        stores: Stores,
         operands: Operands,
         words: &[u32],
     ) -> Result<Outputs, String> {
-        let (key, mut owners) = Key::of(op, operands, words.len());
+        let (key, mut owners) = Key::of(op, stores, operands, words.len());
         let prepared = match self.prepared.get(&key) {
             Some(prepared) => prepared.clone(),
             None => self.prepare(&key)?,
@@ -162,7 +171,7 @@ impl Queue {
 
     fn prepare(&mut self, key: &Key) -> Result<Arc<Prepared>, String> {
         let prepared =
-            tried(|| Prepared::record(&self.client, &self.tally, key, &mut self.compiler))?;
+            tried(|| Prepared::record(&self.client, &self.tallies, key, &mut self.compiler))?;
         if self.prepared.len() == MOST_PREPARED {
             self.prepared.clear();
         }
@@ -178,7 +187,7 @@ impl Queue {
         }
         let wait =
             self.patience.waiting_for("the tuner, which times kernels for a new product".into());
-        tried(|| Launcher::new(&self.client, &self.tally, key.operands(slots)).tune(&key.op))?;
+        tried(|| Launcher::new(&self.client, &self.tallies, key.operands(slots)).tune(&key.op))?;
         drop(wait);
         let tuned = self.prepare(key)?;
         self.compiler.wait_for(&tuned, &self.patience);

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bf16_kernels::expression::Element;
-use bf16_kernels::gemm::Tally;
 use bf16_kernels::{Error, View};
 use cubecl::MemoryAllocationMode;
 use cubecl::prelude::{Client, CubeCount};
@@ -17,10 +16,10 @@ use cubecl_runtime::kernel::BufferIOAttr;
 use cubecl_runtime::memory_management::ManagedMemoryId;
 use smallvec::SmallVec;
 
-use super::Outputs;
 use super::compile::{Compiler, Kernel};
 use super::launchers::Launcher;
 use super::layout::{Key, start_of};
+use super::{Outputs, Tallies};
 use crate::counts::Notes;
 
 /// A launcher is given this plus `i` for word `i`, and the arguments are then searched for it. As a
@@ -83,7 +82,7 @@ struct KernelLaunch {
 impl Prepared {
     pub(super) fn record(
         client: &Client,
-        tally: &Tally,
+        tallies: &Tallies,
         key: &Key,
         compiler: &mut Compiler,
     ) -> Result<Self, Error> {
@@ -93,8 +92,9 @@ impl Prepared {
             stand_ins.iter().map(|buffer| (id(buffer), start_of(buffer))).collect();
         let marks: Vec<_> = (FIRST_MARK..).take(key.words).collect();
         let operands = key.operands(stand_ins);
-        let (launched, recorded) =
-            client.record(|client| Launcher::new(client, tally, operands).launch(&key.op, &marks));
+        let (launched, recorded) = client.record(|client| {
+            Launcher::new(client, tallies, operands).launch(&key.op, key.stores, &marks)
+        });
         let (outputs, notes, is_tuned) = launched?;
         let outputs: Vec<_> = outputs.into_iter().map(View::into_parts).collect();
 

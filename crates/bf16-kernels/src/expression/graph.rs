@@ -17,6 +17,8 @@ pub(super) enum Node {
     Random(u8, u8),
     Unary(Unary, u8),
     Binary(Binary, u8, u8),
+    /// The product of the first two plus the third, with one rounding.
+    MultiplyAdd(u8, u8, u8),
     /// The second where the first holds, and otherwise the third.
     Select(u8, u8, u8),
     /// The value that storing an element and loading it again would give.
@@ -188,6 +190,12 @@ impl<B: Clone + PartialEq> Expr<B> {
         self.topped(node)
     }
 
+    /// This float times `factor`, plus `term`, with one rounding.
+    pub fn multiply_add(mut self, factor: &Self, term: &Self) -> Self {
+        let node = Node::MultiplyAdd(self.root, self.absorb(factor), self.absorb(term));
+        self.topped(node)
+    }
+
     /// `chosen` where `condition` holds, and this elsewhere.
     pub fn unless(mut self, condition: &Self, chosen: &Self) -> Self {
         let node = Node::Select(self.absorb(condition), self.absorb(chosen), self.root);
@@ -269,6 +277,7 @@ impl<B: Clone + PartialEq> Expr<B> {
                 Node::Random(position, stream) => Node::Random(leaf(position), scalar(stream)),
                 Node::Unary(function, x) => Node::Unary(function, moved(x)),
                 Node::Binary(function, x, y) => Node::Binary(function, moved(x), moved(y)),
+                Node::MultiplyAdd(x, y, z) => Node::MultiplyAdd(moved(x), moved(y), moved(z)),
                 Node::Select(holds, x, y) => Node::Select(moved(holds), moved(x), moved(y)),
                 Node::Convert(element, x) => Node::Convert(element, moved(x)),
             };
@@ -309,6 +318,13 @@ impl<B: Clone + PartialEq> Expr<B> {
     /// Its load, if it is nothing more.
     pub fn as_load(&self) -> Option<Load<'_, B>> {
         self.loads().next().filter(|_| self.nodes.len() == 1)
+    }
+
+    /// Its load, if it only moves that to another float type.
+    pub fn as_cast(&self) -> Option<Load<'_, B>> {
+        let is_cast = |node: &Node| matches!(node, Node::Convert(Element::Float(_), _));
+        let load = self.loads().next().filter(|load| load.element.kind() == Kind::Float);
+        load.filter(|_| self.nodes[1..].iter().all(is_cast))
     }
 
     /// Its two loads, if it is their product.

@@ -9,20 +9,25 @@
 mod affine;
 mod binding;
 mod buffer;
+mod count;
 mod element;
 mod function;
 mod graph;
 mod map;
 mod reduce;
+mod rows;
 mod source;
 mod top_k;
 
 pub(crate) use affine::coalesce;
 pub use affine::{Affine, Sizes};
 pub use binding::Bound;
+pub use count::Count;
 pub use element::{Element, Kind};
 pub use function::{Binary, Unary};
 pub use graph::{Expr, Graph, Load, Scalar};
 pub use map::{Map, Place, Target, bytes_for};
 pub use reduce::{Fold, Reduction};
+pub use rows::Computed;
+pub(crate) use rows::ComputedRows;
 pub use top_k::TopK;

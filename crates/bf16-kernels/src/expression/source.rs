@@ -293,6 +293,14 @@ impl SourceExpand {
                 Node::Binary(function, x, y) => Register::from_lanes([of(x), of(y)], |values| {
                     binary(scope, function, of(x).kind, values)
                 }),
+                Node::MultiplyAdd(x, y, z) => {
+                    Register::from_lanes([x, y, z].map(of), |[x, y, z]| {
+                        (
+                            Kind::Float,
+                            multiply_add::expand(scope, x.into(), y.into(), z.into()).into(),
+                        )
+                    })
+                }
                 Node::Select(holds, x, y) => {
                     Register::from_lanes([holds, x, y].map(of), |values| {
                         (of(x).kind, choose(scope, of(x).kind, values))
@@ -416,6 +424,11 @@ fn binary(
         (Kind::Int, false) => (kind, call!(f::int_binary::expand::<i32>)),
         (Kind::Long, false) => (kind, call!(f::int_binary::expand::<i64>)),
     }
+}
+
+#[cube]
+fn multiply_add(x: f32, y: f32, z: f32) -> f32 {
+    fma(x, y, z)
 }
 
 #[cube]

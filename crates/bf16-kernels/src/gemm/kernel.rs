@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::schedule::{Capacity, Plan};
-use super::{Gemm, cmma, hopper, mma, on_f16, plain, reduce};
+use super::{Gemm, cmma, hopper, mma, on_f16, plain, reduce, single};
 use crate::copy::copy_into;
 use crate::error::applies_if;
 use crate::view::ALIGNMENT;
@@ -20,6 +20,7 @@ enum Family {
     Cmma,
     OnF16(on_f16::Mode),
     Plain,
+    Single,
 }
 
 /// What a kernel's launcher is given.
@@ -35,6 +36,9 @@ pub(super) struct Job<'a> {
 impl Kernel {
     /// The kernel that uses no matrix units, and applies to every problem.
     pub const PLAIN: Self = Self(Family::Plain);
+    /// The only kernel for [`Gemm::in_f32`]. It is not among [`Self::all`].
+    #[doc(hidden)]
+    pub const F32: Self = Self(Family::Single);
     pub(super) const CMMA: Self = Self(Family::Cmma);
 
     /// Every kernel, the fastest families first.
@@ -90,6 +94,7 @@ impl Kernel {
             Family::Cmma => "cmma",
             Family::OnF16(mode) => mode.name(),
             Family::Plain => "plain",
+            Family::Single => "f32",
         }
     }
 
@@ -113,7 +118,7 @@ impl Kernel {
         match self.0 {
             _ if self.needs_dense_depth(gemm) => 2,
             Family::Hopper(_) | Family::Mma(_) => gemm.aligned().iter().filter(|&&ok| !ok).count(),
-            Family::Cmma | Family::OnF16(_) | Family::Plain => 0,
+            Family::Cmma | Family::OnF16(_) | Family::Plain | Family::Single => 0,
         }
     }
 
@@ -154,7 +159,8 @@ impl Kernel {
 
     fn plan(self, client: &Client, gemm: &Gemm) -> Result<Plan, Error> {
         let is_empty = gemm.k() == 0 || gemm.out_shape.num_elements() == 0;
-        applies_if(self == Self::PLAIN || !is_empty, "an empty dimension")?;
+        applies_if(self == Self::PLAIN || self == Self::F32 || !is_empty, "an empty dimension")?;
+        applies_if((self == Self::F32) == (gemm.dtype() == Dtype::F32), "the operands' type")?;
         applies_if(gemm.tree.is_none() || gemm.scales.is_none(), "FP8 cannot follow a tree")?;
         let capacity: Capacity = match self.0 {
             Family::Hopper(tiling) => tiling.capacity(client, gemm)?,
@@ -162,6 +168,7 @@ impl Kernel {
             Family::Cmma => cmma::capacity(client, gemm)?,
             Family::OnF16(_) => on_f16::applies(client, gemm).map(|()| plain::capacity(client))?,
             Family::Plain => plain::capacity(client),
+            Family::Single => single::capacity(client),
         };
         Ok(Plan::new(client, gemm, capacity))
     }
@@ -173,6 +180,7 @@ impl Kernel {
             Family::Cmma => cmma::launch(job),
             Family::OnF16(_) => unreachable!("it launches another kernel, which has its own plan"),
             Family::Plain => plain::launch(job),
+            Family::Single => single::launch(job),
         }
     }
 
@@ -181,7 +189,7 @@ impl Kernel {
         match self.0 {
             Family::Hopper(tiling) => tiling.efficiency(gemm),
             Family::Mma(tiling) => tiling.efficiency(),
-            Family::Cmma | Family::OnF16(_) | Family::Plain => 1.0,
+            Family::Cmma | Family::OnF16(_) | Family::Plain | Family::Single => 1.0,
         }
     }
 }
@@ -215,7 +223,9 @@ impl std::fmt::Display for Kernel {
         f.pad(&match self.0 {
             Family::Hopper(tiling) => format!("wgmma-{tiling}"),
             Family::Mma(tiling) => format!("mma-{tiling}"),
-            Family::Cmma | Family::OnF16(_) | Family::Plain => self.family().into(),
+            Family::Cmma | Family::OnF16(_) | Family::Plain | Family::Single => {
+                self.family().into()
+            }
         })
     }
 }

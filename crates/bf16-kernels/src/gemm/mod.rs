@@ -17,6 +17,7 @@ mod plain;
 mod problem;
 mod reduce;
 mod schedule;
+mod single;
 mod tree;
 mod trial;
 
@@ -24,6 +25,7 @@ pub(crate) use cmma::fragment_size;
 pub use fp8::{Fp8, Recipe, Scaling};
 pub use kernel::Kernel;
 pub use on_f16::Tally;
+pub(crate) use on_f16::add_to_tally;
 pub use problem::{Gemm, Major};
 pub use reduce::sum_tree;
 pub(crate) use schedule::Tile;

@@ -18,16 +18,16 @@ const FOOTPRINT: Footprint = Footprint { per_unit: 4, units: 128 };
 
 /// An operand, read one element at a time.
 #[derive(CubeLaunch, CubeType)]
-struct Scalars<S: Numeric> {
+pub(super) struct Scalars<S: Numeric> {
     values: Box<[S]>,
-    matrices: Walk,
+    pub(super) matrices: Walk,
     mn_stride: usize,
     k_stride: usize,
 }
 
 #[cube]
 impl<S: Numeric> Scalars<S> {
-    fn read(&self, matrix_start: usize, mn: u32, k: u32) -> S {
+    pub(super) fn read(&self, matrix_start: usize, mn: u32, k: u32) -> S {
         self.values[matrix_start + mn as usize * self.mn_stride + k as usize * self.k_stride]
     }
 }
@@ -95,24 +95,22 @@ fn sum_leaf<S: Numeric>(
     sums
 }
 
+pub(super) fn scalars<S: Numeric>(client: &Client, operand: &Operand) -> ScalarsLaunch<S> {
+    let (view, mn) = (&operand.0, operand.batch_rank());
+    // An operand with K = 0 may have no memory to bind, and is never read.
+    let values = match view.len() {
+        0 => crate::View::empty(client, &[1], view.dtype).buffer(),
+        _ => view.buffer(),
+    };
+    ScalarsLaunch::new(values, walk(operand.batch_dims()), view.strides[mn], view.strides[mn + 1])
+}
+
 pub(super) fn capacity(client: &Client) -> Capacity {
     Capacity::new(TILE, 8 * grid::processors(client))
 }
 
 pub(super) fn launch(job: Job) {
     let Job { client, gemm, plan, .. } = job;
-    // An operand with K = 0 may have no memory to bind, and is never read.
-    let stand_in = crate::View::empty(client, &[1], gemm.dtype());
-    let elements = |operand: &Operand| {
-        let (view, mn) = (&operand.0, operand.batch_rank());
-        let values = if view.len() == 0 { stand_in.buffer() } else { view.buffer() };
-        ScalarsLaunch::new(
-            values,
-            walk(operand.batch_dims()),
-            view.strides[mn],
-            view.strides[mn + 1],
-        )
-    };
     // SAFETY: reads are guarded by M, N and K, and writes by M and N.
     unsafe {
         plain_gemm::launch_unchecked(
@@ -120,8 +118,8 @@ pub(super) fn launch(job: Job) {
             CubeCount::Static(plan.workers() as u32, 1, 1),
             CubeDim::new_1d(FOOTPRINT.units as u32),
             grid::address_type([&gemm.lhs.0, &gemm.rhs.0, &job.out].into_iter().chain(job.bias)),
-            elements(&gemm.lhs),
-            elements(&gemm.rhs),
+            scalars(client, &gemm.lhs),
+            scalars(client, &gemm.rhs),
             scales_argument(gemm),
             output_argument(&job),
             FOOTPRINT.scratch(&job, plan.workers()),

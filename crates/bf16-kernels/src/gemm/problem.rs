@@ -147,6 +147,23 @@ impl Gemm {
     /// A product whose result has the batch dimensions `batch`. Those of size 1 are summed over
     /// before the one rounding, as the gradient of a broadcast operand needs.
     pub fn summed_to(lhs: View, rhs: View, batch: &[usize]) -> Result<Self, Error> {
+        require!(
+            lhs.dtype == rhs.dtype && lhs.dtype != Dtype::F32,
+            "the operands must both be bf16 or both f16, not {} and {}: cast one of them",
+            lhs.dtype,
+            rhs.dtype
+        );
+        Self::of_one_type(lhs, rhs, batch)
+    }
+
+    /// The same for f32 operands. Its only tree is that of one leaf, which keeps K whole.
+    #[doc(hidden)]
+    pub fn in_f32(lhs: View, rhs: View, batch: &[usize]) -> Result<Self, Error> {
+        require!([lhs.dtype, rhs.dtype] == [Dtype::F32; 2], "the operands must both be f32");
+        Self::of_one_type(lhs, rhs, batch)
+    }
+
+    fn of_one_type(lhs: View, rhs: View, batch: &[usize]) -> Result<Self, Error> {
         let sizes = broadcast_batch(&lhs, &rhs)?;
         let rhs = rhs.with_rank(lhs.rank());
         let reduces = |(&to, &from): (&usize, &usize)| to == from || to == 1;
@@ -313,12 +330,6 @@ impl Gemm {
 }
 
 fn broadcast_batch(lhs: &View, rhs: &View) -> Result<Vec<usize>, Error> {
-    require!(
-        lhs.dtype == rhs.dtype && lhs.dtype != Dtype::F32,
-        "the operands must both be bf16 or both f16, not {} and {}: cast one of them",
-        lhs.dtype,
-        rhs.dtype
-    );
     let mut shape = Gemm::result_shape(lhs.shape(), rhs.shape())?;
     shape.truncate(lhs.rank() - 2);
     Ok(shape)

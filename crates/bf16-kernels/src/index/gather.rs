@@ -5,7 +5,7 @@ use crate::elements::{Elements, elements};
 use crate::error::require;
 use crate::math::nan;
 use crate::ptx::await_previous_kernel;
-use crate::{Error, View, grid};
+use crate::{Dtype, Error, View, grid};
 
 /// A lookup's sizes. The table is `[outer, range, inner]` and the values `[outer, count, inner]`,
 /// with `inner` in vectors.
@@ -18,12 +18,12 @@ pub(super) struct Sizes {
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn gather<S: Numeric, K: Int, N: Size>(
+fn gather<S: Numeric, O: Numeric, K: Int, N: Size>(
     table: &Elements<S, N>,
     keys: &[K],
-    values: &mut Elements<S, N>,
+    values: &mut Elements<O, N>,
     sizes: &Sizes,
-    #[define(S, K)] _types: [ElemType; 2],
+    #[define(S, O, K)] _types: [ElemType; 3],
 ) {
     await_previous_kernel();
     let (line, column) = (ABSOLUTE_POS / sizes.inner, ABSOLUTE_POS % sizes.inner);
@@ -40,13 +40,19 @@ fn gather<S: Numeric, K: Int, N: Size>(
 impl Keys {
     /// What the keys take from `table`.
     pub fn gather(&self, client: &Client, table: &View) -> Result<View, Error> {
+        self.gather_in(client, table, table.dtype)
+    }
+
+    /// The same with a result of `dtype`.
+    #[doc(hidden)]
+    pub fn gather_in(&self, client: &Client, table: &View, dtype: Dtype) -> Result<View, Error> {
         require!(
             table.shape() == self.table,
             "the keys are for shape {:?}, not {:?}",
             self.table,
             table.shape()
         );
-        let values = View::empty(client, &self.shape, table.dtype);
+        let values = View::empty(client, &self.shape, dtype);
         if values.len() == 0 {
             return Ok(values);
         }
@@ -66,7 +72,7 @@ impl Keys {
                 self.list.buffer(),
                 elements(&values, width),
                 self.sizes(width),
-                [table.dtype.storage(client), self.list.dtype],
+                [table.dtype.storage(client), dtype.storage(client), self.list.dtype],
             );
         }
         Ok(values)

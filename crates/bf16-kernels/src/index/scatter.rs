@@ -54,14 +54,14 @@ fn sum_blocks<S: Numeric, K: Int, N: Size>(
 
 /// One unit for each vector of the table.
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn scatter_add<S: Numeric, K: Int, N: Size>(
-    base: &ComptimeOption<Elements<S, N>>,
+fn scatter_add<B: Numeric, S: Numeric, O: Numeric, K: Int, N: Size>(
+    base: &ComptimeOption<Elements<B, N>>,
     values: &Elements<S, N>,
     sorted: &Sorted<K>,
     blocks: &[Vector<f32, N>],
-    table: &mut Elements<S, N>,
+    table: &mut Elements<O, N>,
     sizes: &Sizes,
-    #[define(S, K)] _types: [ElemType; 2],
+    #[define(B, S, O, K)] _types: [ElemType; 4],
 ) {
     await_previous_kernel();
     let (line, column) = (ABSOLUTE_POS / sizes.inner, ABSOLUTE_POS % sizes.inner);
@@ -99,18 +99,35 @@ impl Keys {
         values: &View,
     ) -> Result<View, Error> {
         require!(
+            base.is_none_or(|base| base.dtype == values.dtype),
+            "the table must be {} of shape {:?}",
+            values.dtype,
+            self.table
+        );
+        self.scatter_add_in(client, base, values, values.dtype)
+    }
+
+    /// The same for operands of any types, with a result of `dtype`.
+    #[doc(hidden)]
+    pub fn scatter_add_in(
+        &self,
+        client: &Client,
+        base: Option<&View>,
+        values: &View,
+        dtype: Dtype,
+    ) -> Result<View, Error> {
+        require!(
             values.shape() == self.shape,
             "the values must have shape {:?}, not {:?}",
             self.shape,
             values.shape()
         );
         require!(
-            base.is_none_or(|base| base.shape() == self.table && base.dtype == values.dtype),
-            "the table must be {} of shape {:?}",
-            values.dtype,
+            base.is_none_or(|base| base.shape() == self.table),
+            "the table must be {dtype} of shape {:?}",
             self.table
         );
-        let table = View::empty(client, &self.table, values.dtype);
+        let table = View::empty(client, &self.table, dtype);
         if values.len() == 0 || table.len() == 0 {
             base.map_or_else(|| fill(client, &table, 0.0), |base| copy_into(client, base, &table));
             return Ok(table);
@@ -120,7 +137,8 @@ impl Keys {
         let [outer, _, inner] = self.extents();
         let blocks = View::empty(client, &[outer, self.list.len() / BLOCK, inner], Dtype::F32);
         let sorted = sort(client, &self.list);
-        let types = [values.dtype.storage(client), self.list.dtype];
+        let [first, terms, sums] =
+            [base.unwrap_or(values), values, &table].map(|view| view.dtype.storage(client));
         // SAFETY: both kernels guard their positions, and read only the blocks and places that exist.
         unsafe {
             if blocks.len() > 0 {
@@ -136,7 +154,7 @@ impl Keys {
                     sorted,
                     blocks.buffer(),
                     self.sizes(width),
-                    types,
+                    [terms, self.list.dtype],
                 );
             }
             let (cubes, units) = grid::units(client, table.len() / width);
@@ -152,7 +170,7 @@ impl Keys {
                 blocks.buffer(),
                 elements(&table, width),
                 self.sizes(width),
-                types,
+                [first, terms, sums, self.list.dtype],
             );
         }
         Ok(table)

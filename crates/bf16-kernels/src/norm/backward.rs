@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::{GAMMA, Norm, require_parameter};
-use crate::error::{require, require_alike};
+use crate::error::{require, require_alike, require_shape};
 use crate::math::zeros;
 use crate::ptx::transfer::{commit_copies, wait_for_copies};
 use crate::rows::{
@@ -12,9 +12,9 @@ use crate::rows::{
 use crate::{Dtype, Error, Sum, View, grid};
 
 #[derive(CubeLaunch, CubeType)]
-struct Inputs<S: Numeric, P: Numeric, N: Size> {
+struct Inputs<S: Numeric, G: Numeric, P: Numeric, N: Size> {
     x: Rows<S, N>,
-    dy: Rows<S, N>,
+    dy: Rows<G, N>,
     gamma: Rows<P, N>,
     /// The gradient that reaches `x` by other paths.
     addend: ComptimeOption<Rows<S, N>>,
@@ -25,8 +25,16 @@ struct Inputs<S: Numeric, P: Numeric, N: Size> {
     centered: bool,
 }
 
+/// Where the rows of the inputs wait in shared memory.
+#[derive(CubeType)]
+struct Stages<S: Numeric, G: Numeric, N: Size> {
+    x: Staged<S, N>,
+    dy: Staged<G, N>,
+    addend: Staged<S, N>,
+}
+
 #[cube]
-impl<S: Numeric, P: Numeric, N: Size> Inputs<S, P, N> {
+impl<S: Numeric, G: Numeric, P: Numeric, N: Size> Inputs<S, G, P, N> {
     /// The normalized input, and the gradient. Past the end of the row, the gradient is 0.
     fn read(
         &self,
@@ -64,18 +72,16 @@ impl<S: Numeric, P: Numeric, N: Size> Inputs<S, P, N> {
     }
 
     /// Starts to copy the row of `turn`, as one group.
-    fn fetch(
-        &self,
-        stages: &(Staged<S, N>, Staged<S, N>),
-        turn: usize,
-        team: &Team,
-        extent: &Extent,
-    ) {
+    fn fetch(&self, stages: &Stages<S, G, N>, turn: usize, team: &Team, extent: &Extent) {
         let row = row_of(turn, comptime![team.layout]);
         let (row, width) =
             (min(row, extent.rows - 1), select(row < extent.rows, extent.width, 0usize));
-        stages.0.fetch(&self.x, row, width, turn, team);
-        stages.1.fetch(&self.dy, row, width, turn, team);
+        stages.x.fetch(&self.x, row, width, turn, team);
+        stages.dy.fetch(&self.dy, row, width, turn, team);
+        #[comptime]
+        if let ComptimeOption::Some(addend) = &self.addend {
+            stages.addend.fetch(addend, row, width, turn, team);
+        }
         commit_copies();
     }
 
@@ -150,13 +156,14 @@ fn gather_teams(sums: &mut Array<f32>, exchange: &mut Shared<[f32]>, #[comptime]
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn norm_backward<S: Numeric, P: Numeric, N: Size>(
-    inputs: &Inputs<S, P, N>,
-    dx: &mut Rows<S, N>,
+fn norm_backward<S: Numeric, G: Numeric, P: Numeric, O: Numeric, H: Numeric, N: Size>(
+    inputs: &Inputs<S, G, P, N>,
+    dx: &mut Rows<O, N>,
+    copies: &mut Sequence<Rows<H, N>>,
     partials: &mut Rows<f32, N>,
     extent: &Extent,
     #[comptime] layout: Layout,
-    #[define(S, P)] _storage: [ElemType; 2],
+    #[define(S, G, P, O, H)] _storage: [ElemType; 5],
 ) {
     let (share, centered) = (comptime![layout.share()], comptime![inputs.centered]);
     let mut team = Team::new(extent, layout);
@@ -166,8 +173,12 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
     let teams = CUBE_COUNT / layout.cubes * layout.teams;
     let per_column = 1.0f32 / f32::cast_from(extent.width);
 
-    let stages =
-        (Staged::<S, N>::new(layout, inputs.staged), Staged::<S, N>::new(layout, inputs.staged));
+    let adds = inputs.addend.is_some();
+    let stages = Stages::<S, G, N> {
+        x: Staged::<S, N>::new(layout, inputs.staged),
+        dy: Staged::<G, N>::new(layout, inputs.staged),
+        addend: Staged::<S, N>::new(layout, comptime![inputs.staged && adds]),
+    };
     // A cluster's gamma is too wide to stay in L1.
     let keeps_gamma = comptime![inputs.staged && layout.cubes > 1];
     let parameters = Staged::<P, N>::new(layout, keeps_gamma);
@@ -188,8 +199,8 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
         let next = inputs.statistics(turn + 1, extent, layout);
         if inputs.staged {
             wait_for_copies(comptime![STAGES as u32 - 1]);
-            stages.0.read(&mut x, turn);
-            stages.1.read(&mut dy, turn);
+            stages.x.read(&mut x, turn);
+            stages.dy.read(&mut dy, turn);
             inputs.normalize(&mut x, &team, (mean, scale));
         } else if layout.holds {
             inputs.read(&mut x, &mut dy, &team, 0usize, (mean, scale));
@@ -210,7 +221,7 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
                 moments[1] += dy[i];
             }
         }
-        if inputs.staged {
+        if comptime![inputs.staged && !adds] {
             inputs.fetch(&stages, turn + STAGES, &team, extent);
         }
         team.sums(&mut moments, comptime![1 + centered as usize]);
@@ -235,13 +246,21 @@ fn norm_backward<S: Numeric, P: Numeric, N: Size>(
             }
             #[comptime]
             if let ComptimeOption::Some(addend) = &inputs.addend {
-                let addend = addend.read_any(&team, round);
+                let addend = stages.addend.or_read(turn, addend, &team, round);
                 #[unroll]
                 for i in 0..share {
                     x[i] += addend[i];
                 }
             }
             dx.write(&x, &team, round);
+            #[unroll]
+            for index in 0..copies.len() {
+                copies.index_mut(index).write(&x, &team, round);
+            }
+        }
+        // Only now has the addend left its stage.
+        if comptime![inputs.staged && adds] {
+            inputs.fetch(&stages, turn + STAGES, &team, extent);
         }
         mean = next.0;
         scale = next.1;
@@ -272,8 +291,25 @@ impl Norm {
         dy: &View,
         addend: Option<&View>,
     ) -> Result<[View; 3], Error> {
+        require_alike(x, &[("the gradient", dy)])?;
+        let saved = [x, gamma, statistics];
+        Ok(self.backward_in(client, saved, dy, addend, (x.dtype, None))?.0)
+    }
+
+    /// The same for a `dy` of any type. The gradient of `x` has `dtype`, and is also returned in
+    /// the type `copy`, if there is one.
+    #[doc(hidden)]
+    pub fn backward_in(
+        self,
+        client: &Client,
+        [x, gamma, statistics]: [&View; 3],
+        dy: &View,
+        addend: Option<&View>,
+        (dtype, copy): (Dtype, Option<Dtype>),
+    ) -> Result<([View; 3], Option<View>), Error> {
         require_parameter("gamma", gamma, x)?;
-        require_alike(x, &[("the gradient", dy), ("the addend", addend.unwrap_or(dy))])?;
+        require_shape(x, "the gradient", dy)?;
+        require_alike(x, &[("the addend", addend.unwrap_or(x))])?;
         require!(
             statistics.shape() == Self::statistics_shape(x.shape())
                 && statistics.dtype == Dtype::F32
@@ -281,8 +317,10 @@ impl Norm {
             "the statistics are not those of an input of shape {:?}",
             x.shape()
         );
-        let dx = x.empty_like(client);
-        let mut views: Vec<_> = [x, dy, &dx, gamma].into_iter().chain(addend).collect();
+        let dx = View::empty(client, x.shape(), dtype);
+        let copy = copy.map(|dtype| View::empty(client, x.shape(), dtype));
+        let mut views: Vec<_> =
+            [x, dy, &dx, gamma].into_iter().chain(addend).chain(&copy).collect();
         let layout = Layout::new(
             client,
             &views,
@@ -306,14 +344,14 @@ impl Norm {
         let partials = padded.clone().narrow(2, 0, x.width());
         views.extend([&partials, statistics]);
         if x.len() > 0 {
+            let kept = (layout.cubes > 1).then_some(gamma);
             let inputs = InputsLaunch::new(
                 rows_argument(x, layout),
                 rows_argument(dy, layout),
                 rows_argument(gamma, layout),
                 optional_rows(addend, layout),
                 statistics.buffer(),
-                // The input, the gradient, and in a cluster gamma.
-                layout.can_stage(client, 2 + usize::from(layout.cubes > 1)),
+                layout.can_stage(client, [x, dy].into_iter().chain(addend).chain(kept)),
                 self.centered,
             );
             // SAFETY: a team guards its columns, and each cluster has its two rows of partials.
@@ -326,10 +364,12 @@ impl Norm {
                     layout.vector,
                     inputs,
                     rows_argument(&dx, layout),
+                    copy.iter().map(|copy| rows_argument(copy, layout)).collect(),
                     rows_argument(&partials, layout),
                     Layout::extent(x),
                     layout,
-                    [x.dtype.storage(client), gamma.dtype.storage(client)],
+                    [x, dy, gamma, &dx, copy.as_ref().unwrap_or(&dx)]
+                        .map(|view| view.dtype.storage(client)),
                 );
             }
         }
@@ -337,6 +377,6 @@ impl Norm {
         let both = Sum::over(&[0]).into_dtype(gamma.dtype).launch(client, &padded)?;
         let [gamma, beta] = [0, 1]
             .map(|index| both.clone().narrow(1, index, 1).narrow(2, 0, x.width()).with_rank(1));
-        Ok([dx, gamma, beta])
+        Ok(([dx, gamma, beta], copy))
     }
 }

@@ -2,7 +2,7 @@ use cubecl::prelude::*;
 
 use super::{BETA, GAMMA, Norm, require_parameter};
 use crate::error::require_alike;
-use crate::math::minus_zero;
+use crate::expression::{Binary, Computed, ComputedRows, Expr};
 use crate::rows::{Appetite, Extent, Layout, Rows, Staged, Team, optional_rows, rows_argument};
 use crate::{Dtype, Error, View, grid};
 
@@ -19,15 +19,15 @@ struct Affine<P: Numeric, N: Size> {
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn norm_forward<S: Numeric, P: Numeric, N: Size>(
+fn norm_forward<S: Numeric, P: Numeric, O: Numeric, N: Size>(
     x: &Rows<S, N>,
     affine: &Affine<P, N>,
-    y: &mut Rows<S, N>,
+    y: &mut Rows<O, N>,
     statistics: &mut [f32],
     extent: &Extent,
     turns: usize,
     #[comptime] layout: Layout,
-    #[define(S, P)] _storage: [ElemType; 2],
+    #[define(S, P, O)] _storage: [ElemType; 3],
 ) {
     let mut team = Team::new(extent, layout);
     let mut values = Array::<f32>::new(comptime![layout.share()]);
@@ -52,13 +52,33 @@ fn norm_forward<S: Numeric, P: Numeric, N: Size>(
     }
 }
 
+/// It computes its input, and stores that in `x` for the backward pass.
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn norm_of_expression<P: Numeric, O: Numeric, N: Size>(
+    input: &ComputedRows,
+    x: &mut Rows<f32, N>,
+    affine: &Affine<P, N>,
+    y: &mut Rows<O, N>,
+    statistics: &mut [f32],
+    extent: &Extent,
+    #[comptime] layout: Layout,
+    #[define(P, O)] _storage: [ElemType; 2],
+) {
+    let mut team = Team::new(extent, layout);
+    let mut values = Array::<f32>::new(comptime![layout.share()]);
+    input.read_into(&mut values, &team);
+    x.write(&values, &team, 0usize);
+    let parameters = Staged::<P, N>::new(layout, false);
+    normalize_row(&*x, &mut values, affine, &parameters, y, statistics, &mut team);
+}
+
 #[cube]
-fn normalize_row<S: Numeric, P: Numeric, N: Size>(
+fn normalize_row<S: Numeric, P: Numeric, O: Numeric, N: Size>(
     x: &Rows<S, N>,
     values: &mut Array<f32>,
     affine: &Affine<P, N>,
     parameters: &Staged<P, N>,
-    y: &mut Rows<S, N>,
+    y: &mut Rows<O, N>,
     statistics: &mut [f32],
     team: &mut Team,
 ) {
@@ -69,16 +89,19 @@ fn normalize_row<S: Numeric, P: Numeric, N: Size>(
     let mut squares = 0.0f32;
     for round in 0..team.rounds() {
         x.read_again(values, &*team, round, 0.0f32);
-        center(values, nearby, &*team, round, centered);
         #[unroll]
         for i in 0..share {
-            squares = fma(values[i], values[i], squares);
+            let distance = if centered {
+                select(team.has(round, i), values[i] - nearby, 0.0f32)
+            } else {
+                values[i]
+            };
+            squares = fma(distance, distance, squares);
         }
     }
     let (mean, squares) =
         if centered { team.moments(count, nearby, squares) } else { (nearby, team.sum(squares)) };
     let scale = (squares / f32::cast_from(team.width) + affine.epsilon).inverse_sqrt();
-    let shift = if centered { (nearby - mean) * scale } else { minus_zero() };
     if team.leads() {
         statistics[team.row * 2] = mean;
         statistics[team.row * 2 + 1] = scale;
@@ -86,7 +109,11 @@ fn normalize_row<S: Numeric, P: Numeric, N: Size>(
 
     for round in 0..team.rounds() {
         x.read_again(values, &*team, round, 0.0f32);
-        center(values, nearby, &*team, round, comptime![centered && !layout.holds]);
+        // These are the steps of `Norm::output`, which must give the same bits.
+        #[unroll]
+        for i in 0..share {
+            values[i] = (if centered { values[i] - mean } else { values[i] }) * scale;
+        }
         let gamma = parameters.or_read(GAMMA, &affine.gamma, &*team, round);
         #[comptime]
         match &affine.beta {
@@ -94,14 +121,14 @@ fn normalize_row<S: Numeric, P: Numeric, N: Size>(
                 let beta = parameters.or_read(BETA, beta, &*team, round);
                 #[unroll]
                 for i in 0..share {
-                    values[i] = fma(fma(values[i], scale, shift), gamma[i], beta[i]);
+                    values[i] = fma(values[i], gamma[i], beta[i]);
                 }
             }
             ComptimeOption::None =>
             {
                 #[unroll]
                 for i in 0..share {
-                    values[i] = fma(values[i], scale, shift) * gamma[i];
+                    values[i] *= gamma[i];
                 }
             }
         }
@@ -137,23 +164,6 @@ fn plane_mean<S: Numeric, N: Size>(
     (count, mean)
 }
 
-/// Subtracts `mean`, and leaves 0 past the end of the row.
-#[cube]
-fn center(
-    values: &mut Array<f32>,
-    mean: f32,
-    team: &Team,
-    round: usize,
-    #[comptime] centered: bool,
-) {
-    if centered {
-        #[unroll]
-        for i in 0..comptime![team.layout.share()] {
-            values[i] = select(team.has(round, i), values[i] - mean, 0.0f32);
-        }
-    }
-}
-
 impl Norm {
     /// `gamma` and `beta` have the width of `x`, and one type, which may differ from its. Returns
     /// the output, and the f32 statistics for the backward pass.
@@ -164,40 +174,102 @@ impl Norm {
         gamma: &View,
         beta: Option<&View>,
     ) -> Result<[View; 2], Error> {
+        self.forward_in(client, (x, None), (gamma, beta), x.dtype)
+    }
+
+    /// The same with an output of `dtype`. If `x` is still to be `computed`, it must be row-major
+    /// f32, and it is written too.
+    #[doc(hidden)]
+    pub fn forward_in(
+        self,
+        client: &Client,
+        (x, computed): (&View, Option<Computed>),
+        (gamma, beta): (&View, Option<&View>),
+        dtype: Dtype,
+    ) -> Result<[View; 2], Error> {
         require_parameter("gamma", gamma, x)?;
         beta.map_or(Ok(()), |beta| require_alike(gamma, &[("beta", beta)]))?;
-        let y = x.empty_like(client);
+        let y = View::empty(client, x.shape(), dtype);
         let statistics = View::empty(client, &Self::statistics_shape(x.shape()), Dtype::F32);
         if x.len() == 0 {
             return Ok([y, statistics]);
         }
         let views: Vec<_> = [x, &y, gamma].into_iter().chain(beta).collect();
         let layout = Layout::new(client, &views, Appetite::USUAL);
-        let turns = layout.turns(client, x.height());
+        let turns = layout.turns(client, x.height(), [x, gamma]);
+        let cubes = layout.cube_count(client, x.height().div_ceil(turns.unwrap_or(1)));
+        let address_type = grid::address_type(views.into_iter().chain([&statistics]));
+        let [input, parameter, output] = [x, gamma, &y].map(|view| view.dtype.storage(client));
+        // The kernel has a copy of the expression for each vector that a unit holds.
+        let absorbs = layout.holds && layout.cubes == 1 && layout.share() <= 8 * layout.vector;
         // SAFETY: a team guards its columns, and writes only to a row that exists.
         unsafe {
-            norm_forward::launch_unchecked(
-                client,
-                layout.cube_count(client, x.height().div_ceil(turns.unwrap_or(1))),
-                layout.cube_dim(),
-                grid::address_type(views.into_iter().chain([&statistics])),
-                layout.vector,
-                rows_argument(x, layout),
-                AffineLaunch::new(
-                    rows_argument(gamma, layout),
-                    optional_rows(beta, layout),
-                    self.epsilon,
-                    self.centered,
-                    turns.is_some(),
-                ),
-                rows_argument(&y, layout),
-                statistics.buffer(),
-                Layout::extent(x),
-                turns.unwrap_or(1),
-                layout,
-                [x.dtype.storage(client), gamma.dtype.storage(client)],
-            );
+            match computed {
+                Some(computed) if absorbs => {
+                    let (rows, address_type) = computed.rows(client, layout, address_type);
+                    norm_of_expression::launch_unchecked(
+                        client,
+                        cubes,
+                        layout.cube_dim(),
+                        address_type,
+                        layout.vector,
+                        rows,
+                        rows_argument(x, layout),
+                        self.affine(gamma, beta, layout, false),
+                        rows_argument(&y, layout),
+                        statistics.buffer(),
+                        Layout::extent(x),
+                        layout,
+                        [parameter, output],
+                    );
+                }
+                _ => {
+                    computed.iter().for_each(|computed| computed.store(client, x));
+                    norm_forward::launch_unchecked(
+                        client,
+                        cubes,
+                        layout.cube_dim(),
+                        address_type,
+                        layout.vector,
+                        rows_argument(x, layout),
+                        self.affine(gamma, beta, layout, turns.is_some()),
+                        rows_argument(&y, layout),
+                        statistics.buffer(),
+                        Layout::extent(x),
+                        turns.unwrap_or(1),
+                        layout,
+                        [input, parameter, output],
+                    );
+                }
+            }
         }
         Ok([y, statistics])
+    }
+
+    fn affine<P: Numeric, N: Size>(
+        self,
+        gamma: &View,
+        beta: Option<&View>,
+        layout: Layout,
+        staged: bool,
+    ) -> AffineLaunch<P, N> {
+        let (gamma, beta) = (rows_argument(gamma, layout), optional_rows(beta, layout));
+        AffineLaunch::new(gamma, beta, self.epsilon, self.centered, staged)
+    }
+
+    /// The output as an expression of the input, each row's statistics, and the parameters.
+    #[doc(hidden)]
+    pub fn output<B: Clone + PartialEq>(
+        self,
+        x: Expr<B>,
+        [mean, scale]: &[Expr<B>; 2],
+        (gamma, beta): (&Expr<B>, Option<&Expr<B>>),
+    ) -> Expr<B> {
+        let centered = if self.centered { x.binary(Binary::Sub, mean) } else { x };
+        let normalized = centered.binary(Binary::Mul, scale);
+        match beta {
+            Some(beta) => normalized.multiply_add(gamma, beta),
+            None => normalized.binary(Binary::Mul, gamma),
+        }
     }
 }

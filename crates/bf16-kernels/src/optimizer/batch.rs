@@ -184,6 +184,10 @@ impl Walked {
         Self { gradient: gradient.clone(), numbers }
     }
 
+    pub(super) fn dtype(&self) -> Dtype {
+        self.gradient.dtype
+    }
+
     pub(super) fn blocks(&self) -> usize {
         self.numbers[SPAN].div_ceil(BLOCK_ELEMENTS)
     }
@@ -233,6 +237,11 @@ impl<'a> Batch<'a> {
     /// For each slot, its parameter's place among all. Spare slots repeat the first.
     pub(super) fn parameters(&self) -> impl Iterator<Item = usize> {
         (0..self.slots).map(|slot| self.first + if slot < self.walked.len() { slot } else { 0 })
+    }
+
+    /// Of its gradients.
+    pub(super) fn dtype(&self) -> Dtype {
+        self.walked[0].dtype()
     }
 
     pub(super) fn address_type(&self) -> AddressType {

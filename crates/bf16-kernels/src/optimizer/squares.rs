@@ -59,20 +59,19 @@ pub(super) fn block_sum(own: f32) -> f32 {
     sums[0]
 }
 
-/// Queues the partial sums of all of `walked`, and tells each which are its own.
-pub(super) fn partial_sums(
-    client: &Client,
-    walked: &mut [Walked],
-    dtype: Dtype,
-    scale: Option<&View>,
-) -> View {
+/// Queues the partial sums of all of `walked`, and tells each which are its own. It groups them
+/// by their types.
+pub(super) fn partial_sums(client: &Client, walked: &mut [Walked], scale: Option<&View>) -> View {
     let mut count = 0;
     for gradient in walked.iter_mut() {
         gradient.with_partials(count, gradient.blocks().min(MOST_PARTIALS));
         count += gradient.partials();
     }
     let partials = View::empty(client, &[count], Dtype::F32);
-    for batch in Batch::cut(client, walked, 1) {
+    // A launch reads one type. Each gradient keeps its place among the sums, whatever its type.
+    walked.sort_by_key(|gradient| gradient.dtype().name());
+    let alike = walked.chunk_by(|a, b| a.dtype() == b.dtype());
+    for batch in alike.flat_map(|walked| Batch::cut(client, walked, 1)) {
         let (gradients, blocks) = batch.gradients(scale, Walked::partials);
         // SAFETY: a slot guards its positions, and each has room for its partial sums.
         unsafe {
@@ -83,18 +82,18 @@ pub(super) fn partial_sums(
                 batch.address_type(),
                 gradients,
                 partials.buffer(),
-                dtype.storage(client),
+                batch.dtype().storage(client),
             );
         }
     }
     partials
 }
 
-/// Queues the sum of the squares of all of `gradients`, which have one type, as an f32 of shape `[1]`.
+/// Queues the sum of the squares of all of `gradients` as an f32 of shape `[1]`.
 #[doc(hidden)]
 pub fn sum_of_squares(client: &Client, gradients: &[View]) -> Result<View, Error> {
     let walk =
         |gradient: &View| Walked::new(client, gradient, &Affine::row_major(gradient.shape()));
     let mut walked: Vec<_> = gradients.iter().filter(|x| x.len() > 0).map(walk).collect();
-    Sum::over(&[0]).launch(client, &partial_sums(client, &mut walked, gradients[0].dtype, None))
+    Sum::over(&[0]).launch(client, &partial_sums(client, &mut walked, None))
 }

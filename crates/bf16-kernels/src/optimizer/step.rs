@@ -219,9 +219,7 @@ impl Form {
                 walked.iter_mut().for_each(|gradient| gradient.with_partials(0, 1));
                 Some(squares.clone())
             }
-            None => {
-                self.clips_norm.then(|| partial_sums(client, &mut walked, gradient_dtype, scale))
-            }
+            None => self.clips_norm.then(|| partial_sums(client, &mut walked, scale)),
         };
 
         let Parameter { weights, master, moments } = &updated[0];

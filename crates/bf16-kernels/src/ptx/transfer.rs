@@ -136,6 +136,20 @@ pub(crate) fn copy_whole_async(target: u32, source: u64, exist: bool) {
     );
 }
 
+/// The same for 32 bytes. They pass through L1, or each half would fetch the whole sector.
+#[cube]
+pub(crate) fn copy_sector_async(target: u32, source: u64, exist: bool) {
+    #[unroll]
+    for half in 0..2u32 {
+        let (target, source) = (target + half * 16, source + comptime![u64::from(half) * 16]);
+        gpu_asm!(
+            "{{ .reg .pred absent; setp.eq.u32 absent, {}, 0;",
+            "cp.async.ca.shared.global.L2::128B [{}], [{}], 16, absent; }}",
+            in(_) r(u32::cast_from(exist)), in(_) r(target), in(_) l(source)
+        );
+    }
+}
+
 #[cube]
 pub(crate) fn commit_copies() {
     gpu_asm!("cp.async.commit_group;");

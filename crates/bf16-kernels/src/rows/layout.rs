@@ -61,6 +61,10 @@ impl Layout {
         };
         let share = total.div_ceil(units * spread);
         let holds = share <= appetite.most.max(appetite.usual);
+        let fits = |&width: &usize| {
+            width <= device.hardware.max_vector_size
+                && views.iter().all(|view| view.fits_vectors(view.rank() - 1, width))
+        };
         Self {
             units,
             teams: if spread > 1 { 1 } else { (appetite.cube.min(most_units) / units).max(1) },
@@ -68,11 +72,7 @@ impl Layout {
             chunks: if holds { share } else { appetite.usual },
             holds,
             lanes: units.min(plane),
-            vector: views
-                .iter()
-                .map(|view| grid::vector_width(client, &[view], view.rank() - 1))
-                .min()
-                .unwrap_or(1),
+            vector: [CHUNK, 4, 2].into_iter().find(fits).unwrap_or(1),
         }
     }
 

@@ -6,8 +6,11 @@ use cubecl_cpp::cuda::ptx::generic_to_shared;
 use super::layout::{CHUNK, Layout};
 use super::operand::Rows;
 use super::team::{Extent, Team};
+use crate::View;
 use crate::dtype::widen;
-use crate::ptx::transfer::{commit_copies, copy_whole_async, has_async_copies, wait_for_copies};
+use crate::ptx::transfer::{
+    commit_copies, copy_sector_async, copy_whole_async, has_async_copies, wait_for_copies,
+};
 
 /// Rows in flight for each team.
 pub(crate) const STAGES: usize = 2;
@@ -30,17 +33,22 @@ pub(crate) struct Staged<S: Numeric, N: Size> {
 }
 
 impl Layout {
-    /// Rows that each team of a forward pass takes, of `rows`. If several, they are staged.
-    pub(crate) fn turns(self, client: &Client, rows: usize) -> Option<usize> {
+    /// Rows that each team of a forward pass takes, of `rows`. If several, they and the parameters
+    /// are staged, which are `operands`.
+    pub(crate) fn turns(self, client: &Client, rows: usize, operands: [&View; 2]) -> Option<usize> {
         let clusters = crate::grid::processors(client);
-        (self.cubes > 1 && self.chunks <= 4 && self.can_stage(client, 2))
+        (self.cubes > 1 && self.chunks <= 4 && self.can_stage(client, operands))
             .then(|| rows.div_ceil(clusters).min(CLUSTER_TURNS))
     }
 
-    /// Whether a chunk is the 16 bytes that an asynchronous copy moves, and shared memory has room
-    /// for that many [`Staged`] `operands`.
-    pub(crate) fn can_stage(self, client: &Client, operands: usize) -> bool {
-        let bytes = operands * STAGES * self.chunks * self.units * self.teams * 16;
+    /// Whether a chunk is one vector, and shared memory has room for a [`Staged`] of each operand.
+    pub(crate) fn can_stage<'a>(
+        self,
+        client: &Client,
+        operands: impl IntoIterator<Item = &'a View>,
+    ) -> bool {
+        let sizes: usize = operands.into_iter().map(|view| view.dtype.size()).sum();
+        let bytes = sizes * STAGES * self.share() * self.units * self.teams;
         let fits = bytes + RESERVED_BYTES <= client.properties().hardware.max_shared_memory_size;
         self.holds && self.vector == CHUNK && fits && has_async_copies(client).is_ok()
     }
@@ -69,11 +77,17 @@ impl<S: Numeric, N: Size> Staged<S, N> {
         team: &Team,
     ) {
         let base = generic_to_shared::<Vector<S, N>>(self.chunks.as_ptr());
+        let bytes = Vector::<S, N>::size();
         #[unroll]
         for chunk in 0..comptime![self.layout.chunks] {
             let column = team.column(0usize, comptime![chunk * CHUNK]);
             let source = rows.address(row, select(column < width, column, 0usize), team);
-            copy_whole_async(base + self.place(turn, chunk) as u32 * 16, source, column < width);
+            let target = base + self.place(turn, chunk) as u32 * comptime![bytes as u32];
+            if comptime![bytes == 16] {
+                copy_whole_async(target, source, column < width);
+            } else {
+                copy_sector_async(target, source, column < width);
+            }
         }
     }
 

@@ -8,6 +8,7 @@ mod atomics;
 #[expect(dead_code, reason = "only the engine's tests count launches")]
 mod card;
 mod expressions;
+mod mixed;
 mod toolkit;
 mod variants;
 
@@ -84,6 +85,8 @@ fn compiles_for(arch: u32) {
         variants::elementwise(client, launched);
         expressions::maps(client, launched);
         expressions::reductions(client, launched);
+        mixed::rows(client, launched);
+        mixed::others(client, launched);
         variants::attention(client, launched);
     });
     let applies = |kernel: &str| match kernel {

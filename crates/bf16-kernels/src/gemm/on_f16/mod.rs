@@ -13,6 +13,7 @@ use cubecl::prelude::*;
 
 use self::pack::Packed;
 pub use self::tally::Tally;
+pub(crate) use self::tally::add_to_tally;
 use super::{Gemm, KTree, Kernel, fragment_size};
 use crate::error::applies_if;
 use crate::{Dtype, Error, View};

@@ -1,7 +1,7 @@
 use cubecl::prelude::*;
 use cubecl::server::{Handle, ServerError};
 
-/// Counts, on the device, the bf16 elements that were rounded to fit f16.
+/// Counts, on the device, the elements that were rounded to fit another type.
 #[derive(Clone, Debug)]
 pub struct Tally(Handle);
 
@@ -20,7 +20,7 @@ impl Tally {
         Ok(bytemuck::pod_read_unaligned(&client.read_one(self.0.clone())?[..8]))
     }
 
-    pub(super) fn buffer(&self) -> BufferArg {
+    pub(crate) fn buffer(&self) -> BufferArg {
         // SAFETY: it has room for two words.
         unsafe { crate::view::shared_counter(&self.0, 2) }
     }
@@ -28,7 +28,7 @@ impl Tally {
 
 /// Not every device has 64-bit atomics.
 #[cube]
-pub(super) fn add_to_tally(words: &mut [Atomic<u32>], count: u32) {
+pub(crate) fn add_to_tally(words: &mut [Atomic<u32>], count: u32) {
     if count > 0 {
         if words[0].fetch_add(count) > 0xffff_ffffu32 - count {
             words[1].fetch_add(1u32);

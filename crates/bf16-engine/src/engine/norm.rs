@@ -1,0 +1,98 @@
+//! A norm's forward pass under mixed precision.
+//!
+//! The kernel computes its input if that is an expression, such as a residual sum, and writes only
+//! the twin of its output. The f32 output is an expression of the input and the statistics, which
+//! the backward pass keeps anyway, so it costs no memory and joins the arithmetic that reads it.
+
+use bf16_kernels::expression::{Affine, Bound, Element};
+use bf16_kernels::{Dtype, Norm};
+
+use super::kernels::Named;
+use super::operands::viewed;
+use super::values::{Expr, Formula, Recipe, Value};
+use super::{Engine, Output};
+use crate::op::{Op, Role, Stores};
+use crate::prepare::{Operands, bare};
+
+impl Engine {
+    /// `operands` are the input, gamma and any beta, in this order.
+    pub(super) fn normalize(
+        &mut self,
+        name: &'static str,
+        op: Op,
+        mut operands: Named,
+        half: Dtype,
+        outputs: &[Output],
+    ) {
+        let Op::Norm { centered, epsilon } = op else { unreachable!("it is a norm") };
+        let stores = Stores { dtype: half, copy: None };
+        operands[1..].iter_mut().for_each(|(role, value)| self.store_as(*role, value));
+        self.close(operands[0].1.cell);
+        self.sweep();
+        let launched = match self.whole_expression(&operands[0].1) {
+            Some(input) => {
+                let (Bound { graph, buffers, words }, x) = (self.bound(&input), &operands[0].1);
+                let buffers =
+                    bare::<Vec<_>>(buffers).into_iter().map(|buffer| (Role::Input, buffer));
+                let parameters =
+                    operands[1..].iter().map(|(role, value)| (*role, self.tensor(value, false)));
+                let tensors: Operands = parameters.chain(buffers).collect();
+                let op = Op::NormOfExpression { centered, epsilon, graph, root: input.root() };
+                let launched = self.run(op, stores, tensors, &words);
+                self.counts().add_op(name, launched.is_ok());
+                let memory = self.memory_of(name, &launched, 2, x);
+                self.values.cells[x.cell].recipe = None;
+                self.values.store(x.cell, memory);
+                self.mark_used(x);
+                launched
+            }
+            None => {
+                self.store_for_kernel(&mut operands[0].1);
+                self.run_on(name, op, stores, &operands)
+            }
+        };
+        let mut tensors = match launched {
+            Ok(tensors) => tensors.into_iter(),
+            Err(cause) => return outputs.iter().for_each(|output| self.lose(name, output, &cause)),
+        };
+        let [twin, statistics] =
+            [(); 2].map(|()| self.value_of(tensors.next().expect("an output")));
+        let expr = self.normalized(Norm { centered, epsilon: *epsilon }, &operands, &statistics);
+        let at = Affine::row_major(&twin.shape);
+        let cell = self.deferred_cell(Formula { expr, at: at.clone(), limits: None }, Element::F32);
+        let y = self.values.view(cell, &twin.shape, at);
+        self.link(&y, &twin);
+        self.values.name(outputs[0].id, y);
+        self.values.name(outputs[1].id, statistics);
+        self.bound_readers(cell);
+    }
+
+    /// The expression of `x`, if it is all of a row-major f32 cell that waits.
+    fn whole_expression(&self, x: &Value) -> Option<Expr> {
+        let cell = &self.values.cells[x.cell];
+        let (Some(Recipe::Expr(formula)), None) = (&cell.recipe, &cell.memory) else { return None };
+        let is_whole = x.len() == cell.len && x.at == Affine::row_major(&x.shape);
+        let applies = is_whole && cell.element == Element::F32 && formula.limits.is_none();
+        applies.then(|| viewed(formula, x)).flatten().map(Expr::settled)
+    }
+
+    fn normalized(&self, norm: Norm, operands: &Named, statistics: &Value) -> Expr {
+        let (shape, last) = (&operands[0].1.shape, operands[0].1.shape.len() - 1);
+        let load = |value: &Value, at| {
+            Expr::load(value.cell, self.values.cells[value.cell].element, shape, at)
+        };
+        let rows = Affine::row_major(&shape[..last]).strides.into_iter().map(|stride| 2 * stride);
+        let of_rows = [0, 1]
+            .map(|column| load(statistics, Affine::new(column, shape, rows.clone().chain([0]))));
+        let mut of_columns = operands[1..].iter().map(|(_, parameter)| {
+            let strides = std::iter::repeat_n(0, last).chain([parameter.at.strides[0]]);
+            load(parameter, Affine::new(parameter.at.offset, shape, strides))
+        });
+        let (gamma, beta) = (of_columns.next().expect("gamma"), of_columns.next());
+        norm.output(
+            load(&operands[0].1, operands[0].1.at.clone()),
+            &of_rows,
+            (&gamma, beta.as_ref()),
+        )
+    }
+}

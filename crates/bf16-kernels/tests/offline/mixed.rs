@@ -1,0 +1,65 @@
+//! Launches whose operands and results are partly f32 and partly half, as under mixed precision.
+
+use bf16_kernels::expression::{Affine, Binary, Bound, Computed, Count, Element, Expr};
+use bf16_kernels::gemm::{Gemm, Kernel, Tally};
+use bf16_kernels::{Dtype, Norm, Softmax, View};
+use cubecl::prelude::Client;
+
+use crate::variants::Launched;
+
+const HALF: Dtype = Dtype::Bf16;
+
+/// The first width is staged by a plane, the second by a cube, and the last by a cluster.
+pub fn rows(client: &Client, launched: Launched) {
+    for width in [768, 4096, 32_768] {
+        let shape = [64, width];
+        let [wide, half] = [Dtype::F32, HALF].map(|dtype| View::empty(client, &shape, dtype));
+        let (gamma, norm) =
+            (View::empty(client, &[width], Dtype::F32), Norm { centered: true, epsilon: 1e-5 });
+        let handles = [&wide, &half].map(|view| view.clone().into_parts().0);
+        let load = |index, dtype| {
+            Expr::load(index, Element::Float(dtype), &shape, Affine::row_major(&shape))
+        };
+        let sum = load(0, Dtype::F32).binary(Binary::Add, &load(1, HALF));
+        let Bound { graph, buffers, words } =
+            sum.bind(client, |&index: &usize| (&handles[index], 0));
+        let computed =
+            Computed { graph: &graph, root: sum.root(), buffers: &buffers, words: &words };
+        let [_, statistics] =
+            norm.forward_in(client, (&wide, Some(computed)), (&gamma, Some(&gamma)), HALF).unwrap();
+        launched(format!("mixed-norm-{width}"), "ld.global");
+        for (dy, addend) in [(&half, Some(&wide)), (&wide, None)] {
+            norm.backward_in(
+                client,
+                [&wide, &gamma, &statistics],
+                dy,
+                addend,
+                (Dtype::F32, Some(HALF)),
+            )
+            .unwrap();
+            launched(format!("mixed-norm-backward-{width}-{}", dy.dtype()), "fma");
+        }
+        Softmax::Plain.forward_in(client, &wide, 1, HALF).unwrap();
+        Softmax::Plain.backward_in(client, [&wide, &half], 1, HALF).unwrap();
+        launched(format!("mixed-softmax-{width}"), "ex2");
+    }
+}
+
+pub fn others(client: &Client, launched: Launched) {
+    let x = View::empty(client, &[256, 256], Dtype::F32);
+    Kernel::F32.launch(client, &Gemm::in_f32(x.clone(), x.clone(), &[]).unwrap()).unwrap();
+    launched("f32-gemm".into(), "fma");
+
+    let (handle, integers) =
+        (x.into_parts().0, Expr::load((), Element::I32, &[99], Affine::row_major(&[99])));
+    let test = integers
+        .clone()
+        .convert(Element::Float(HALF))
+        .binary(Binary::Equal, &integers.convert(Element::F32));
+    let Bound { graph, buffers, words } = test.bind(client, |()| (&handle, 0));
+    // SAFETY: this device runs nothing.
+    unsafe {
+        Count { graph, root: test.root() }.launch(client, &buffers, &words, &Tally::new(client))
+    };
+    launched("count".into(), "ld.global");
+}

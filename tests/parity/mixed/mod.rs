@@ -1,0 +1,8 @@
+//! An f32 program whose products are rounded.
+
+mod cases;
+mod contract;
+mod half_weights;
+mod options;
+mod scope;
+mod state;
