@@ -58,6 +58,38 @@ fn on_cuda_too_a_killed_run_continues_bit_for_bit() {
     }
 }
 
+/// Leaves the checkpoint as the first release wrote it, which did not name its precision.
+fn remove_precision(folder: &TempDir, precision: &str) {
+    let (mut bytes, setting) = (read(folder, "run"), format!(r#","precision":"{precision}""#));
+    let start = memchr::memmem::find(&bytes, setting.as_bytes()).expect("the setting");
+    bytes[start..][..setting.len()].fill(b' ');
+    let (body, checksum) = bytes.split_last_chunk_mut().unwrap();
+    *checksum = crc32fast::hash(body).to_le_bytes();
+    std::fs::write(folder.path().join("run"), bytes).unwrap();
+}
+
+#[test]
+fn a_new_run_is_mixed_and_a_resumed_one_keeps_its_mode_unless_told() {
+    let folder = folder();
+    let job = "train --device vulkan --batch 1 --sample 0 --checkpoint run";
+    let first_line = |flags: &str| {
+        let printed = printed(&mut bf16(&folder, &format!("{job} {flags}")));
+        assert_eq!(losses(&printed).len(), 1, "{printed}");
+        printed.lines().find(|line| line.starts_with("Training")).unwrap().to_owned()
+    };
+    let new = first_line("--steps 1");
+    assert!(new.contains("in bf16 on ") && new.ends_with("with f32 tensors"), "{new}");
+    assert_eq!(first_line("--steps 2"), new);
+
+    for (flag, precision) in [("--mode half", "half f16"), ("--autocast", "autocast bf16")] {
+        std::fs::remove_file(folder.path().join("run")).unwrap();
+        let old = first_line(&format!("--steps 1 {flag}"));
+        remove_precision(&folder, precision);
+        assert!(old != new && first_line("--steps 2") == old, "{old}");
+    }
+    assert_eq!(first_line("--steps 3 --mode mixed"), new);
+}
+
 #[test]
 fn a_checkpoint_outlives_every_mistake_that_names_it() {
     let folder = folder();

@@ -21,7 +21,9 @@ fn on_vulkan_it_trains_on_our_kernels_and_a_bundle_spares_another_machine_the_tu
     assert!(made.contains("Resuming after step"), "{made}");
     let tunings = made.rsplit("autotune: ").next().unwrap().split(' ').next().unwrap();
     let all_cached = format!("{tunings} problems ({tunings} from the cache), 0 failures");
-    for expected in ["in f16 on ", "0 fallbacks", "  cmma ", "CmmaGemm", &all_cached] {
+    for expected in
+        ["in f16 on ", "with f32 tensors", "0 fallbacks", "  cmma ", "CmmaGemm", &all_cached]
+    {
         assert!(printed.contains(expected), "no {expected:?} in {printed}");
     }
 
@@ -64,6 +66,8 @@ fn a_mistake_gets_one_message_with_the_way_out() {
         ("train --learning-rate 1e30 --steps 3 --batch 1", "lower --learning-rate"),
         ("train --fast", "--help"),
         ("train --strict", "choose --device cuda or vulkan"),
+        ("train --mode half", "choose --device cuda or vulkan"),
+        ("train --mode mixed --autocast", "cannot be used with"),
         ("train --device cuda", "choose another device"),
         ("train --device vulkan", "install a Vulkan driver"),
         ("train --checkpoint absent/run", "a folder that exists"),

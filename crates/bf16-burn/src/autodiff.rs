@@ -29,8 +29,8 @@ pub(crate) trait Function: Send + Sync + 'static {
     /// The output. What it pushes on `kept` comes back in the backward pass.
     fn forward(&self, inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw;
 
-    /// The form in which both passes take an input.
-    fn operand(&self, input: Raw) -> Raw {
+    /// The form in which both passes take input `index`.
+    fn operand(&self, _index: usize, input: Raw) -> Raw {
         input
     }
 
@@ -161,7 +161,8 @@ enum Source {
 
 impl Step {
     fn forward(&self, inputs: impl Iterator<Item = Raw>, kept: &mut Vec<Raw>) -> Raw {
-        self.0.forward(inputs.map(|input| self.0.operand(input)).collect(), kept)
+        let operands = inputs.enumerate().map(|(index, input)| self.0.operand(index, input));
+        self.0.forward(operands.collect(), kept)
     }
 
     /// Burn fixes a node's parents at compile time, so a long list is padded.
@@ -206,7 +207,7 @@ impl Step {
         let take = |(index, input): (usize, Tracked)| {
             let is_read = self.0.reads(index, &wanted);
             let checkpoint = (is_read && !keeps_operands).then(|| prep.checkpoint(&input));
-            let operand = self.0.operand(primitives(input));
+            let operand = self.0.operand(index, primitives(input));
             let own = || is_read.then(|| Source::Operand(operand.clone()));
             (checkpoint.map(Source::Checkpoint).or_else(own), operand)
         };
@@ -227,11 +228,12 @@ impl<const N: usize> Backward<Cube, N> for Step {
     ) {
         let (saved, kept) = ops.state;
         let wanted = ops.parents[..saved.len()].iter().map(Option::is_some).collect();
-        let mut find = |source| match source {
-            Source::Checkpoint(id) => self.0.operand(checkpoints.retrieve_node_output(id)),
+        let mut find = |index, source| match source {
+            Source::Checkpoint(id) => self.0.operand(index, checkpoints.retrieve_node_output(id)),
             Source::Operand(operand) => operand,
         };
-        let inputs = Saved(saved.into_iter().map(|source| source.map(&mut find)).collect());
+        let saved = saved.into_iter().enumerate();
+        let inputs = Saved(saved.map(|(index, source)| Some(find(index, source?))).collect());
         let gradient = gradients.consume::<Cube>(&ops.node);
         for (parent, gradient) in
             ops.parents.iter().zip(self.0.backward(BackwardPass { gradient, kept, wanted, inputs }))

@@ -249,8 +249,11 @@ impl Function for Sharded {
         convert(y, self.shards.precision.tensors)
     }
 
-    fn operand(&self, input: Raw) -> Raw {
-        self.shards.precision.operand(input)
+    fn operand(&self, index: usize, input: Raw) -> Raw {
+        match index {
+            0 => self.shards.precision.operand(input),
+            _ => self.shards.precision.parameter(input),
+        }
     }
 
     fn keeps_operands(&self) -> bool {
@@ -262,7 +265,8 @@ impl Function for Sharded {
     }
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
-        let (shards, inputs, dy) = (&self.shards, pass.inputs.all(), &self.operand(pass.gradient));
+        let (shards, inputs) = (&self.shards, pass.inputs.all());
+        let dy = &shards.precision.operand(pass.gradient);
         let dtype = shards.precision.tensors;
         let (x, weights) = (&inputs[0], &inputs[1..]);
         let across_shards = if shards.axis == 0 { Shards::joined } else { Shards::summed };

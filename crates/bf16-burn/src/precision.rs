@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use bf16_engine::Life;
 use burn::tensor::{DType, FloatDType};
 use smallvec::smallvec;
 
@@ -41,14 +42,23 @@ impl Precision {
 
     /// `tensor` as a product reads it.
     pub(crate) fn operand(self, tensor: Raw) -> Raw {
+        self.rounded(tensor, Life::Step)
+    }
+
+    /// The same for a layer's parameter.
+    pub(crate) fn parameter(self, tensor: Raw) -> Raw {
+        self.rounded(tensor, Life::Run)
+    }
+
+    fn rounded(self, tensor: Raw, life: Life) -> Raw {
         let (shape, dtype) = spec(&tensor);
         if !self.is_mixed || dtype == self.operands {
             return convert(tensor, self.operands);
         }
         let output = [(shape, self.operands)];
         let mut rounded =
-            submit("narrow", smallvec![tensor], &output, |engine, operands, outputs| {
-                engine.narrow(operands[0], &outputs[0]);
+            submit("narrow", smallvec![tensor], &output, move |engine, operands, outputs| {
+                engine.narrow(operands[0], life, &outputs[0]);
             });
         rounded.remove(0)
     }

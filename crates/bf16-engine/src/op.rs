@@ -86,6 +86,14 @@ pub enum Op {
         epsilon: OrderedFloat<f32>,
         gradients: usize,
     },
+    /// The same with an expression for its gradient, and a `Gradient` for each of that one's buffers.
+    NormBackwardOfExpression {
+        centered: bool,
+        epsilon: OrderedFloat<f32>,
+        gradients: usize,
+        graph: Graph<bool>,
+        root: u8,
+    },
     /// `Input`, `Indices`, [`ClassWeights`]; the statistics, the totals and the mean.
     CrossEntropy {
         labels: Labels,

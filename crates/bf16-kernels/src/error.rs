@@ -41,9 +41,9 @@ pub(crate) fn require_alike(x: &View, others: &[(&str, &View)]) -> Result<(), Er
     Ok(())
 }
 
-/// Fails unless `other`, which is called `name`, has the shape of `first`.
-pub(crate) fn require_shape(first: &View, name: &str, other: &View) -> Result<(), Error> {
-    let (expected, actual) = (first.shape(), other.shape());
+/// Fails unless `actual`, the shape of what is called `name`, is that of `first`.
+pub(crate) fn require_shape(first: &View, name: &str, actual: &[usize]) -> Result<(), Error> {
+    let expected = first.shape();
     require!(expected == actual, "{name} must have shape {expected:?}, not {actual:?}");
     Ok(())
 }

@@ -160,7 +160,7 @@ impl Softmax {
         dim: usize,
         dtype: Dtype,
     ) -> Result<View, Error> {
-        require_shape(y, "the gradient", dy)?;
+        require_shape(y, "the gradient", dy.shape())?;
         let out = View::empty(client, y.shape(), dtype);
         let [y, dy, dx] = as_rows([y, dy, &out], dim)?;
         if y.len() > 0 {

@@ -194,7 +194,9 @@ fn both_ways(device: &Device) -> [Inputs; 2] {
 
 #[test]
 fn f32_code_has_the_results_of_the_cpu() {
-    under_mixed(|device| {
+    isolated(|| {
+        // On CUDA, one of the candidates of Burn's interpolation asks for too much shared memory.
+        let device = &Options::default().mixed(true).install(gpu()).unwrap().autodiff();
         for (name, case) in CASES {
             let expected =
                 case(&Inputs { device: Device::flex().autodiff(), are_of_a_linear: false });
@@ -206,6 +208,7 @@ fn f32_code_has_the_results_of_the_cpu() {
                 }
             }
         }
+        assert_eq!(report().fallbacks(), 0);
     });
 }
 

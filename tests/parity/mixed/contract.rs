@@ -73,6 +73,32 @@ fn only_the_operands_and_results_of_products_are_rounded() {
 }
 
 #[test]
+fn a_norm_between_a_residual_sum_and_several_products_has_its_gradients() {
+    under_mixed(|device| {
+        // A plane holds the first two rows and a cube the third. The last is too wide to compute in place.
+        for shape in [[3, 7, 13], [2, 150, 768], [1, 5, 4096], [1, 3, 9001]] {
+            let [expected, actual] = [&Device::flex().autodiff(), device].map(|device| {
+                let input = |seed| upload::<3>(&rounded(&wide(&shape, seed)), DType::F32, device);
+                // The results and gradients of these products are exact.
+                let through = |x: Tensor<3>| times_one(x.reshape([-1, 1])).reshape(shape);
+                let (x, norm) =
+                    (input(1).require_grad(), LayerNormConfig::new(shape[2]).init(device));
+                let sum = x.clone() + through(input(2));
+                let y = norm.forward(sum.clone());
+                let pulls = (3..6).map(|seed| through(y.clone()) * input(seed));
+                let gradients = pulls.fold(sum * input(6), |a, b| a + b).sum().backward();
+                let [gamma, beta] = [norm.gamma, norm.beta.unwrap()]
+                    .map(|param| gradient_of(&param.val(), &gradients));
+                [gradient_of(&x, &gradients), gamma, beta]
+            });
+            for (actual, expected) in actual.iter().zip(&expected) {
+                assert!(relative_l2(actual, expected) < 1e-5, "{shape:?}");
+            }
+        }
+    });
+}
+
+#[test]
 fn the_gradient_of_the_loss_is_rounded_only_for_a_product() {
     under_mixed(|device| {
         // Rows of 13 are padded in the half type, so the second shape is no view of them.

@@ -104,7 +104,9 @@ impl Program {
     fn detour(&mut self, value: Value) -> Value {
         let (way, width) =
             (self.detours.as_mut().map(|ways| ways.random_range(0..4)), value.tensor.dims()[2]);
-        if !(value.is_exact || self.has_products) || !(1..=64).contains(&width) {
+        // Burn's CPU backend crashes on an empty product.
+        if !(value.is_exact || self.has_products) || width > 64 || value.tensor.dims().contains(&0)
+        {
             return value;
         }
         let times_one = |x: Tensor<3>| x.matmul(Tensor::<2>::eye(width, &self.device).unsqueeze());

@@ -186,7 +186,7 @@ impl Function for Attention {
         convert(kept[0].clone(), self.precision.tensors)
     }
 
-    fn operand(&self, input: Raw) -> Raw {
+    fn operand(&self, _: usize, input: Raw) -> Raw {
         self.precision.operand(input)
     }
 
@@ -204,7 +204,7 @@ impl Function for Attention {
         let outputs: Vec<_> =
             inputs[..3 + usize::from(of_bias)].iter().map(|input| spec(&input.1)).collect();
         inputs.extend([Role::Output, Role::Statistics].into_iter().zip(pass.kept));
-        inputs.push((Role::Gradient, self.operand(pass.gradient)));
+        inputs.push((Role::Gradient, self.precision.operand(pass.gradient)));
         let op = Op::AttentionBackward { attend: self.attend, of_bias };
         let gradients = launch_many("attention_backward", op, inputs, &outputs);
         gradients

@@ -17,6 +17,8 @@ use crate::launch::launch;
 use crate::precision::Precision;
 use crate::types::{Raw, kernel_dtype};
 
+const LINEAR: [&str; 2] = ["linear", "linear_backward"];
+
 pub(crate) fn matmul(lhs: DispatchTensor, rhs: DispatchTensor) -> DispatchTensor {
     match Multiply::new(["matmul", "matmul_backward"], &[&lhs, &rhs]) {
         Some(multiply) => apply(multiply, vec![lhs, rhs]),
@@ -33,7 +35,7 @@ pub(crate) fn linear(
     // Burn's own `linear` ends in `matmul`, which counts the fallback.
     let ours =
         Installed::on(&x.device()).is_none_or(|installed| installed.precision(x.dtype()).is_some());
-    match ours.then(|| Multiply::new(["linear", "linear_backward"], &inputs)).flatten() {
+    match ours.then(|| Multiply::new(LINEAR, &inputs)).flatten() {
         Some(multiply) => {
             apply(multiply.in_fp8_if_it_gains(), [x, weight].into_iter().chain(bias).collect())
         }
@@ -125,8 +127,11 @@ impl Function for Multiply {
         self.product(self.names[0], [false, false], &self.output, inputs)
     }
 
-    fn operand(&self, input: Raw) -> Raw {
-        self.precision.operand(input)
+    fn operand(&self, index: usize, input: Raw) -> Raw {
+        match self.names == LINEAR && index > 0 {
+            true => self.precision.parameter(input),
+            false => self.precision.operand(input),
+        }
     }
 
     fn keeps_operands(&self) -> bool {
@@ -141,9 +146,10 @@ impl Function for Multiply {
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         let BackwardPass { gradient, wanted, mut inputs, .. } = pass;
         // Under `mixed` the gradient may never be stored in f32, so its rounded form is summed.
-        let gradient = if self.precision.is_mixed { self.operand(gradient) } else { gradient };
+        let precision = self.precision;
+        let gradient = if precision.is_mixed { precision.operand(gradient) } else { gradient };
         let of_bias = (wanted.get(2) == Some(&true)).then(|| gradient.clone());
-        let (op, gradient) = (self.names[1], self.operand(gradient));
+        let (op, gradient) = (self.names[1], precision.operand(gradient));
         let rhs = wanted[1].then(|| {
             self.product(op, [true, false], &self.shapes[1], vec![inputs.take(0), gradient.clone()])
         });
@@ -152,12 +158,7 @@ impl Function for Multiply {
         });
         // By now the gradient is stored, so the sum need not compute it again.
         let bias = of_bias.map(|gradient| {
-            summed_as(
-                "bias_backward",
-                gradient,
-                (self.shapes[2].clone(), self.precision.tensors),
-                1.0,
-            )
+            summed_as("bias_backward", gradient, (self.shapes[2].clone(), precision.tensors), 1.0)
         });
         vec![lhs, rhs, bias]
     }

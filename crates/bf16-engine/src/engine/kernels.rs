@@ -7,7 +7,7 @@ use bf16_kernels::expression::{Affine, Element};
 use bf16_kernels::{Dtype, rotary_order};
 use smallvec::SmallVec;
 
-use super::values::{CellId, Memory, Recipe, Value};
+use super::values::{CellId, Expr, Memory, Recipe, Value};
 use super::{Engine, Operand, Output};
 use crate::op::{Op, Role, Stores};
 use crate::prepare::Outputs;
@@ -20,6 +20,8 @@ pub(super) struct Call {
     name: &'static str,
     op: Op,
     operands: Named,
+    /// The `Gradient` of a norm's backward pass, if the kernel is to compute it.
+    gradient: Option<Expr>,
     /// Those that were dropped meanwhile have no cell.
     outputs: SmallVec<[Value; 3]>,
 }
@@ -28,6 +30,11 @@ impl Call {
     /// The cell of the output whose type is still open.
     pub(super) fn first(&self) -> CellId {
         self.outputs[0].cell
+    }
+
+    fn loads(&self) -> impl Iterator<Item = CellId> {
+        let computed = self.gradient.iter().flat_map(|dy| dy.loads()).map(|load| *load.buffer);
+        self.operands.iter().map(|(_, operand)| operand.cell).chain(computed)
     }
 }
 
@@ -51,10 +58,17 @@ impl Engine {
             if let (Op::Norm { .. }, Some(half)) = (&op, half) {
                 return this.normalize(name, op, values, half, outputs);
             }
-            values.iter_mut().for_each(|(role, value)| this.store_as(*role, value));
-            this.sweep();
+            let gradient = match (&op, half) {
+                (Op::NormBackward { .. }, Some(_)) => this.store_all_but_gradient(&mut values),
+                _ => {
+                    values.iter_mut().for_each(|(role, value)| this.store_as(*role, value));
+                    this.sweep();
+                    None
+                }
+            };
             if let Some(at) = half.and_then(|_| this.layout_if_it_waits(&op, &values, first)) {
-                return this.defer_call(name, op, values, at, outputs);
+                let call = Call { name, op, operands: values, gradient, outputs: SmallVec::new() };
+                return this.defer_call(call, at, outputs);
             }
             // A lookup only moves elements, so it keeps the type in which they are stored.
             let stores = Stores::of(match op {
@@ -126,25 +140,19 @@ impl Engine {
         .then(|| Affine::row_major(&first.shape))
     }
 
-    fn defer_call(
-        &mut self,
-        name: &'static str,
-        op: Op,
-        operands: Named,
-        first: Affine,
-        outputs: &[Output],
-    ) {
+    /// Gives `call` its `outputs`, of which the first will lie at `first`.
+    fn defer_call(&mut self, mut call: Call, first: Affine, outputs: &[Output]) {
         let mut first = Some(first);
         let value = |Output { id, shape, element }: &Output| {
             let at = first.take().unwrap_or_else(|| Affine::row_major(shape));
             let cell = self.values.new_cell(*element, at.span(shape), None);
-            self.values.add_loads(cell, operands.iter().map(|(_, operand)| operand.cell));
+            self.values.add_loads(cell, call.loads());
             let value = self.values.view(cell, shape, at);
             self.values.name(*id, value.clone());
             value
         };
-        let outputs = outputs.iter().map(value).collect();
-        let call = Arc::new(Call { name, op, operands, outputs });
+        call.outputs = outputs.iter().map(value).collect();
+        let call = Arc::new(call);
         for output in &call.outputs {
             self.values.defer(output.cell, Recipe::Kernel(call.clone()));
         }
@@ -213,13 +221,16 @@ impl Engine {
             waiting.retain(|cell| *cell != first.cell);
         }
         // Without these readers, an operand that nothing else needs can be written over.
-        call.operands.iter().for_each(|(_, value)| self.values.hold(value.cell));
+        call.loads().for_each(|cell| self.values.hold(cell));
         for &cell in &waiting {
             self.values.cells[cell].recipe = None;
             self.values.drop_loads(cell);
         }
-        let mut launched = self.run_on(call.name, call.op.clone(), stores, &call.operands);
-        call.operands.iter().for_each(|(_, value)| self.values.release(value.cell));
+        let mut launched = match &call.gradient {
+            Some(dy) => self.run_on_expression(call.name, &call.op, stores, &call.operands, dy),
+            None => self.run_on(call.name, call.op.clone(), stores, &call.operands),
+        };
+        call.loads().for_each(|cell| self.values.release(cell));
 
         for (index, output) in call.outputs.iter().enumerate() {
             if waiting.contains(&output.cell) && (index > 0 || stores.dtype == Dtype::F32) {

@@ -34,6 +34,7 @@ pub use self::random::Distribution;
 pub use self::reduce::{Reduce, Terms};
 use self::step::Batch;
 pub use self::step::Update;
+pub use self::twins::Life;
 pub use self::values::Id;
 use self::values::{Memory, Value, Values};
 pub use self::views::{Slice, Slices, ViewOp};
@@ -151,6 +152,14 @@ impl Engine {
             self.operation(|this| this.compute_from(first));
             self.queue.allocate_in(MemoryAllocationMode::Auto);
         }
+    }
+
+    /// Runs `body`, whose launches allocate for a long life.
+    fn persistently<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.queue.is_persistent = true;
+        let result = body(self);
+        self.queue.is_persistent = false;
+        result
     }
 
     /// Runs `body`, and then lets go of the values that it took or made.

@@ -1,8 +1,9 @@
-//! A norm's forward pass under mixed precision.
+//! Norms under mixed precision.
 //!
-//! The kernel computes its input if that is an expression, such as a residual sum, and writes only
+//! The forward kernel computes its input if that is an expression, such as a residual sum, and writes only
 //! the twin of its output. The f32 output is an expression of the input and the statistics, which
 //! the backward pass keeps anyway, so it costs no memory and joins the arithmetic that reads it.
+//! The backward kernel likewise computes a gradient that is a sum, as that of q, k and v is.
 
 use bf16_kernels::expression::{Affine, Bound, Element};
 use bf16_kernels::{Dtype, Norm};
@@ -12,7 +13,7 @@ use super::operands::viewed;
 use super::values::{Expr, Formula, Recipe, Value};
 use super::{Engine, Output};
 use crate::op::{Op, Role, Stores};
-use crate::prepare::{Operands, bare};
+use crate::prepare::{Outputs, bare};
 
 impl Engine {
     /// `operands` are the input, gamma and any beta, in this order.
@@ -31,15 +32,8 @@ impl Engine {
         self.sweep();
         let launched = match self.whole_expression(&operands[0].1) {
             Some(input) => {
-                let (Bound { graph, buffers, words }, x) = (self.bound(&input), &operands[0].1);
-                let buffers =
-                    bare::<Vec<_>>(buffers).into_iter().map(|buffer| (Role::Input, buffer));
-                let parameters =
-                    operands[1..].iter().map(|(role, value)| (*role, self.tensor(value, false)));
-                let tensors: Operands = parameters.chain(buffers).collect();
-                let op = Op::NormOfExpression { centered, epsilon, graph, root: input.root() };
-                let launched = self.run(op, stores, tensors, &words);
-                self.counts().add_op(name, launched.is_ok());
+                let (x, parameters) = (&operands[0].1, &operands[1..]);
+                let launched = self.run_on_expression(name, &op, stores, parameters, &input);
                 let memory = self.memory_of(name, &launched, 2, x);
                 self.values.cells[x.cell].recipe = None;
                 self.values.store(x.cell, memory);
@@ -65,6 +59,51 @@ impl Engine {
         self.values.name(outputs[0].id, y);
         self.values.name(outputs[1].id, statistics);
         self.bound_readers(cell);
+    }
+
+    /// Stores the operands of a norm's backward pass. It takes out and returns a gradient that
+    /// waits, if nothing else will ask for it.
+    pub(super) fn store_all_but_gradient(&mut self, operands: &mut Named) -> Option<Expr> {
+        let place = operands.iter().position(|operand| operand.0 == Role::Gradient);
+        let (role, mut gradient) = operands.remove(place.expect("a gradient"));
+        operands.iter_mut().for_each(|(role, value)| self.store_as(*role, value));
+        self.close(gradient.cell);
+        self.sweep();
+        let is_given_up = self.values.cells[gradient.cell].is_given_up();
+        let computed = self.whole_expression(&gradient).filter(|_| is_given_up);
+        if computed.is_none() {
+            self.store_as(role, &mut gradient);
+            operands.push((role, gradient));
+        }
+        computed
+    }
+
+    /// Launches a norm's pass `op` on the `stored` operands, and on `computed` for the one they lack.
+    pub(super) fn run_on_expression(
+        &mut self,
+        name: &'static str,
+        op: &Op,
+        stores: Stores,
+        stored: &[(Role, Value)],
+        computed: &Expr,
+    ) -> Result<Outputs, String> {
+        let (Bound { graph, buffers, words }, root) = (self.bound(computed), computed.root());
+        let (op, role) = match *op {
+            Op::Norm { centered, epsilon } => {
+                (Op::NormOfExpression { centered, epsilon, graph, root }, Role::Input)
+            }
+            Op::NormBackward { centered, epsilon, gradients } => (
+                Op::NormBackwardOfExpression { centered, epsilon, gradients, graph, root },
+                Role::Gradient,
+            ),
+            _ => unreachable!("it is a norm"),
+        };
+        let buffers = bare::<Vec<_>>(buffers).into_iter().map(|buffer| (role, buffer));
+        let stored = stored.iter().map(|(role, value)| (*role, self.tensor(value, false)));
+        let tensors = stored.chain(buffers).collect();
+        let launched = self.run(op, stores, tensors, &words);
+        self.counts().add_op(name, launched.is_ok());
+        launched
     }
 
     /// The expression of `x`, if it is all of a row-major f32 cell that waits.

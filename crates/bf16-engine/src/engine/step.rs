@@ -68,11 +68,9 @@ impl Engine {
             let at = layout(&shape, dtype);
             let (gradient, scale) = this.gradient(gradient, &at);
             if update.is_new && (1..=SMALL).contains(&(at.span(&shape) * Element::F32.size())) {
-                this.queue.is_persistent = true;
                 for (_, (_, value)) in state.iter_mut().enumerate().filter(|new| new.0 != twins) {
-                    *value = this.copied(value, at.clone());
+                    *value = this.persistently(|this| this.copied(value, at.clone()));
                 }
-                this.queue.is_persistent = false;
             }
             state.iter_mut().for_each(|(_, value)| this.store_for_kernel(value));
 

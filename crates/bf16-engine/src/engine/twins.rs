@@ -8,6 +8,7 @@ use bf16_kernels::Dtype;
 use bf16_kernels::expression::{Affine, Element, Sizes};
 use smallvec::SmallVec;
 
+use super::compute::Siblings;
 use super::memory::is_costly;
 use super::operands::Rounding;
 use super::values::{CellId, Expr, Formula, Recipe, Value};
@@ -18,6 +19,15 @@ use super::{Engine, Operand, Output};
 const SMALL_SHARE: usize = 8;
 /// For this many launches, a cell with a guessed twin waits to be asked for it.
 const PATIENCE: u64 = 16;
+
+/// How long a tensor that a product reads is expected to last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    Step,
+    /// Its twin gets memory of its own. Among a step's activations, it would keep a page of theirs
+    /// from being freed when the pool's pages grow.
+    Run,
+}
 
 pub(super) struct Twin {
     pub(super) cell: CellId,
@@ -43,14 +53,20 @@ impl Places {
 
 impl Engine {
     /// `operand`, rounded to the half type of `output`.
-    pub fn narrow(&mut self, operand: Operand, output: &Output) {
+    pub fn narrow(&mut self, operand: Operand, life: Life, output: &Output) {
         self.operation(|this| {
             let (value, element) = (this.take(operand), output.element);
             let Element::Float(half) = element else { panic!("{element:?} is no half type") };
             if value.len() == 0 {
                 return this.name_empty(output);
             }
+            let cell = &this.values.cells[value.cell];
+            let lasts = life == Life::Run && cell.memory.is_some() && cell.twin.is_none();
             let rounded = this.rounded(&value, half);
+            if let Some(twin) = this.values.cells[value.cell].twin.as_ref().filter(|_| lasts) {
+                let twin = twin.cell;
+                this.persistently(|this| this.compute(twin, Siblings::None));
+            }
             this.values.name(output.id, Value { element, ..rounded });
         });
     }

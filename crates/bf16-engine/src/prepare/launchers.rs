@@ -2,7 +2,7 @@
 
 use bf16_autotune::gemm::{self, Candidate};
 use bf16_kernels::attention::{Attention, Dropout, Forward};
-use bf16_kernels::expression::{Computed, Element};
+use bf16_kernels::expression::{Computed, Element, RowInput};
 use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Recipe, Scaling, sum_tree};
 use bf16_kernels::index::{IndexView, Keys, clamped};
 use bf16_kernels::optimizer::{Form, Parameter, sum_of_squares};
@@ -41,16 +41,20 @@ impl<'a> Launcher<'a> {
         let client = self.client;
         let outputs = match op {
             // SAFETY: the engine's loads and targets lie inside their buffers.
-            Op::Map(map) => bare(unsafe { map.launch(client, &self.buffers(), words) }),
+            Op::Map(map) => bare(unsafe { map.launch(client, &self.buffers(Role::Input), words) }),
             Op::Reduce(reduction) => {
                 // SAFETY: as above.
-                bare(unsafe { reduction.launch(client, &self.buffers(), words) })
+                bare(unsafe { reduction.launch(client, &self.buffers(Role::Input), words) })
             }
-            // SAFETY: as above.
-            Op::TopK(top_k) => bare(unsafe { top_k.launch(client, &self.buffers(), words) }),
+            Op::TopK(top_k) => {
+                // SAFETY: as above.
+                bare(unsafe { top_k.launch(client, &self.buffers(Role::Input), words) })
+            }
             Op::Count(count) => {
                 // SAFETY: as above.
-                unsafe { count.launch(client, &self.buffers(), words, &self.tallies.integers) };
+                unsafe {
+                    count.launch(client, &self.buffers(Role::Input), words, &self.tallies.integers)
+                };
                 Vec::new()
             }
             Op::ClampIndices { sizes, fault } => {
@@ -73,7 +77,7 @@ impl<'a> Launcher<'a> {
 
     fn floats(&mut self, op: &Op, stores: Stores, words: &[u32]) -> Result<Vec<View>, Error> {
         use Role::*;
-        let (client, Stores { dtype, copy }) = (self.client, stores);
+        let (client, dtype) = (self.client, stores.dtype);
         Ok(match *op {
             Op::Product(ref product) => vec![self.product(product)?],
             Op::TreeSum { nodes, dtype } => {
@@ -122,7 +126,7 @@ impl<'a> Launcher<'a> {
             }
             Op::NormOfExpression { centered, epsilon, ref graph, root } => {
                 let (gamma, beta) = (self.float(Gamma), self.optional(Bias));
-                let computed = Computed { graph, root, buffers: &self.buffers(), words };
+                let computed = Computed { graph, root, buffers: &self.buffers(Input), words };
                 let x = View::empty(client, graph.shape(), Dtype::F32);
                 let [y, statistics] = Norm { centered, epsilon: *epsilon }.forward_in(
                     client,
@@ -133,16 +137,13 @@ impl<'a> Launcher<'a> {
                 vec![y, statistics, x]
             }
             Op::NormBackward { centered, epsilon, gradients } => {
-                let saved = [Input, Gamma, Statistics].map(|role| self.float(role));
-                let (dy, addend) = (self.float(Gradient), self.optional(Addend));
-                let (all, copy) = Norm { centered, epsilon: *epsilon }.backward_in(
-                    client,
-                    saved.each_ref(),
-                    &dy,
-                    addend.as_ref(),
-                    (dtype, copy),
-                )?;
-                all.into_iter().take(gradients).chain(copy).collect()
+                let (norm, dy) = (Norm { centered, epsilon: *epsilon }, self.float(Gradient));
+                self.norm_backward(norm, RowInput::Stored(&dy), gradients, stores)?
+            }
+            Op::NormBackwardOfExpression { centered, epsilon, gradients, ref graph, root } => {
+                let buffers = &self.buffers(Gradient);
+                let dy = RowInput::Computed(Computed { graph, root, buffers, words });
+                self.norm_backward(Norm { centered, epsilon: *epsilon }, dy, gradients, stores)?
             }
             Op::CrossEntropy { ref labels, dtype, ref fault } => {
                 let loss =
@@ -184,6 +185,20 @@ impl<'a> Launcher<'a> {
                 unreachable!("its outputs need not be floats")
             }
         })
+    }
+
+    fn norm_backward(
+        &mut self,
+        norm: Norm,
+        dy: RowInput,
+        gradients: usize,
+        Stores { dtype, copy }: Stores,
+    ) -> Result<Vec<View>, Error> {
+        let saved = [Role::Input, Role::Gamma, Role::Statistics].map(|role| self.float(role));
+        let addend = self.optional(Role::Addend);
+        let (all, copy) =
+            norm.backward_in(self.client, saved.each_ref(), dy, addend.as_ref(), (dtype, copy))?;
+        Ok(all.into_iter().take(gradients).chain(copy).collect())
     }
 
     fn product(&mut self, product: &Product) -> Result<View, Error> {
@@ -315,8 +330,8 @@ impl<'a> Launcher<'a> {
         self.integers(Role::Indices).expect("the operation has indices")
     }
 
-    fn buffers(&mut self) -> Vec<Handle> {
-        self.operands.drain(..).map(|(_, tensor)| tensor.into_parts().0).collect()
+    fn buffers(&mut self, role: Role) -> Vec<Handle> {
+        std::iter::from_fn(|| Some(self.take(role)?.into_parts().0)).collect()
     }
 }
 

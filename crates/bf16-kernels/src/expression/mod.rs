@@ -28,6 +28,6 @@ pub use function::{Binary, Unary};
 pub use graph::{Expr, Graph, Load, Scalar};
 pub use map::{Map, Place, Target, bytes_for};
 pub use reduce::{Fold, Reduction};
-pub use rows::Computed;
 pub(crate) use rows::ComputedRows;
+pub use rows::{Computed, RowInput};
 pub use top_k::TopK;

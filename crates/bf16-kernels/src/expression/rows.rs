@@ -17,6 +17,12 @@ pub struct Computed<'a> {
     pub words: &'a [u32],
 }
 
+/// An input that a row kernel need not leave in memory.
+pub enum RowInput<'a> {
+    Stored(&'a View),
+    Computed(Computed<'a>),
+}
+
 #[derive(CubeLaunch, CubeType)]
 pub(crate) struct ComputedRows {
     source: Source,
@@ -49,6 +55,50 @@ impl ComputedRows {
                 values[first + i] = select(exists, lanes[i], 0.0f32);
             }
         }
+    }
+}
+
+impl<'a> RowInput<'a> {
+    pub(crate) fn shape(&self) -> &[usize] {
+        match self {
+            Self::Stored(view) => view.shape(),
+            Self::Computed(computed) => computed.graph.shape(),
+        }
+    }
+
+    pub(crate) fn stored(&self) -> Option<&'a View> {
+        let Self::Stored(view) = self else { return None };
+        Some(view)
+    }
+
+    /// A view or an expression, and an address type that is no narrower than `least`. An expression
+    /// that a kernel of this `layout` cannot absorb is stored first.
+    pub(crate) fn for_kernel(
+        self,
+        client: &Client,
+        layout: Layout,
+        least: AddressType,
+    ) -> (Option<View>, Option<ComputedRowsLaunch>, AddressType) {
+        match self {
+            Self::Stored(view) => (Some(view.clone()), None, least),
+            Self::Computed(computed) if layout.absorbs() => {
+                let (rows, address_type) = computed.rows(client, layout, least);
+                (None, Some(rows), address_type)
+            }
+            Self::Computed(computed) => {
+                let view = View::empty(client, computed.graph.shape(), Dtype::F32);
+                computed.store(client, &view);
+                (Some(view), None, least)
+            }
+        }
+    }
+}
+
+impl Layout {
+    /// Whether its kernel can compute an input. It has a copy of the expression for each vector
+    /// that a unit holds.
+    pub(crate) fn absorbs(self) -> bool {
+        self.holds && self.cubes == 1 && self.share() <= 8 * self.vector
     }
 }
 

@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 
 use super::{GAMMA, Norm, require_parameter};
 use crate::error::{require, require_alike, require_shape};
+use crate::expression::{ComputedRows, RowInput};
 use crate::math::zeros;
 use crate::ptx::transfer::{commit_copies, wait_for_copies};
 use crate::rows::{
@@ -14,7 +15,9 @@ use crate::{Dtype, Error, Sum, View, grid};
 #[derive(CubeLaunch, CubeType)]
 struct Inputs<S: Numeric, G: Numeric, P: Numeric, N: Size> {
     x: Rows<S, N>,
-    dy: Rows<G, N>,
+    /// The output's gradient is one of these two.
+    dy: ComptimeOption<Rows<G, N>>,
+    computed: ComptimeOption<ComputedRows>,
     gamma: Rows<P, N>,
     /// The gradient that reaches `x` by other paths.
     addend: ComptimeOption<Rows<S, N>>,
@@ -35,7 +38,7 @@ struct Stages<S: Numeric, G: Numeric, N: Size> {
 
 #[cube]
 impl<S: Numeric, G: Numeric, P: Numeric, N: Size> Inputs<S, G, P, N> {
-    /// The normalized input, and the gradient. Past the end of the row, the gradient is 0.
+    /// The normalized input, and a stored gradient. Past the end of the row, the gradient is 0.
     fn read(
         &self,
         x: &mut Array<f32>,
@@ -45,7 +48,10 @@ impl<S: Numeric, G: Numeric, P: Numeric, N: Size> Inputs<S, G, P, N> {
         statistics: (f32, f32),
     ) {
         self.x.read_into(x, team, round, 0.0f32);
-        self.dy.read_into(dy, team, round, 0.0f32);
+        #[comptime]
+        if let ComptimeOption::Some(stored) = &self.dy {
+            stored.read_into(dy, team, round, 0.0f32);
+        }
         self.normalize(x, team, statistics);
     }
 
@@ -77,7 +83,10 @@ impl<S: Numeric, G: Numeric, P: Numeric, N: Size> Inputs<S, G, P, N> {
         let (row, width) =
             (min(row, extent.rows - 1), select(row < extent.rows, extent.width, 0usize));
         stages.x.fetch(&self.x, row, width, turn, team);
-        stages.dy.fetch(&self.dy, row, width, turn, team);
+        #[comptime]
+        if let ComptimeOption::Some(dy) = &self.dy {
+            stages.dy.fetch(dy, row, width, turn, team);
+        }
         #[comptime]
         if let ComptimeOption::Some(addend) = &self.addend {
             stages.addend.fetch(addend, row, width, turn, team);
@@ -173,10 +182,10 @@ fn norm_backward<S: Numeric, G: Numeric, P: Numeric, O: Numeric, H: Numeric, N: 
     let teams = CUBE_COUNT / layout.cubes * layout.teams;
     let per_column = 1.0f32 / f32::cast_from(extent.width);
 
-    let adds = inputs.addend.is_some();
+    let (adds, loads) = (inputs.addend.is_some(), inputs.dy.is_some());
     let stages = Stages::<S, G, N> {
         x: Staged::<S, N>::new(layout, inputs.staged),
-        dy: Staged::<G, N>::new(layout, inputs.staged),
+        dy: Staged::<G, N>::new(layout, comptime![inputs.staged && loads]),
         addend: Staged::<S, N>::new(layout, comptime![inputs.staged && adds]),
     };
     // A cluster's gamma is too wide to stay in L1.
@@ -197,10 +206,16 @@ fn norm_backward<S: Numeric, G: Numeric, P: Numeric, O: Numeric, H: Numeric, N: 
     for turn in 0..extent.rows.div_ceil(teams) {
         team.move_to(row_of(turn, layout), extent);
         let next = inputs.statistics(turn + 1, extent, layout);
+        #[comptime]
+        if let ComptimeOption::Some(computed) = &inputs.computed {
+            computed.read_into(&mut dy, &team);
+        }
         if inputs.staged {
             wait_for_copies(comptime![STAGES as u32 - 1]);
             stages.x.read(&mut x, turn);
-            stages.dy.read(&mut dy, turn);
+            if loads {
+                stages.dy.read(&mut dy, turn);
+            }
             inputs.normalize(&mut x, &team, (mean, scale));
         } else if layout.holds {
             inputs.read(&mut x, &mut dy, &team, 0usize, (mean, scale));
@@ -293,7 +308,7 @@ impl Norm {
     ) -> Result<[View; 3], Error> {
         require_alike(x, &[("the gradient", dy)])?;
         let saved = [x, gamma, statistics];
-        Ok(self.backward_in(client, saved, dy, addend, (x.dtype, None))?.0)
+        Ok(self.backward_in(client, saved, RowInput::Stored(dy), addend, (x.dtype, None))?.0)
     }
 
     /// The same for a `dy` of any type. The gradient of `x` has `dtype`, and is also returned in
@@ -303,12 +318,12 @@ impl Norm {
         self,
         client: &Client,
         [x, gamma, statistics]: [&View; 3],
-        dy: &View,
+        dy: RowInput,
         addend: Option<&View>,
         (dtype, copy): (Dtype, Option<Dtype>),
     ) -> Result<([View; 3], Option<View>), Error> {
         require_parameter("gamma", gamma, x)?;
-        require_shape(x, "the gradient", dy)?;
+        require_shape(x, "the gradient", dy.shape())?;
         require_alike(x, &[("the addend", addend.unwrap_or(x))])?;
         require!(
             statistics.shape() == Self::statistics_shape(x.shape())
@@ -320,7 +335,7 @@ impl Norm {
         let dx = View::empty(client, x.shape(), dtype);
         let copy = copy.map(|dtype| View::empty(client, x.shape(), dtype));
         let mut views: Vec<_> =
-            [x, dy, &dx, gamma].into_iter().chain(addend).chain(&copy).collect();
+            [x, &dx, gamma].into_iter().chain(dy.stored()).chain(addend).chain(&copy).collect();
         let layout = Layout::new(
             client,
             &views,
@@ -345,13 +360,16 @@ impl Norm {
         views.extend([&partials, statistics]);
         if x.len() > 0 {
             let kept = (layout.cubes > 1).then_some(gamma);
+            let (dy, computed, address_type) =
+                dy.for_kernel(client, layout, grid::address_type(views));
             let inputs = InputsLaunch::new(
                 rows_argument(x, layout),
-                rows_argument(dy, layout),
+                optional_rows(dy.as_ref(), layout),
+                computed.into(),
                 rows_argument(gamma, layout),
                 optional_rows(addend, layout),
                 statistics.buffer(),
-                layout.can_stage(client, [x, dy].into_iter().chain(addend).chain(kept)),
+                layout.can_stage(client, [x].into_iter().chain(&dy).chain(addend).chain(kept)),
                 self.centered,
             );
             // SAFETY: a team guards its columns, and each cluster has its two rows of partials.
@@ -360,7 +378,7 @@ impl Norm {
                     client,
                     layout.cube_count(client, clusters * layout.teams),
                     layout.cube_dim(),
-                    grid::address_type(views),
+                    address_type,
                     layout.vector,
                     inputs,
                     rows_argument(&dx, layout),
@@ -368,7 +386,7 @@ impl Norm {
                     rows_argument(&partials, layout),
                     Layout::extent(x),
                     layout,
-                    [x, dy, gamma, &dx, copy.as_ref().unwrap_or(&dx)]
+                    [x, dy.as_ref().unwrap_or(x), gamma, &dx, copy.as_ref().unwrap_or(&dx)]
                         .map(|view| view.dtype.storage(client)),
                 );
             }

@@ -200,12 +200,10 @@ impl Norm {
         let cubes = layout.cube_count(client, x.height().div_ceil(turns.unwrap_or(1)));
         let address_type = grid::address_type(views.into_iter().chain([&statistics]));
         let [input, parameter, output] = [x, gamma, &y].map(|view| view.dtype.storage(client));
-        // The kernel has a copy of the expression for each vector that a unit holds.
-        let absorbs = layout.holds && layout.cubes == 1 && layout.share() <= 8 * layout.vector;
         // SAFETY: a team guards its columns, and writes only to a row that exists.
         unsafe {
             match computed {
-                Some(computed) if absorbs => {
+                Some(computed) if layout.absorbs() => {
                     let (rows, address_type) = computed.rows(client, layout, address_type);
                     norm_of_expression::launch_unchecked(
                         client,

@@ -1,6 +1,6 @@
 //! Launches whose operands and results are partly f32 and partly half, as under mixed precision.
 
-use bf16_kernels::expression::{Affine, Binary, Bound, Computed, Count, Element, Expr};
+use bf16_kernels::expression::{Affine, Binary, Bound, Computed, Count, Element, Expr, RowInput};
 use bf16_kernels::gemm::{Gemm, Kernel, Tally};
 use bf16_kernels::{Dtype, Norm, Softmax, View};
 use cubecl::prelude::Client;
@@ -24,20 +24,19 @@ pub fn rows(client: &Client, launched: Launched) {
         let Bound { graph, buffers, words } =
             sum.bind(client, |&index: &usize| (&handles[index], 0));
         let computed =
-            Computed { graph: &graph, root: sum.root(), buffers: &buffers, words: &words };
-        let [_, statistics] =
-            norm.forward_in(client, (&wide, Some(computed)), (&gamma, Some(&gamma)), HALF).unwrap();
-        launched(format!("mixed-norm-{width}"), "ld.global");
-        for (dy, addend) in [(&half, Some(&wide)), (&wide, None)] {
-            norm.backward_in(
-                client,
-                [&wide, &gamma, &statistics],
-                dy,
-                addend,
-                (Dtype::F32, Some(HALF)),
-            )
+            || Computed { graph: &graph, root: sum.root(), buffers: &buffers, words: &words };
+        let [_, statistics] = norm
+            .forward_in(client, (&wide, Some(computed())), (&gamma, Some(&gamma)), HALF)
             .unwrap();
-            launched(format!("mixed-norm-backward-{width}-{}", dy.dtype()), "fma");
+        launched(format!("mixed-norm-{width}"), "ld.global");
+        for (name, dy, addend) in [
+            ("half", RowInput::Stored(&half), Some(&wide)),
+            ("wide", RowInput::Stored(&wide), None),
+            ("computed", RowInput::Computed(computed()), Some(&wide)),
+        ] {
+            let (saved, stores) = ([&wide, &gamma, &statistics], (Dtype::F32, Some(HALF)));
+            norm.backward_in(client, saved, dy, addend, stores).unwrap();
+            launched(format!("mixed-norm-backward-{width}-{name}"), "fma");
         }
         Softmax::Plain.forward_in(client, &wide, 1, HALF).unwrap();
         Softmax::Plain.backward_in(client, [&wide, &half], 1, HALF).unwrap();

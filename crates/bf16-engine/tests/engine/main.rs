@@ -1,8 +1,9 @@
 //! Which launches a list of operations becomes, on a device that runs nothing.
 
-#[path = "../../bf16-kernels/tests/offline/card.rs"]
+#[path = "../../../bf16-kernels/tests/offline/card.rs"]
 #[expect(dead_code, reason = "no kernel is compiled here")]
 mod card;
+mod mixed;
 
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread::{scope, sleep};
