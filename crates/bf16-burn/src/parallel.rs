@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bf16_engine::{Op, Product, Role};
+use bf16_engine::{Factor, Op, Product, Role};
 use bf16_kernels::gemm::KTree;
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Cube, DispatchTensor, TensorMetadata};
@@ -250,10 +250,8 @@ impl Function for Sharded {
     }
 
     fn operand(&self, index: usize, input: Raw) -> Raw {
-        match index {
-            0 => self.shards.precision.operand(input),
-            _ => self.shards.precision.parameter(input),
-        }
+        let factor = if index == 0 { Factor::Data } else { Factor::Parameter };
+        self.shards.precision.operand(input, factor)
     }
 
     fn keeps_operands(&self) -> bool {
@@ -266,7 +264,7 @@ impl Function for Sharded {
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         let (shards, inputs) = (&self.shards, pass.inputs.all());
-        let dy = &shards.precision.operand(pass.gradient);
+        let dy = &shards.precision.operand(pass.gradient, Factor::Data);
         let dtype = shards.precision.tensors;
         let (x, weights) = (&inputs[0], &inputs[1..]);
         let across_shards = if shards.axis == 0 { Shards::joined } else { Shards::summed };

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use bf16_engine::Life;
+use bf16_engine::Factor;
 use burn::tensor::{DType, FloatDType};
 use smallvec::smallvec;
 
@@ -41,16 +41,7 @@ impl Precision {
     }
 
     /// `tensor` as a product reads it.
-    pub(crate) fn operand(self, tensor: Raw) -> Raw {
-        self.rounded(tensor, Life::Step)
-    }
-
-    /// The same for a layer's parameter.
-    pub(crate) fn parameter(self, tensor: Raw) -> Raw {
-        self.rounded(tensor, Life::Run)
-    }
-
-    fn rounded(self, tensor: Raw, life: Life) -> Raw {
+    pub(crate) fn operand(self, tensor: Raw, factor: Factor) -> Raw {
         let (shape, dtype) = spec(&tensor);
         if !self.is_mixed || dtype == self.operands {
             return convert(tensor, self.operands);
@@ -58,7 +49,7 @@ impl Precision {
         let output = [(shape, self.operands)];
         let mut rounded =
             submit("narrow", smallvec![tensor], &output, move |engine, operands, outputs| {
-                engine.narrow(operands[0], life, &outputs[0]);
+                engine.narrow(operands[0], factor, &outputs[0]);
             });
         rounded.remove(0)
     }

@@ -13,7 +13,7 @@ mod prepare;
 pub use bf16_kernels::expression::{Binary, Element, Fold, Kind, Unary};
 pub use counts::Counts;
 pub use engine::{
-    Access, Distribution, Engine, Function, Id, Life, Number, Operand, Output, Padding, Reduce,
+    Access, Distribution, Engine, Factor, Function, Id, Number, Operand, Output, Padding, Reduce,
     Slice, Slices, Terms, Update, ViewOp,
 };
 pub use op::{Attend, Labels, Op, Product, Role, Tensor};

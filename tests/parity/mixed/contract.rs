@@ -217,23 +217,18 @@ fn a_weight_is_rounded_once_and_a_cache_only_where_it_changes() {
 }
 
 #[test]
-fn a_replay_and_the_products_around_it_see_each_others_writes() {
-    use std::cell::RefCell;
-
-    use crate::capture::{captured, replay};
+#[cfg(feature = "fusion")]
+fn stacked_experts_are_rounded_once_and_a_data_set_only_by_the_batch() {
     under_mixed(|device| {
-        let device = &device.clone().inner();
-        let ones = || upload::<2>(&Array::full(&[8, 8], 1.0), DType::F32, device);
-        let (input, weight) = (RefCell::new(Some(times_one(ones()))), RefCell::new(Some(ones())));
-        let get = |cell: &RefCell<Option<Tensor<2>>>| cell.borrow().clone().unwrap();
-        drop(get(&input).matmul(get(&weight)));
-        let mut graph = captured(device, None, || get(&input).matmul(get(&weight)) + 0.5);
-        for step in [1.0, 2.0, 3.0] {
-            for cell in [&input, &weight] {
-                cell.replace(Some(cell.take().unwrap().slice_assign(s![.., ..], ones() * step)));
-            }
-            let expected = Array::full(&[8, 8], 8.0 * step * step + 0.5);
-            assert_eq!(download(times_one(replay(&mut graph))), expected);
+        let [data, experts] = [1, 2].map(|seed| wide(&[20, 8, 8], seed));
+        let [x, w] = [&data, &experts].map(|array| upload::<3>(array, DType::F32, device));
+        for index in 0..3 {
+            let [lhs, rhs] = [&data, &experts].map(|array| rounded(&array.narrow(0, index, 1)));
+            let y = x.clone().narrow(0, index, 1).matmul(w.clone().narrow(0, index, 1));
+            let before = report().casts;
+            assert_eq!(before, 2 + 2 * index as u64);
+            let exact = bf16_reference::gemm::matmul(&lhs, &rhs);
+            assert_summed(&download(y), &exact, DType::BF16, "an expert");
         }
     });
 }

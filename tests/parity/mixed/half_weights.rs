@@ -38,13 +38,14 @@ fn every_op_takes_a_half_operand_as_its_f32_value() {
     fn rows(x: &Tensor<2>) -> Tensor<1, Int> {
         Tensor::from_ints([2, 0, 2], &x.device())
     }
-    let ops: [Op; 14] = [
+    let ops: [Op; 15] = [
         |a, b| a + b,
         |a, b| a - b,
         |a, b| a * b,
         |a, b| a / b,
         |a, b| a.abs().powf(b),
         |a, b| a.matmul(b),
+        |a, b| Tensor::einsum("ij,jk->ik", [a.into(), b.into()]),
         |a, b| a.clone().mask_where(a.greater(b.clone()), b),
         |a, b| a.clone().lower_equal(b.clone()).bool_or(a.equal(b)).float(),
         |a, b| a.max_pair(b),
@@ -98,6 +99,25 @@ fn layers_and_whole_models_take_half_weights() {
             assert_eq!(actual.0, expected.0);
             assert!(relative_l2(&actual.1, &expected.1) < 0.005);
             assert!(actual.2.iter().all(|weights| weights.as_ref().unwrap().dtype() == half));
+        }
+    });
+}
+
+#[test]
+#[cfg(feature = "fusion")]
+fn products_read_half_weights_with_no_cast_after_the_first() {
+    under_mixed(|device| {
+        let tokens = Tensor::<1, Int>::arange(0..32, &device.clone().inner()).reshape([2, 16]);
+        for half in HALVES {
+            let layer = burn::nn::LinearConfig::new(16, 13).init(&tokens.device());
+            let layer = layer.map(&mut Cast(half));
+            device.sync().unwrap();
+            let before = report().casts;
+            let casts = [(); 3].map(|()| {
+                download(layer.forward(tokens.clone().float().sin()).sin());
+                report().casts - before
+            });
+            assert_eq!(casts, [if half == DType::BF16 { 0 } else { 2 }; 3]);
         }
     });
 }

@@ -2,6 +2,7 @@
 
 mod cases;
 mod contract;
+mod graphs;
 mod half_weights;
 mod options;
 mod scope;

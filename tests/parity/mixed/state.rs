@@ -4,7 +4,7 @@ use burn::nn::{Linear, LinearConfig};
 use burn::optim::*;
 use burn::tensor::Bytes;
 
-use super::contract::{rounded, wide};
+use super::contract::{rounded, times_one, wide};
 use crate::support::*;
 
 const OPTIMIZERS: [fn() -> ModuleOptimizer; 3] =
@@ -98,5 +98,34 @@ fn a_run_with_half_weights_resumes_from_its_masters() {
             crate::records::train(&mut optimizers[index], model, 15..17).host()
         });
         assert!(relative_l2(&actual, &expected) < 1e-6);
+    });
+}
+
+#[test]
+fn one_launch_rounds_weights_of_any_widths() {
+    under_mixed(|device| {
+        let sizes = [[3, 4], [9, 5], [700, 7], [1, 13], [6, 1], [5, 16], [2, 4099], [33, 3]];
+        let build = |device: &Device| {
+            Vec::from(sizes.map(|[rows, columns]| LinearConfig::new(rows, columns).init(device)))
+        };
+        let [expected, actual] = twins(device, build).map(|layers| {
+            let mut optimizer = AdamWConfig::new().init();
+            (0..3).fold(layers, |layers, step| {
+                let output = |(layer, [rows, _]): (&Linear, [usize; 2])| {
+                    let x = Array::integers(&[2, rows], step, 0..3);
+                    layer.forward(upload::<2>(&x, DType::F32, &layer.devices()[0])).sum()
+                };
+                let loss = Tensor::cat(layers.iter().zip(sizes).map(output).collect(), 0).sum();
+                let gradients = GradientsParams::from_grads(loss.backward(), &layers);
+                optimizer.step(0.01, layers, gradients)
+            })
+        });
+        assert!(relative_l2(&flattened(&actual, None), &flattened(&expected, None)) < 1e-6);
+        for weights in actual.iter().map(|layer| layer.weight.val()) {
+            assert_eq!(
+                download(times_one(weights.clone().transpose())),
+                rounded(&download(weights)).transposed()
+            );
+        }
     });
 }

@@ -1,6 +1,6 @@
 //! `module::attention`, and the attention of Burn's transformer layers.
 
-use bf16_engine::{Attend, Op, Role};
+use bf16_engine::{Attend, Factor, Op, Role};
 use bf16_kernels::Error;
 use bf16_kernels::attention::Sizes;
 use burn::backend::ops::attention::attention_fallback;
@@ -187,7 +187,7 @@ impl Function for Attention {
     }
 
     fn operand(&self, _: usize, input: Raw) -> Raw {
-        self.precision.operand(input)
+        self.precision.operand(input, Factor::Data)
     }
 
     fn keeps_operands(&self) -> bool {
@@ -204,7 +204,7 @@ impl Function for Attention {
         let outputs: Vec<_> =
             inputs[..3 + usize::from(of_bias)].iter().map(|input| spec(&input.1)).collect();
         inputs.extend([Role::Output, Role::Statistics].into_iter().zip(pass.kept));
-        inputs.push((Role::Gradient, self.precision.operand(pass.gradient)));
+        inputs.push((Role::Gradient, self.precision.operand(pass.gradient, Factor::Data)));
         let op = Op::AttentionBackward { attend: self.attend, of_bias };
         let gradients = launch_many("attention_backward", op, inputs, &outputs);
         gradients

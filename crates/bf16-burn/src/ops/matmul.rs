@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bf16_engine::{Op, Product, Role};
+use bf16_engine::{Factor, Op, Product, Role};
 use bf16_kernels::gemm::Gemm;
 use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Shape};
@@ -128,10 +128,8 @@ impl Function for Multiply {
     }
 
     fn operand(&self, index: usize, input: Raw) -> Raw {
-        match self.names == LINEAR && index > 0 {
-            true => self.precision.parameter(input),
-            false => self.precision.operand(input),
-        }
+        let right = if self.names == LINEAR { Factor::Parameter } else { Factor::Weights };
+        self.precision.operand(input, if index == 0 { Factor::Data } else { right })
     }
 
     fn keeps_operands(&self) -> bool {
@@ -146,10 +144,10 @@ impl Function for Multiply {
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         let BackwardPass { gradient, wanted, mut inputs, .. } = pass;
         // Under `mixed` the gradient may never be stored in f32, so its rounded form is summed.
-        let precision = self.precision;
-        let gradient = if precision.is_mixed { precision.operand(gradient) } else { gradient };
+        let (precision, rounded) = (self.precision, |dy| self.precision.operand(dy, Factor::Data));
+        let gradient = if precision.is_mixed { rounded(gradient) } else { gradient };
         let of_bias = (wanted.get(2) == Some(&true)).then(|| gradient.clone());
-        let (op, gradient) = (self.names[1], precision.operand(gradient));
+        let (op, gradient) = (self.names[1], rounded(gradient));
         let rhs = wanted[1].then(|| {
             self.product(op, [true, false], &self.shapes[1], vec![inputs.take(0), gradient.clone()])
         });

@@ -116,12 +116,16 @@ impl Engine {
         true
     }
 
-    /// Whether, under mixed precision, the cell of `value` serves as it is for `element`.
+    /// Whether, under mixed precision, the cell of `value` serves as it is for `element`. One that
+    /// has another name does not, as a captured graph may write to it through that.
     fn holds_as(&self, value: &Value, element: Element) -> bool {
         let cell = &self.values.cells[value.cell];
         let is_half = matches!(cell.element, Element::Float(dtype) if dtype != Dtype::F32);
         let is_rounded = cell.memory.is_some() || self.values.is_narrow(value);
-        let serves = is_half && is_rounded && [Element::F32, cell.element].contains(&element);
+        let serves = is_half
+            && is_rounded
+            && cell.is_given_up()
+            && [Element::F32, cell.element].contains(&element);
         self.half.is_some() && (serves || [value.element, element] == [Element::F32; 2])
     }
 

@@ -34,7 +34,7 @@ pub use self::random::Distribution;
 pub use self::reduce::{Reduce, Terms};
 use self::step::Batch;
 pub use self::step::Update;
-pub use self::twins::Life;
+pub use self::twins::Factor;
 pub use self::values::Id;
 use self::values::{Memory, Value, Values};
 pub use self::views::{Slice, Slices, ViewOp};

@@ -1,5 +1,6 @@
 //! Gathers the optimizer's steps, which arrive one parameter at a time, into few launches.
 
+use bf16_kernels::Dtype;
 use bf16_kernels::expression::{Affine, Element};
 use bf16_kernels::optimizer::{Form, MOST_PARAMETERS, layout};
 
@@ -10,7 +11,8 @@ use crate::prepare::Operands;
 
 const NAME: &str = "optimizer_step";
 /// CubeCL keeps buffers of up to this many bytes on one page, and walks over all of them at each
-/// such allocation. Larger state stays in the pools whose memory any tensor can use after it.
+/// such allocation. Larger state of half weights stays in the pools whose memory any tensor can use
+/// after it.
 const SMALL: usize = 64 << 10;
 
 /// Parameters of a few kinds take turns in a model, and each kind has its own launch.
@@ -50,47 +52,54 @@ pub(super) struct Batch {
 
 impl Engine {
     pub fn step(&mut self, update: &Update) {
-        let Update { form, words, .. } = *update;
+        let Update { mut form, words, .. } = *update;
         self.operation(|this| {
             let gradient = this.take(update.gradient);
             let mut state: Vec<_> =
                 update.state.iter().map(|&(role, operand, _)| (role, this.take(operand))).collect();
             state.iter_mut().for_each(|(_, value)| this.widen(value));
-            // To the kernel, f32 weights that have a twin are the master of half ones.
-            let twin = this.in_twin(&state[0].1).filter(|_| state[0].1.element == Element::F32);
-            let twins = usize::from(twin.is_some());
-            if let Some(twin) = twin {
-                state[0].0 = Role::Master;
-                state.insert(0, (Role::Weights, twin));
-            }
-            let (shape, weights) = (gradient.shape.clone(), state[0].1.element);
-            let Element::Float(dtype) = weights else { panic!("weights are floats") };
-            let at = layout(&shape, dtype);
+            let (shape, weights) = (gradient.shape.clone(), dtype_of(&state[0].1));
+            let at = layout(&shape, weights);
             let (gradient, scale) = this.gradient(gradient, &at);
-            if update.is_new && (1..=SMALL).contains(&(at.span(&shape) * Element::F32.size())) {
-                for (_, (_, value)) in state.iter_mut().enumerate().filter(|new| new.0 != twins) {
+            // Among the activations, the state would leave holes as the first gradients are freed.
+            let is_apart = (this.half.is_some() && weights == Dtype::F32)
+                || at.span(&shape) * Element::F32.size() <= SMALL;
+            if update.is_new && is_apart && !shape.contains(&0) {
+                for (_, value) in &mut state[1..] {
                     *value = this.persistently(|this| this.copied(value, at.clone()));
                 }
+            }
+            // To the kernel, f32 weights that have a twin are the master of half ones.
+            let twin = this.in_twin(&state[0].1).filter(|_| weights == Dtype::F32);
+            if let Some(twin) = &twin {
+                form = form.with_twin(&shape, dtype_of(twin));
+                state[0].0 = Role::Master;
+                state.insert(0, (Role::Weights, twin.clone()));
             }
             state.iter_mut().for_each(|(_, value)| this.store_for_kernel(value));
 
             let settings = Settings {
                 form,
                 words,
-                elements: [this.values.cells[gradient.cell].element, weights],
+                elements: [this.values.cells[gradient.cell].element, state[0].1.element],
                 tensors: state.len(),
                 scale: scale.as_ref().map(|scale| (scale.cell, scale.at.offset)),
             };
             let mut batch = this.batch_for(settings);
-            let output = |(_, value): &(Role, Value)| {
+            let output = |(role, value): &(Role, Value)| {
+                let at = if *role == Role::Weights {
+                    layout(&shape, dtype_of(value))
+                } else {
+                    at.clone()
+                };
                 let cell = this.values.new_cell(value.element, at.span(&shape), None);
                 this.values.cells[cell].recipe = Some(Recipe::Step);
                 this.values.hold(cell);
                 batch.outputs.push(cell);
-                this.values.view(cell, &shape, at.clone())
+                this.values.view(cell, &shape, at)
             };
             let mut outputs: Vec<_> = state.iter().map(output).collect();
-            if twins > 0 {
+            if twin.is_some() {
                 let twin = outputs.remove(0);
                 this.link(&outputs[0], &twin);
             }
@@ -189,4 +198,9 @@ impl Engine {
         self.store_for_kernel(&mut gradient);
         (gradient, None)
     }
+}
+
+fn dtype_of(weights: &Value) -> Dtype {
+    let Element::Float(dtype) = weights.element else { panic!("weights are floats") };
+    dtype
 }

@@ -10,23 +10,25 @@ use smallvec::SmallVec;
 
 use super::compute::Siblings;
 use super::memory::is_costly;
-use super::operands::Rounding;
+use super::operands::{Rounding, viewed};
 use super::values::{CellId, Expr, Formula, Recipe, Value};
 use super::{Engine, Operand, Output};
 
-/// A view of fewer than one in this many of a cell's elements is rounded alone, as a batch of a
-/// data set should be.
+/// A view is small if it has fewer than one in this many of its cell's elements.
 const SMALL_SHARE: usize = 8;
 /// For this many launches, a cell with a guessed twin waits to be asked for it.
 const PATIENCE: u64 = 16;
 
-/// How long a tensor that a product reads is expected to last.
+/// What an operand of a product is likely to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
-    Step,
-    /// Its twin gets memory of its own. Among a step's activations, it would keep a page of theirs
-    /// from being freed when the pool's pages grow.
-    Run,
+pub enum Factor {
+    /// A left operand or a gradient. A small view is rounded alone, as a batch of a data set should be.
+    Data,
+    /// A right operand. All of a stored cell is rounded, as a view may be one expert of many.
+    Weights,
+    /// A layer's weights. Their twin gets memory of its own: among a step's activations, it would
+    /// keep a page of theirs from being freed when the pool's pages grow.
+    Parameter,
 }
 
 pub(super) struct Twin {
@@ -53,16 +55,17 @@ impl Places {
 
 impl Engine {
     /// `operand`, rounded to the half type of `output`.
-    pub fn narrow(&mut self, operand: Operand, life: Life, output: &Output) {
+    pub fn narrow(&mut self, operand: Operand, factor: Factor, output: &Output) {
         self.operation(|this| {
             let (value, element) = (this.take(operand), output.element);
             let Element::Float(half) = element else { panic!("{element:?} is no half type") };
             if value.len() == 0 {
                 return this.name_empty(output);
             }
+            let value = this.uncast(&value).unwrap_or(value);
             let cell = &this.values.cells[value.cell];
-            let lasts = life == Life::Run && cell.memory.is_some() && cell.twin.is_none();
-            let rounded = this.rounded(&value, half);
+            let lasts = factor == Factor::Parameter && cell.memory.is_some() && cell.twin.is_none();
+            let rounded = this.rounded(&value, half, factor);
             if let Some(twin) = this.values.cells[value.cell].twin.as_ref().filter(|_| lasts) {
                 let twin = twin.cell;
                 this.persistently(|this| this.compute(twin, Siblings::None));
@@ -137,11 +140,25 @@ impl Engine {
         self.values.set_twin(whole.cell, Some(Twin { cell: twin.cell, places, guessed_at: None }));
     }
 
-    fn rounded(&mut self, value: &Value, half: Dtype) -> Value {
+    /// `value` as a view of stored half elements, if it is only their cast to f32, and that waits.
+    fn uncast(&mut self, value: &Value) -> Option<Value> {
+        let cell = &self.values.cells[value.cell];
+        let (Some(Recipe::Expr(formula)), None) = (&cell.recipe, &cell.memory) else { return None };
+        let is_of_half = formula.expr.as_load().is_some_and(|load| {
+            matches!(load.element, Element::Float(Dtype::Bf16 | Dtype::F16)) && !load.is_guarded
+        });
+        let expr =
+            (is_of_half && cell.element == Element::F32).then(|| viewed(formula, value))??;
+        let load = expr.as_load()?;
+        self.values.keep(*load.buffer);
+        Some(Value { cell: *load.buffer, at: load.at.clone(), ..value.clone() })
+    }
+
+    fn rounded(&mut self, value: &Value, half: Dtype, factor: Factor) -> Value {
         let element = Element::Float(half);
         let twin = self.values.cells[value.cell].twin.as_ref().map(|twin| twin.cell);
         if twin.is_none_or(|twin| self.values.cells[twin].element != element) {
-            self.make_twin(value, half);
+            self.make_twin(value, half, factor);
         }
         self.mark_used(value);
         let cell = &mut self.values.cells[value.cell];
@@ -167,7 +184,7 @@ impl Engine {
     }
 
     /// It makes none for a cell that has the type, or of which too little is asked for.
-    fn make_twin(&mut self, value: &Value, half: Dtype) {
+    fn make_twin(&mut self, value: &Value, half: Dtype, factor: Factor) {
         if let Some(call) = self.call_of(value.cell).filter(|call| call.first() == value.cell) {
             self.sweep();
             // The sweep may have launched it, for another of its outputs.
@@ -178,8 +195,8 @@ impl Engine {
         self.close(value.cell);
         let (cell, whole) = (&self.values.cells[value.cell], value.without_repeats());
         let is_all = whole.covers(cell.len);
-        let is_wanted =
-            !cell.is_given_up() && (cell.is_assigned || SMALL_SHARE * whole.len() >= cell.len);
+        let is_reused = cell.is_assigned || (factor != Factor::Data && cell.memory.is_some());
+        let is_wanted = !cell.is_given_up() && (is_reused || SMALL_SHARE * whole.len() >= cell.len);
         // A half value that waits is not yet rounded, so its twin would not be of what it stores.
         let is_settled = cell.element == Element::F32 || cell.memory.is_some();
         if cell.element != Element::Float(half) && is_settled && (is_all || is_wanted) {

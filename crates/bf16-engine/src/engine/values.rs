@@ -271,12 +271,17 @@ impl Values {
     pub(super) fn take(&mut self, id: Id, is_last: bool) -> Value {
         let value =
             self.names.get(&id).unwrap_or_else(|| panic!("tensor {id} does not exist")).clone();
-        self.hold(value.cell);
-        self.held.push(value.cell);
+        self.keep(value.cell);
         if is_last {
             self.free(id);
         }
         value
+    }
+
+    /// Holds `cell` until the operation ends.
+    pub(super) fn keep(&mut self, cell: CellId) {
+        self.hold(cell);
+        self.held.push(cell);
     }
 
     pub(super) fn hold(&mut self, cell: CellId) {

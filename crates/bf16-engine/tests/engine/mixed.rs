@@ -1,6 +1,6 @@
 //! The same under mixed precision, where no launch should only cast.
 
-use bf16_engine::Life;
+use bf16_engine::Factor;
 
 use super::*;
 
@@ -16,8 +16,8 @@ impl Recording {
     }
 
     /// Has a kernel read `x` as a product does, and returns its f32 result.
-    fn product(&mut self, x: Operand, life: Life) -> Id {
-        let half = self.make(&SHAPE, HALF, |engine, output| engine.narrow(x, life, output));
+    fn product(&mut self, x: Operand, factor: Factor) -> Id {
+        let half = self.make(&SHAPE, HALF, |engine, output| engine.narrow(x, factor, output));
         let result = self.softmax(last(half));
         self.make(&SHAPE, Element::F32, |engine, output| {
             engine.apply(Function::Convert, &[last(result)], std::slice::from_ref(output))
@@ -52,7 +52,7 @@ fn weights_are_rounded_once_and_then_by_the_optimizer() {
     let (form, words) = (step.form(false), step.words(f32::INFINITY));
     let mut weights = list.wide(&SHAPE);
     for expected in [1, 0, 0] {
-        let [other, gradient] = [(); 2].map(|()| list.product(kept(weights), Life::Run));
+        let [other, gradient] = [(); 2].map(|()| list.product(kept(weights), Factor::Parameter));
         list.engine.free(other);
         weights = list.make(&SHAPE, Element::F32, |engine, output| {
             let state = vec![(Role::Weights, last(weights), output.id)];
@@ -68,12 +68,12 @@ fn a_norm_between_products_computes_its_sums_and_writes_the_half_type_in_both_pa
     let mut list = Recording::mixed();
     let (half, stream, gamma) = (list.stored(), list.wide(&SHAPE), list.wide(&SHAPE[1..]));
     let (centered, epsilon) = (false, 1e-5.into());
-    let branch = list.product(kept(half), Life::Step);
+    let branch = list.product(kept(half), Factor::Data);
     let x = list.combine(Function::Binary(Binary::Add), [stream, branch]);
     let saved = [(Role::Input, kept(x)), (Role::Gamma, kept(gamma))];
     let [y, statistics] =
         list.launch(Op::Norm { centered, epsilon }, &saved, [&SHAPE, &[SHAPE[0], 2]]);
-    let [a, b] = [kept(y), last(y)].map(|y| list.product(y, Life::Step));
+    let [a, b] = [kept(y), last(y)].map(|y| list.product(y, Factor::Data));
 
     list.engine.set_backward(true);
     let dy = list.combine(Function::Accumulate, [a, b]);
@@ -82,6 +82,6 @@ fn a_norm_between_products_computes_its_sums_and_writes_the_half_type_in_both_pa
     let [dx] = list.launch(op, operands.as_flattened(), [&SHAPE]);
     let residual = list.wide(&SHAPE);
     let total = list.combine(Function::Accumulate, [dx, residual]);
-    list.product(kept(total), Life::Step);
+    list.product(kept(total), Factor::Data);
     assert_eq!((list.drained_maps(), list.engine.counts().ops["norm"]), (0, [2, 2]));
 }

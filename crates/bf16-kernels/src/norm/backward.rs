@@ -340,7 +340,7 @@ impl Norm {
             client,
             &views,
             Appetite {
-                usual: if x.width() <= 768 { 3 } else { 2 },
+                usual: if x.width() <= 768 && x.dtype != Dtype::F32 { 3 } else { 2 },
                 most: 2,
                 cube: 256,
                 ..Appetite::USUAL

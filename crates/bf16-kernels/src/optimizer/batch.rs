@@ -42,6 +42,12 @@ pub fn layout(shape: &[usize], dtype: Dtype) -> Affine {
     Affine::for_tensor(shape, 0..shape.len(), Element::Float(dtype))
 }
 
+/// The length and the pitch of the rows of a tensor that has a [`layout`].
+pub(super) fn rows(shape: &[usize], at: &Affine) -> (usize, usize) {
+    let axes = crate::expression::coalesce(shape, &Vec::from_iter(0..shape.len()), &[at]);
+    (axes[0].size, axes.get(1).map_or(axes[0].size, |rows| rows.strides[0] as usize))
+}
+
 /// The gradients of a launch, and where each slot's elements lie.
 #[derive(CubeLaunch, CubeType)]
 pub(super) struct Gradients<G: Numeric> {
@@ -171,9 +177,8 @@ impl Walked {
             return Self::new(client, &gradient.relaid(client, at), at);
         }
         let mut numbers = [0; NUMBERS];
-        let rows = crate::expression::coalesce(shape, &Vec::from_iter(0..shape.len()), &[at]);
-        (numbers[SPAN], numbers[COLUMNS]) = (at.span(shape), rows[0].size);
-        numbers[PITCH] = rows.get(1).map_or(rows[0].size, |rows| rows.strides[0] as usize);
+        numbers[SPAN] = at.span(shape);
+        (numbers[COLUMNS], numbers[PITCH]) = rows(shape, at);
         if own != *at {
             (numbers[INNER], numbers[MIDDLE]) =
                 (axes[0].size, axes.get(1).map_or(1, |axis| axis.size));

@@ -119,7 +119,7 @@ impl Step {
             self.rule,
             Rule::Adam { cautious: true, .. } | Rule::Momentum { nesterov: true, .. }
         );
-        Form { moments: self.rule.moments(), variant, clips_norm }
+        Form { moments: self.rule.moments(), variant, clips_norm, twin: None }
     }
 
     /// The numbers of such a launch, which clips at `limit`.

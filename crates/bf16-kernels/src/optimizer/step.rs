@@ -5,10 +5,10 @@ use cubecl::prelude::*;
 use super::Parameter;
 use super::batch::{
     BLOCK_ELEMENTS, Batch, FIRST_BLOCK, FIRST_PARTIAL, Four, Gradients, PARTIALS, ROUNDS, SPAN,
-    WIDTH, Walked, distance, layout,
+    WIDTH, Walked, distance, layout, rows,
 };
 use super::squares::{block_sum, partial_sums};
-use crate::dtype::{narrow, widen};
+use crate::dtype::{narrow, narrow_one, widen};
 use crate::grid::{self, CUBE_UNITS};
 use crate::ptx::await_previous_kernel;
 use crate::random::bits;
@@ -22,6 +22,15 @@ pub struct Form {
     pub(super) variant: bool,
     /// Whether the limit is on each gradient's norm, or on its elements.
     pub clips_norm: bool,
+    pub(super) twin: Option<Twin>,
+}
+
+/// The layout of half weights that are only a rounded copy of their master, and are never read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Twin {
+    AsMaster,
+    /// Their rows are padded, and the master's are not.
+    Padded,
 }
 
 #[derive(CubeLaunch, CubeType)]
@@ -47,6 +56,25 @@ struct State<S: Numeric> {
     weights: Sequence<Box<[Vector<S, Four>]>>,
     /// The moments, and then the master weights if there are any.
     floats: Sequence<Sequence<Floats>>,
+    /// In place of `weights`, for padded twins; and the length and pitch of their rows.
+    padded: Sequence<Box<[S]>>,
+    rows: Sequence<(usize, usize)>,
+}
+
+#[cube]
+impl<S: Numeric> State<S> {
+    fn rows_of(&self, index: u32) -> (usize, usize) {
+        let mut columns = 1usize;
+        let mut pitch = 1usize;
+        #[unroll]
+        for slot in 0..self.rows.len() {
+            if index == comptime![slot as u32] {
+                columns = self.rows[slot].0;
+                pitch = self.rows[slot].1;
+            }
+        }
+        (columns, pitch)
+    }
 }
 
 /// `dither` is the significand bits and the least exponent to round stochastically to.
@@ -72,6 +100,8 @@ fn optimizer_step<S: Numeric, G: Numeric>(
         share = scalars.limit / (block_sum(own).sqrt() + comptime![f32::MIN_POSITIVE]);
     }
     let to_weights = distance::<Vector<S, Four>>(&state.weights, slot.index, true);
+    let to_padded = distance::<S>(&state.padded, slot.index, true);
+    let (columns, pitch) = state.rows_of(slot.index);
     let mut to_floats = Sequence::<usize>::new();
     #[unroll]
     for i in 0..state.floats.len() {
@@ -88,9 +118,13 @@ fn optimizer_step<S: Numeric, G: Numeric>(
         for i in 0..count {
             floats[i] = state.floats[i][0usize][to_floats[i] + position / WIDTH];
         }
-        let mut weight = widen(state.weights[0usize][to_weights + position / WIDTH]);
+        let mut weight = if comptime![form.twin.is_some()] {
+            floats[moments]
+        } else {
+            widen(state.weights[0usize][to_weights + position / WIDTH])
+        };
         let (gradient, index) = gradients.read(&slot, position);
-        if comptime![count > moments] {
+        if comptime![count > moments && form.twin.is_none()] {
             let master = floats[moments];
             weight = select_many(widen::<S, Four>(narrow(master)).equal(&weight), master, weight);
         }
@@ -112,7 +146,21 @@ fn optimizer_step<S: Numeric, G: Numeric>(
             state.floats.index_mut(i).index_mut(0usize)[to_floats[i] + position / WIDTH] =
                 floats[i];
         }
-        state.weights.index_mut(0usize)[to_weights + position / WIDTH] = narrow(weight);
+        if comptime![form.twin == Some(Twin::Padded)] {
+            // A padded row is no shorter than a vector, so a vector lies in at most two.
+            let (row, column) = (position / columns, position % columns);
+            #[unroll]
+            for i in 0..WIDTH {
+                let skipped = select(column + i < columns, 0usize, pitch - columns);
+                if position + i < end {
+                    state.padded.index_mut(0usize)
+                        [to_padded + row * pitch + column + i + skipped] =
+                        narrow_one::<S>(weight.extract(i));
+                }
+            }
+        } else {
+            state.weights.index_mut(0usize)[to_weights + position / WIDTH] = narrow(weight);
+        }
     }
 }
 
@@ -186,6 +234,14 @@ fn dithered(value: f32, noise: u32, #[comptime] format: (u32, i32)) -> f32 {
 }
 
 impl Form {
+    /// The same for f32 weights of `shape` that are given as the master of their twin in `half`.
+    /// They keep the layout of f32, so that they do not move when a twin comes or goes.
+    #[doc(hidden)]
+    pub fn with_twin(self, shape: &[usize], half: Dtype) -> Self {
+        let is_padded = layout(shape, half) != layout(shape, Dtype::F32);
+        Self { twin: Some(if is_padded { Twin::Padded } else { Twin::AsMaster }), ..self }
+    }
+
     /// Updates each parameter by its gradient. Their tensors must be checked, and alike in their
     /// types. One is first copied unless it is writable, lies as [`layout`] says, and has room for
     /// a whole last vector.
@@ -201,13 +257,16 @@ impl Form {
         let (mut updated, mut walked, mut tensors) = (Vec::new(), Vec::new(), Vec::new());
         let gradient_dtype = parameters[0].1.dtype;
         for (Parameter { weights, master, moments }, gradient) in parameters {
-            let at = layout(weights.shape(), weights.dtype);
-            let own = |view: View| match view.is_writable() && view.fills_vectors_of(&at, WIDTH) {
+            let of_weights = layout(weights.shape(), weights.dtype);
+            let at = self.twin.map_or(of_weights.clone(), |_| layout(weights.shape(), Dtype::F32));
+            let own = |view: View, at| match view.is_writable() && view.fills_vectors_of(at, WIDTH)
+            {
                 true => view,
-                false => view.relaid(client, &at),
+                false => view.relaid(client, at),
             };
-            let moments = moments.into_iter().map(own).collect();
-            let parameter = Parameter { weights: own(weights), master: master.map(own), moments };
+            let moments = moments.into_iter().map(|moment| own(moment, &at)).collect();
+            let (weights, master) = (own(weights, &of_weights), master.map(|view| own(view, &at)));
+            let parameter = Parameter { weights, master, moments };
             if gradient.len() > 0 {
                 walked.push(Walked::new(client, &gradient, &at));
                 tensors.push(updated.len());
@@ -230,16 +289,22 @@ impl Form {
             _ => None,
         };
         let floats = moments.len() + usize::from(master.is_some());
-        for batch in Batch::cut(client, &walked, floats + 2) {
+        let is_padded = self.twin == Some(Twin::Padded);
+        // The numbers of a padded twin's rows take as much room as a buffer.
+        for batch in Batch::cut(client, &walked, floats + 2 + usize::from(is_padded)) {
             let slots = || batch.parameters().map(|index| &updated[tensors[index]]);
             let float = |index: usize| {
                 let view =
                     |of: &Parameter| of.moments.get(index).or(of.master.as_ref()).map(View::buffer);
                 slots().filter_map(view).collect()
             };
+            let (padded, dense): (Vec<_>, Vec<_>) =
+                slots().map(|parameter| &parameter.weights).partition(|_| is_padded);
             let state = StateLaunch::new(
-                slots().map(|parameter| parameter.weights.buffer()).collect(),
+                dense.into_iter().map(View::buffer).collect(),
                 (0..floats).map(float).collect(),
+                padded.iter().map(|twin| twin.buffer()).collect(),
+                padded.iter().map(|twin| rows(twin.shape(), &twin.affine())).collect(),
             );
             let (gradients, blocks) = batch.gradients(scale, Walked::blocks);
             let word = |index: usize| f32::from_bits(words[index]);

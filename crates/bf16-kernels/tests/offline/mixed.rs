@@ -2,6 +2,7 @@
 
 use bf16_kernels::expression::{Affine, Binary, Bound, Computed, Count, Element, Expr, RowInput};
 use bf16_kernels::gemm::{Gemm, Kernel, Tally};
+use bf16_kernels::optimizer::{Parameter, Rule, Step};
 use bf16_kernels::{Dtype, Norm, Softmax, View};
 use cubecl::prelude::Client;
 
@@ -48,6 +49,21 @@ pub fn others(client: &Client, launched: Launched) {
     let x = View::empty(client, &[256, 256], Dtype::F32);
     Kernel::F32.launch(client, &Gemm::in_f32(x.clone(), x.clone(), &[]).unwrap()).unwrap();
     launched("f32-gemm".into(), "fma");
+
+    let step = Step { rule: Rule::Descent, rate: 0.1, time: 1, penalty: 0.0, clip: None };
+    for shape in [[64, 768], [64, 13]] {
+        let parameter = |_| {
+            let [weights, master] =
+                [HALF, Dtype::F32].map(|dtype| View::empty(client, &shape, dtype));
+            (
+                Parameter { weights: weights.clone(), master: Some(master), moments: Vec::new() },
+                weights,
+            )
+        };
+        let (form, batch) = (step.form(false).with_twin(&shape, HALF), (0..30).map(parameter));
+        form.launch(client, &step.words(1.0), batch.collect(), (None, None));
+        launched(format!("mixed-optimizer-{}", shape[1]), "fma");
+    }
 
     let (handle, integers) =
         (x.into_parts().0, Expr::load((), Element::I32, &[99], Affine::row_major(&[99])));
