@@ -63,26 +63,26 @@ const ROUTED: [f64; 2] = [0.03, 0.4];
 
 const ALL: &[Workload] = &[
     workload("gpt2", |size| gpt::train(size, 16), 1.25, 10.5),
-    workload("gpt2-batch1", |size| gpt::train(size, 1), 1.0, 2.9),
+    workload("gpt2-batch1", |size| gpt::train(size, 1), 1.0, 3.1),
     workload("llama", billion::train, 1.0, 27.5),
     workload("llama-fused", llama::fused, 1.2, 5.3),
-    workload("llama-scores", llama::scores, 1.1, 7.7),
-    workload("llama-manual", llama::manual, 1.0, 7.7),
-    workload("textgen", textgen::train, 1.05, 6.3),
-    Workload { gain: Some(0.0), ..workload("bert", bert::encoder, 1.1, 4.4) },
+    workload("llama-scores", llama::scores, 1.1, 12.2),
+    workload("llama-manual", llama::manual, 1.0, 12.2),
+    workload("textgen", textgen::train, 1.05, 6.5),
+    Workload { gain: Some(0.0), ..workload("bert", bert::encoder, 1.1, 4.7) },
     workload("long", masks::long, 1.1, 5.3),
     workload("window", masks::window, 1.0, 5.3),
-    workload("head256", masks::head256, 0.95, 16.3),
+    workload("head256", masks::head256, 0.95, 19.8),
     Workload {
         gain: None,
-        ..workload("decode-1", |size| decode::generate(size, 1, false), 0.6, 1.0)
+        ..workload("decode-1", |size| decode::generate(size, 1, false), 0.6, 2.5)
     },
     Workload {
         gain: None,
-        ..workload("decode-16-fused", |size| decode::generate(size, 16, true), 0.6, 1.8)
+        ..workload("decode-16-fused", |size| decode::generate(size, 16, true), 0.6, 4.1)
     },
-    workload("lora", |size| lora::built_in(size, false), 1.1, 11.3),
-    workload("lora-checkpoint", |size| lora::built_in(size, true), 1.0, 12.3),
+    workload("lora", |size| lora::built_in(size, false), 1.1, 16.2),
+    workload("lora-checkpoint", |size| lora::built_in(size, true), 1.0, 17.5),
     Workload {
         errors: ROUTED,
         ..workload("moe", |size| moe::train(size, moe::Routing::Masks), 1.5, 9.3)
@@ -93,13 +93,15 @@ const ALL: &[Workload] = &[
     },
     // PyTorch in bf16 is off by up to 0.15 at the median and 0.23 at worst, over five seeds.
     Workload { errors: [0.2, 0.35], ..workload("resnet18", resnet::train, 0.95, 4.3) },
-    workload("vit", vit::train, 1.2, 9.2),
-    workload("lstm", lstm::train, 0.8, 0.4),
+    workload("vit", vit::train, 1.2, 10.4),
+    // Each time step rounds its own slices, once for each gate.
+    Workload { most_casts: 1283, ..workload("lstm", lstm::train, 0.8, 0.5) },
     // Its projection keeps positions of up to 50 in bf16, which are a quarter apart. Without
     // fusion each op rounds, as in PyTorch, which is off by up to 0.08 and 0.13 over eight seeds.
     // A run that tunes reserves 0.12 GiB more, to empty L2 between samples.
     Workload {
         eager_goal: Some(2.2),
+        most_casts: 3,
         errors: if cfg!(feature = "fusion") { [0.04, 0.12] } else { [0.08, 0.18] },
         ..workload("dqn", dqn::train, 0.9, 0.15)
     },

@@ -53,12 +53,9 @@ pub fn others(client: &Client, launched: Launched) {
     let step = Step { rule: Rule::Descent, rate: 0.1, time: 1, penalty: 0.0, clip: None };
     for shape in [[64, 768], [64, 13]] {
         let parameter = |_| {
-            let [weights, master] =
-                [HALF, Dtype::F32].map(|dtype| View::empty(client, &shape, dtype));
-            (
-                Parameter { weights: weights.clone(), master: Some(master), moments: Vec::new() },
-                weights,
-            )
+            let [weights, master, gradient] =
+                [HALF, Dtype::F32, HALF].map(|dtype| View::empty(client, &shape, dtype));
+            (Parameter { weights, master: Some(master), moments: Vec::new() }, gradient)
         };
         let (form, batch) = (step.form(false).with_twin(&shape, HALF), (0..30).map(parameter));
         form.launch(client, &step.words(1.0), batch.collect(), (None, None));
