@@ -99,7 +99,9 @@ def decoder(
     return F.cross_entropy(logits.flatten(0, 1), targets)
 
 
-def encoder(x: Tensor, weights: Weights, head: int, sees: Tensor | None, norm_first: bool) -> Tensor:
+def encoder(
+    x: Tensor, weights: Weights, head: int, sees: Tensor | None, norm_first: bool
+) -> Tensor:
     def attention(x: Tensor, own: Weights) -> Tensor:
         q, k, v = (split(linear(x, own), head) for _ in range(3))
         return linear(merge(F.scaled_dot_product_attention(q, k, v, sees)), own)
