@@ -172,7 +172,7 @@ def errors(
         weights = [x.to(dtype).view(shape).requires_grad_() for x, shape in zip(parts, shapes)]
         with torch.device(device), torch.autocast(device, torch.bfloat16, dtype == torch.float32):
             loss = LOSSES[name](iter(weights), device, *batch)
-        return torch.autograd.grad(loss, weights)
+        return tuple(torch.autograd.grad(loss, weights))
 
     pairs = zip(gradients(torch.float64), gradients(torch.float32))
     return [(exact.norm().item(), (rounded - exact).norm().item()) for exact, rounded in pairs]

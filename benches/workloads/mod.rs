@@ -108,6 +108,7 @@ const ALL: &[Workload] = &[
     // PyTorch in bf16 is off by up to 0.1 at the median and 0.19 at worst, over eight seeds.
     Workload {
         eager_goal: Some(1.8),
+        most_casts: 1,
         errors: [0.15, 0.25],
         ..workload("mnist-cnn", mnist::train, 0.9, 0.1)
     },

@@ -72,7 +72,9 @@ impl Ours {
 
 fn step(gate: &mut Gate, name: &str) {
     let workload = named(&name["step_".len()..]);
-    let (ways, ours) = (in_torch(workload), Ours::of(workload, Options::default().mixed(true)));
+    // Burn's tuner takes over five minutes for this one's convolutions in f32.
+    let is_mixed = workload.name != "resnet18";
+    let (ways, ours) = (in_torch(workload), Ours::of(workload, Options::default().mixed(is_mixed)));
     let times = || ways.iter().map(|(peer, steps)| (*peer, steps.best));
     gate.record(ours.against(
         name,
@@ -89,11 +91,13 @@ fn step(gate: &mut Gate, name: &str) {
             "we reserve {reserved:.2} GiB, floor {floor}, goal PyTorch eager's peak of {goal:.2}"
         ),
     );
-    let (casts, most) = (ours.casts, workload.most_casts);
-    gate.require(
-        Standing { holds_floor: casts <= most, meets_goal: casts <= most },
-        format!("a step has {casts} casts, and may have {most}"),
-    );
+    if is_mixed {
+        let (casts, most) = (ours.casts, workload.most_casts);
+        gate.require(
+            Standing { holds_floor: casts <= most, meets_goal: casts <= most },
+            format!("a step has {casts} casts, and may have {most}"),
+        );
+    }
 }
 
 /// A workload under `mixed`, against itself with every tensor in bf16, which needs a process of its
