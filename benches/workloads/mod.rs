@@ -58,8 +58,9 @@ const fn workload(
     }
 }
 
-/// A rounding can send a token to another expert.
-const ROUTED: [f64; 2] = [0.03, 0.4];
+/// A rounding can send a token to another expert, and an expert may have only a few. The worst is
+/// then off by 0.2 to 0.7, over four seeds. A gradient that is lost is off by 1.
+const ROUTED: [f64; 2] = [0.03, 0.8];
 
 const ALL: &[Workload] = &[
     workload("gpt2", |size| gpt::train(size, 16), 1.25, 10.5),
