@@ -195,7 +195,8 @@ impl Norm {
             return Ok([y, statistics]);
         }
         let views: Vec<_> = [x, &y, gamma].into_iter().chain(beta).collect();
-        let layout = Layout::new(client, &views, Appetite::USUAL);
+        // Gamma and beta need registers too.
+        let layout = Layout::new(client, &views, Appetite { most: 6, ..Appetite::USUAL });
         let turns = layout.turns(client, x.height(), [x, gamma]);
         let cubes = layout.cube_count(client, x.height().div_ceil(turns.unwrap_or(1)));
         let address_type = grid::address_type(views.into_iter().chain([&statistics]));

@@ -12,7 +12,7 @@ const HALF: Dtype = Dtype::Bf16;
 
 /// The first width is staged by a plane, the second by a cube, and the last by a cluster.
 pub fn rows(client: &Client, launched: Launched) {
-    for width in [768, 4096, 32_768] {
+    for width in [768, 4096, 24_576] {
         let shape = [64, width];
         let [wide, half] = [Dtype::F32, HALF].map(|dtype| View::empty(client, &shape, dtype));
         let (gamma, norm) =
@@ -37,7 +37,7 @@ pub fn rows(client: &Client, launched: Launched) {
         ] {
             let (saved, stores) = ([&wide, &gamma, &statistics], (Dtype::F32, Some(HALF)));
             norm.backward_in(client, saved, dy, addend, stores).unwrap();
-            launched(format!("mixed-norm-backward-{width}-{name}"), "fma");
+            launched(format!("mixed-norm-backward-{width}-{name}"), "st.global");
         }
         Softmax::Plain.forward_in(client, &wide, 1, HALF).unwrap();
         Softmax::Plain.backward_in(client, [&wide, &half], 1, HALF).unwrap();
@@ -53,8 +53,10 @@ pub fn others(client: &Client, launched: Launched) {
     let step = Step { rule: Rule::Descent, rate: 0.1, time: 1, penalty: 0.0, clip: None };
     for shape in [[64, 768], [64, 13]] {
         let parameter = |_| {
-            let [weights, master, gradient] =
-                [HALF, Dtype::F32, HALF].map(|dtype| View::empty(client, &shape, dtype));
+            let [master, gradient] =
+                [Dtype::F32, HALF].map(|dtype| View::empty(client, &shape, dtype));
+            let padded = View::empty(client, &[shape[0], shape[1].next_multiple_of(8)], HALF);
+            let weights = padded.narrow(1, 0, shape[1]);
             (Parameter { weights, master: Some(master), moments: Vec::new() }, gradient)
         };
         let (form, batch) = (step.form(false).with_twin(&shape, HALF), (0..30).map(parameter));
