@@ -154,6 +154,7 @@ struct Step(Arc<dyn Function>);
 
 /// Where the backward pass finds an input.
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a tensor is large only without fusion")]
 enum Source {
     Checkpoint(NodeId),
     Operand(Raw),

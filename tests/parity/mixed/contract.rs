@@ -6,7 +6,6 @@ use burn::nn::loss::CrossEntropyLossConfig;
 use burn::nn::{LayerNormConfig, LinearConfig, RotaryEncodingConfig};
 use burn::tensor::activation::{gelu, softmax};
 use burn::tensor::module::linear;
-use burn::tensor::s;
 
 use crate::support::*;
 use crate::whole_models::check_gradients;
@@ -203,7 +202,8 @@ fn a_weight_is_rounded_once_and_a_cache_only_where_it_changes() {
         for token in 0..6 {
             let row = wide(&[1, 12], token as u64 + 2);
             expected.values[token * 12..][..12].copy_from_slice(&row.values);
-            cache = cache.slice_assign(s![token..token + 1], upload(&row, DType::F32, device));
+            cache = cache
+                .slice_assign(burn::tensor::s![token..token + 1], upload(&row, DType::F32, device));
             let seen = cache.clone().narrow(0, 0, token + 1).matmul(weight.clone());
             snapshots.push((seen, rounded(&expected.narrow(0, 0, token + 1))));
             if token == 3 {

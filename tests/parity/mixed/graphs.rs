@@ -30,6 +30,7 @@ fn a_replay_and_the_products_around_it_see_each_others_writes() {
 }
 
 #[test]
+#[cfg(feature = "fusion")]
 fn a_cast_is_a_copy_that_a_replay_leaves_alone() {
     under_mixed(|device| {
         let device = &device.clone().inner();
@@ -53,7 +54,7 @@ fn a_cast_is_a_copy_that_a_replay_leaves_alone() {
 fn an_actor_sees_the_steps_of_its_learner() {
     under_mixed(|device| {
         // Only the half type pads rows of 13.
-        let layer = RefCell::new(Some(LinearConfig::new(8, 13).init(device)));
+        let layer = RefCell::new(Some(LinearConfig::new(8, 13).with_bias(false).init(device)));
         let x = upload::<2>(&wide(&[4, 8], 1), DType::F32, device);
         let act = || layer.borrow().as_ref().unwrap().valid().forward(x.clone().inner());
         let (mut graph, mut optimizer) =

@@ -38,7 +38,9 @@ fn in_full_precision_neither_pass_rounds_or_tunes() {
         assert!(relative_l2(&actual, &expected) < 1e-5);
         let report = report();
         assert_eq!(Vec::from_iter(report.gemm_kernels.keys()), ["f32"]);
-        assert!(report.autotune.tunings.is_empty() && report.fallbacks() == 0, "{report}");
+        // Without fusion, attention's maximum is a stock reduction.
+        let tunings = usize::from(!cfg!(feature = "fusion"));
+        assert!(report.autotune.tunings.len() == tunings && report.fallbacks() == 0, "{report}");
 
         // The innermost scope decides, and none outlives its call.
         let array = wide(&[4, 8], 4);
