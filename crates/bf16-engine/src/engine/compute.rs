@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Engine;
 use super::operands::fits;
-use super::values::{CellId, Expr, Formula, Memory, Recipe, Value};
+use super::values::{CellId, Expr, Formula, Memory, Pieces, Recipe, Value};
 use crate::counts::LOG;
 use crate::op::{Op, Role, Stores};
 use crate::prepare::bare;
@@ -108,7 +108,9 @@ impl Engine {
     pub(super) fn settle(&mut self, cell: CellId, siblings: Siblings) {
         match self.values.cells[cell].recipe {
             // More gradients may come, so it must not be rounded yet.
-            Some(Recipe::Pieces(_)) if self.has_backward_pass() => self.compact(cell),
+            Some(Recipe::Pieces(Pieces { thread, .. })) if self.in_backward.contains(&thread) => {
+                self.compact(cell)
+            }
             Some(_) => self.compute(cell, siblings),
             None => {}
         }

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use bf16_kernels::expression::{Affine, Binary, Element, Scalar, Sizes};
+use cubecl_environment::stream::StreamId;
 
 use super::elementwise::Number;
 use super::memory::{LARGE, traffic};
@@ -163,8 +164,14 @@ impl Engine {
             if first.is_whole(shape) { first.expr.order() } else { (0..shape.len()).collect() };
         let at = Affine::for_tensor(shape, order.into_iter(), element);
         let cell = self.values.new_cell(element, at.span(shape), None);
-        let pieces =
-            Pieces { shape: shape.into(), at: at.clone(), total: None, terms: Vec::new(), held: 0 };
+        let pieces = Pieces {
+            shape: shape.into(),
+            at: at.clone(),
+            total: None,
+            terms: Vec::new(),
+            held: 0,
+            thread: StreamId::current(),
+        };
         self.values.defer(cell, Recipe::Pieces(pieces));
         self.add_term(cell, first);
         self.values.view(cell, shape, at)

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use bf16_kernels::expression::{Affine, Element, Sizes};
 use cubecl::server::Handle;
+use cubecl_environment::stream::StreamId;
 use foldhash::HashMap;
 use slotmap::{SlotMap, new_key_type};
 use smallvec::SmallVec;
@@ -82,6 +83,8 @@ pub(super) struct Pieces {
     pub(super) terms: Vec<Piece>,
     /// What the terms load, in bytes.
     pub(super) held: usize,
+    /// The thread whose backward pass may add more. Every device hears of every thread's pass.
+    pub(super) thread: StreamId,
 }
 
 /// An expression, and its place in a larger tensor that is otherwise zero.

@@ -205,6 +205,29 @@ fn the_gradients_of_slices_that_lie_side_by_side_need_no_launch() {
 }
 
 #[test]
+fn a_drain_leaves_a_sum_of_gradients_open_only_while_its_own_pass_runs() {
+    // An open sum is added up by the drain, and takes a second launch to be rounded.
+    for (has_ended, launches) in [(true, [1, 0]), (false, [1, 1])] {
+        let mut list = Recording::new();
+        let [a, b] = [list.stored(), list.stored()];
+        list.engine.set_backward(true);
+        let sum = list.apply(Function::Accumulate, &[last(b), last(a)]);
+        if has_ended {
+            list.engine.set_backward(false);
+        }
+        let by_drain = scope(|scope| {
+            let other_pass = || {
+                list.engine.set_backward(true);
+                list.drained_maps()
+            };
+            scope.spawn(other_pass).join().unwrap()
+        });
+        list.buffer(sum);
+        assert_eq!([by_drain, list.maps()], launches, "has ended: {has_ended}");
+    }
+}
+
+#[test]
 fn a_step_of_many_parameters_is_one_kernel_in_place() {
     let card = card::Card::new(90, 132);
     let mut list =
