@@ -10,9 +10,9 @@ use crate::variants::Launched;
 
 const HALF: Dtype = Dtype::Bf16;
 
-/// The first width is staged by a plane, the second by a cube, and the last by a cluster.
+/// The first width is staged by a plane, the second by a cube, and the last two by a cluster.
 pub fn rows(client: &Client, launched: Launched) {
-    for width in [768, 4096, 24_576] {
+    for width in [768, 4096, 24_576, 32_768] {
         let shape = [64, width];
         let [wide, half] = [Dtype::F32, HALF].map(|dtype| View::empty(client, &shape, dtype));
         let (gamma, norm) =
