@@ -3,6 +3,7 @@
 
 usage: transformers_twin.py compare FOLDER   loads what the example saved with --logits
        transformers_twin.py random FOLDER    writes a small random checkpoint, and its logits
+       transformers_twin.py cut FOLDER       writes the published GPT-2, cut to fit lavapipe
 """
 
 import json
@@ -10,7 +11,7 @@ import sys
 from pathlib import Path
 
 import torch
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 
 def logits_of(model: GPT2LMHeadModel, tokens: list[int]) -> torch.Tensor:
@@ -50,8 +51,17 @@ def random(folder: Path) -> None:
     (folder / "logits.json").write_text(json.dumps(reference) + "\n")
 
 
+def cut(folder: Path) -> None:
+    """Lavapipe binds at most 128 MiB, and the whole embedding takes 147 MiB in f32."""
+    name = "openai-community/gpt2"
+    model = GPT2LMHeadModel.from_pretrained(name)
+    model.resize_token_embeddings(40_000)
+    model.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+
+
 if __name__ == "__main__":
-    commands = {"compare": compare, "random": random}
+    commands = {"compare": compare, "random": random, "cut": cut}
     if len(sys.argv) != 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](Path(sys.argv[2]))
