@@ -121,13 +121,13 @@ fn f64_is_counted_in_a_broadcast_and_in_the_optimizer() {
 }
 
 #[test]
-#[ignore = "needs a CUDA card"]
-fn running_out_of_memory_names_the_size_and_the_next_op_works() {
+fn running_out_of_memory_names_the_size_and_the_way_out_and_the_next_op_works() {
     isolated(|| {
         let column = full([1 << 19, 8], 1.0, half()).inner();
         let product = column.clone().matmul(column.transpose());
         let error = product.slice([0..1, 0..1]).try_into_data().unwrap_err().to_string();
         assert!(error.contains(&(1u64 << 39).to_string()), "{error}");
+        assert!(error.contains("use a smaller batch"), "{error}");
         let row = full([1, 8], 1.0, half());
         assert_eq!(download(row.clone().matmul(row.transpose())).values, [8.0]);
     });

@@ -9,13 +9,11 @@ use crate::training::{STEADY_RATE, train_at};
 use crate::twin::Twin;
 use crate::workloads::{Compared, Size, data, named};
 
-/// With `BF16_CURVES=FILE`, it also draws both curves.
-#[test]
-#[ignore = "needs a CUDA card, and PyTorch"]
-fn after_200_steps_the_loss_is_within_one_percent_of_pytorch() {
+/// Trains a GPT on `device` and in PyTorch, and returns our losses and theirs.
+fn assert_follows_pytorch(device: &Device) -> [Vec<f32>; 2] {
     const STEPS: u64 = 200;
     let config = GptConfig { vocabulary: 256, context: 128, width: 256, heads: 4, layers: 4 };
-    let [_, model] = twins(&device(), |device| config.init(device));
+    let [_, model] = twins(device, |device| config.init(device));
     let corpus = Corpus::open(None, config.context).unwrap();
     let batches = (0..STEPS).map(|step| {
         let (tokens, targets) = corpus.batch(16, 0, step, &Device::flex());
@@ -30,13 +28,30 @@ fn after_200_steps_the_loss_is_within_one_percent_of_pytorch() {
     let theirs: Vec<f32> = Twin::start().ask(&serde_json::json!(["follow", start]));
     let ours = train_at(STEADY_RATE, model, [16, config.context], STEPS).1;
 
-    if let Some(path) = std::env::var_os("BF16_CURVES") {
-        let curves = [("bf16-burn", &ours[..]), ("PyTorch, bf16 autocast", &theirs)];
-        std::fs::write(path, curve::svg(&curves).unwrap()).unwrap();
-    }
     let [end, their_end] = [&ours, &theirs].map(|losses| losses[180..].iter().sum::<f32>() / 20.0);
-    println!("from {} to {end}, and PyTorch from {} to {their_end}", ours[0], theirs[0]);
+    eprintln!("from {} to {end}, and PyTorch from {} to {their_end}", ours[0], theirs[0]);
     assert!((end / their_end - 1.0).abs() < 0.01 && end < 0.6 * ours[0]);
+    [ours, theirs]
+}
+
+#[test]
+#[ignore = "needs a CUDA card, and PyTorch"]
+fn after_200_steps_the_loss_is_within_one_percent_of_pytorch() {
+    assert_follows_pytorch(&device());
+}
+
+/// With `BF16_CURVES=FILE`, it also draws both curves.
+#[test]
+#[ignore = "needs a CUDA card, and PyTorch"]
+fn after_200_steps_under_mixed_the_loss_is_within_one_percent_of_pytorch() {
+    let log = under_mixed(|device| {
+        let [ours, theirs] = assert_follows_pytorch(device);
+        if let Some(path) = std::env::var_os("BF16_CURVES") {
+            let curves = [("bf16-burn", &ours[..]), ("PyTorch, bf16 autocast", &theirs)];
+            std::fs::write(path, curve::svg(&curves).unwrap()).unwrap();
+        }
+    });
+    print!("{}", log.unwrap_or_default());
 }
 
 /// The relative error of each of a workload's gradients from the same weights: ours, and that of

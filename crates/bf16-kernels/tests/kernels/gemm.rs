@@ -162,6 +162,16 @@ fn a_thin_deep_product_is_right_and_repeatable() {
     }
 }
 
+/// Each tile is one step of K, so the ring and the turns wrap as fast as they can. The second cube
+/// of a pair loads a box that lies wholly outside the right operand.
+#[test]
+fn a_tall_column_times_one_element() {
+    let m = if on_cuda() { 230_400 } else { 2_304 };
+    let (lhs, rhs) = operands(&[m, 1], &[1, 1], Dtype::Bf16);
+    let gemm = Gemm::new(upload(&lhs, Dtype::Bf16), upload(&rhs, Dtype::Bf16)).unwrap();
+    check(&gemm, &matmul(&lhs, &rhs));
+}
+
 #[test]
 fn more_than_65535_batches() {
     let (lhs, rhs) = operands(&[66_000, 2, 3], &[66_000, 3, 2], Dtype::F16);
