@@ -90,13 +90,16 @@ fn normalize_row<S: Numeric, P: Numeric, O: Numeric, N: Size>(
     for round in 0..team.rounds() {
         x.read_again(values, &*team, round, 0.0f32);
         #[unroll]
-        for i in 0..share {
-            let distance = if centered {
-                select(team.has(round, i), values[i] - nearby, 0.0f32)
-            } else {
-                values[i]
-            };
-            squares = fma(distance, distance, squares);
+        for vector in 0..comptime![share / layout.vector] {
+            let (first, mut sum) = (comptime![vector * layout.vector], squares);
+            #[unroll]
+            for i in first..comptime![first + layout.vector] {
+                let distance = if centered { values[i] - nearby } else { values[i] };
+                sum = fma(distance, distance, sum);
+            }
+            // Centering spoils the zeros past the row's end. A select for each element instead of
+            // each vector takes a third more registers, and a tenth more time.
+            squares = if centered { select(team.has(round, first), sum, squares) } else { sum };
         }
     }
     let (mean, squares) =
