@@ -45,6 +45,14 @@ fn the_gradients_of_many_uses_add_up_in_f32() {
 }
 
 #[test]
+fn gradients_add_up_in_the_order_of_their_arrival() {
+    // 1 absorbs each of the square's two gradients, but would not absorb their sum.
+    let x = full([8], 0.5f64.powi(24), DType::F32);
+    let loss = ((x.clone() + x.clone() * x.clone()) * full([8], 1.0, DType::F32)).sum();
+    assert_eq!(gradient_of(&x, &loss.backward()).values, [1.0; 8]);
+}
+
+#[test]
 fn a_gradient_is_rounded_once() {
     let logit = full([1], 6.0, half());
     let loss = BinaryCrossEntropyLossConfig::new().with_logits(true).init(&device());

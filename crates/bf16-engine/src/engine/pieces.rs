@@ -273,6 +273,12 @@ impl Engine {
         let load = |total, at: &Affine, shape: &[usize]| {
             Expr::load(total, Element::F32, shape, at.clone())
         };
+        // A Vulkan driver may turn `a + b + b` into `a + 2b`. CUDA's compiler keeps the order.
+        let may_regroup = self.queue.client.name() != "cuda";
+        let add = |sum: Expr, term: &Expr| {
+            let sum = sum.binary(Binary::Add, term);
+            if may_regroup { sum.settled() } else { sum }
+        };
         let mut sum = pieces.total.map(|total| load(total, &pieces.at, &shape));
         for term in terms {
             if term.is_whole(&shape) || are_few {
@@ -280,7 +286,7 @@ impl Engine {
                 if let Some(so_far) = sum.take_if(|so_far| !fits([&*so_far, &term])) {
                     sum = Some(load(self.keep(pieces, &so_far), &pieces.at, &shape));
                 }
-                sum = Some(sum.map_or_else(|| term.clone(), |sum| sum.binary(Binary::Add, &term)));
+                sum = Some(sum.map_or_else(|| term.clone(), |sum| add(sum, &term)));
             } else {
                 let (total, at) =
                     (self.keep(pieces, sum.as_ref().unwrap_or(&zeros)), term.region(&pieces.at));
