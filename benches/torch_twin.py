@@ -105,6 +105,35 @@ def attention_passes(backend: str, *shape: int) -> Call:
     return both
 
 
+def convolution(which: str, *layer: int) -> Call:
+    """One pass in cuDNN, which tries all its algorithms first. Operands take turns."""
+    batch, inputs, side, outputs, taps, stride, groups = layer
+    torch.backends.cudnn.benchmark = True
+    sides = -(-side // stride)
+    shapes = [
+        (batch, inputs, side, side),
+        (outputs, inputs // groups, taps, taps),
+        (batch, outputs, sides, sides),
+    ]
+    count = min(ITERATIONS, math.ceil(2**27 / (2 * sum(map(math.prod, shapes)))))
+    rota = cycle(
+        [
+            [normal(*shape).contiguous(memory_format=torch.channels_last) for shape in shapes]
+            for _ in range(count)
+        ]
+    )
+    options = ([stride] * 2, [taps // 2] * 2, [1, 1], False, [0, 0], groups)
+    wanted = [which == "data", which == "weights", False]
+
+    def run() -> object:
+        x, weight, gradient = next(rota)
+        if which == "forward":
+            return torch.convolution(x, weight, None, *options)
+        return torch.ops.aten.convolution_backward(gradient, x, weight, None, *options, wanted)
+
+    return run
+
+
 def matmul_chain(size: int, length: int) -> Call:
     # An orthogonal weight keeps the values from growing or fading along the chain.
     weight = nn.init.orthogonal_(torch.empty(size, size)).to("cuda", torch.bfloat16)
@@ -162,7 +191,16 @@ def follow(start: dict[str, Any]) -> list[float]:
 
 OPS: dict[str, Callable[..., Call]] = {
     op.__name__: op
-    for op in (product, fp8_product, copy, attention_passes, matmul_chain, softmax_chain, upload)
+    for op in (
+        product,
+        fp8_product,
+        copy,
+        attention_passes,
+        convolution,
+        matmul_chain,
+        softmax_chain,
+        upload,
+    )
 }
 
 

@@ -11,6 +11,8 @@ mod activation;
 mod assemble;
 pub mod attention;
 mod cluster;
+#[doc(hidden)]
+pub mod convolution;
 mod copy;
 mod cross_entropy;
 mod dtype;
@@ -36,6 +38,7 @@ mod swizzle;
 mod tensor_map;
 mod view;
 mod walk;
+mod window;
 
 pub use activation::Activation;
 pub use assemble::{Piece, assemble};

@@ -77,17 +77,23 @@ pub(crate) fn operand_map(lines: &View, box_lines: u32) -> (TensorMapArg<Tiled>,
     (tensor_map(view, box_lines), BatchLaunch::new(batch.0, batch.1, batch.2))
 }
 
-pub(crate) fn tensor_map(mut view: View, box_lines: u32) -> TensorMapArg<Tiled> {
+pub(crate) fn tensor_map(view: View, box_lines: u32) -> TensorMapArg<Tiled> {
+    let tile_size = [&vec![1; view.rank() - 2][..], &[box_lines as usize, 64]].concat().into();
+    described(view, TensorMapFormat::Tiled(TiledArgs { tile_size }))
+}
+
+/// Kernels only take a map's address, so one type of argument serves for every `format`.
+pub(crate) fn described(mut view: View, format: TensorMapFormat) -> TensorMapArg<Tiled> {
     let rank = view.rank();
     // The driver checks the stride of a dimension of size 1 too.
     for dim in (0..rank - 1).filter(|&dim| view.shape[dim] == 1) {
         view.strides[dim] = ALIGNMENT;
     }
     view.strides[rank - 1] = 1;
-    let tile_size = [&vec![1; rank - 2][..], &[box_lines as usize, 64]].concat().into();
     // SAFETY: these are the elements of the view, which lie inside its handle.
     let tensor = unsafe { TensorArg::from_raw_parts(view.handle, view.strides, view.shape) };
-    TensorMapArg::new(TiledArgs { tile_size }, tensor, u16::elem_type_native())
-        .with_swizzle(TensorMapSwizzle::B128)
-        .with_prefetch(TensorMapPrefetch::B256)
+    let tile = TiledArgs { tile_size: [0; 0].into() };
+    let mut map = TensorMapArg::new(tile, tensor, u16::elem_type_native());
+    map.metadata.format = format;
+    map.with_swizzle(TensorMapSwizzle::B128).with_prefetch(TensorMapPrefetch::B256)
 }

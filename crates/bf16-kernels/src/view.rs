@@ -50,6 +50,22 @@ impl<T> View<T> {
         self
     }
 
+    /// The view with dimension `from` moved to place `to`.
+    pub(crate) fn move_dim(mut self, from: usize, to: usize) -> Self {
+        let (size, stride) = (self.shape.remove(from), self.strides.remove(from));
+        self.shape.insert(to, size);
+        self.strides.insert(to, stride);
+        self
+    }
+
+    /// The view with dimension `dim` cut into `parts` of equal size, which a new one counts.
+    pub(crate) fn split_dim(mut self, dim: usize, parts: usize) -> Self {
+        self.shape[dim] /= parts;
+        self.strides.insert(dim, self.shape[dim] * self.strides[dim]);
+        self.shape.insert(dim, parts);
+        self
+    }
+
     /// The view with its last two dimensions exchanged.
     pub fn transposed(self) -> Self {
         let last = self.rank() - 1;
@@ -152,6 +168,18 @@ impl View {
         // Vulkan cannot bind an empty buffer, and copies whole words.
         let bytes = (elements * dtype.size()).max(1).next_multiple_of(VECTOR_BYTES);
         Self { handle: client.empty(bytes), shape: shape.into(), strides, dtype }
+    }
+
+    /// An uninitialised tensor with room for a whole vector at the end of its last row.
+    pub(crate) fn empty_strided(
+        client: &Client,
+        shape: &[usize],
+        strides: &[usize],
+        dtype: Dtype,
+    ) -> Self {
+        let last = shape.iter().zip(strides).map(|(size, stride)| size.saturating_sub(1) * stride);
+        let memory = Self::empty_with_pitch(client, &[last.sum::<usize>() + 1], dtype, ALIGNMENT);
+        Self { shape: shape.into(), strides: strides.into(), ..memory }
     }
 
     /// Rounds `values` to `dtype` and uploads them as a row-major tensor.

@@ -52,3 +52,8 @@ pub(crate) fn vector_walk<T>(view: &View<T>, width: usize) -> WalkLaunch {
     };
     walk((0..view.rank()).map(in_vectors))
 }
+
+/// A walk over the starts of the rows of `view`, in units of `width` elements.
+pub(crate) fn line_walk(view: &View, width: usize) -> WalkLaunch {
+    walk((0..view.rank() - 1).map(|dim| (view.shape[dim], view.strides[dim] / width)))
+}

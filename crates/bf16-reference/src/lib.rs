@@ -4,6 +4,7 @@ pub mod activation;
 mod array;
 pub mod attention;
 mod compare;
+pub mod convolution;
 mod format;
 pub mod fp8;
 pub mod gemm;

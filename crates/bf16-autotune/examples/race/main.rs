@@ -2,24 +2,29 @@
 //!
 //! ```text
 //! race gemm [--all] [--only NAME] [--tree LEAVES] [--f16] [--fp8 SCALING] MxKxN[:nn,nt,tn]...
+//! race conv [--all] [--only NAME] [--check] BATCHxINxSIDExOUTxTAPSxSTRIDE[xGROUPS]...
 //! race rows ROWSxWIDTH...
 //! race attention [wgmma|mma|portable] BATCHxHEADSxLENGTHxDIMENSION...
 //! ```
 
 mod attention;
 mod clock;
+mod convolution;
 mod gemm;
 mod rows;
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
+    // Its cache lets one run compile for the next.
+    bf16_autotune::install();
     let client = cubecl::Device::cuda(0).expect("a CUDA card").client();
     println!("{}", client.properties().identity.name);
     match arguments.split_first() {
         Some((family, rest)) if family == "gemm" => gemm::race(&client, rest),
+        Some((family, rest)) if family == "conv" => convolution::race(&client, rest),
         Some((family, rest)) if family == "rows" => rows::race(&client, rest),
         Some((family, rest)) if family == "attention" => attention::race(&client, rest),
-        _ => panic!("the first argument must be gemm, rows or attention"),
+        _ => panic!("the first argument must be gemm, conv, rows or attention"),
     }
 }
 

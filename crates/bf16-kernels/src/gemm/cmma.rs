@@ -10,7 +10,8 @@ use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad, Sums, SumsE
 use super::problem::Operand;
 use super::schedule::{Capacity, Schedule, Tile, Work};
 use super::tree::{Span, UNIT};
-use super::{Gemm, Major};
+use super::unfolded::Unfolding;
+use super::{Gemm, Major, Unfolded};
 use crate::error::applies_if;
 use crate::walk::{Walk, walk};
 use crate::{Dtype, Error, grid};
@@ -86,8 +87,36 @@ struct Lines<S: Numeric, N: Size> {
     matrices: Walk,
     line_stride: usize,
     vector_stride: usize,
+    unfolding: ComptimeOption<Unfolding>,
     #[cube(comptime)]
     major: Major,
+}
+
+#[cube]
+impl<S: Numeric, N: Size> Lines<S, N> {
+    /// The vector that starts at `element` of `line`. `matrix` is its index, and where it starts.
+    fn read(&self, matrix: (u32, usize), line: u32, element: u32) -> Vector<S, N> {
+        let mut value = Vector::<S, N>::new(S::from_int(0));
+        #[comptime]
+        match &self.unfolding {
+            ComptimeOption::Some(unfolding) => {
+                let at = if comptime![self.major == Major::K] {
+                    (line, element)
+                } else {
+                    (element, line)
+                };
+                let (offset, channels) = unfolding.find(matrix.0, at.0, at.1);
+                if channels > 0 {
+                    value = self.vectors[offset];
+                }
+            }
+            ComptimeOption::None => {
+                let along = element as usize / value.vector_size() * self.vector_stride;
+                value = self.vectors[matrix.1 + line as usize * self.line_stride + along];
+            }
+        }
+        value
+    }
 }
 
 /// One step of an operand in shared memory, in the operand's own layout.
@@ -137,7 +166,7 @@ impl<S: Numeric, N: Size> Stage<S, N> {
         } else {
             (at.1, at.0, bounds.1, bounds.0)
         };
-        let start = from.matrices.offset(matrix as usize);
+        let matrix = (matrix, from.matrices.offset(matrix as usize));
         let count = comptime![self.lines * per_line];
         #[unroll(width > 2)]
         for round in 0..comptime![count.div_ceil(units)] {
@@ -146,9 +175,7 @@ impl<S: Numeric, N: Size> Stage<S, N> {
             if index < count {
                 let mut value = Vector::<S, N>::new(S::from_int(0));
                 if first_line + line < lines && first + vector * width < line_len {
-                    let along = (first / width + vector) as usize * from.vector_stride;
-                    value = from.vectors
-                        [start + (first_line + line) as usize * from.line_stride + along];
+                    value = from.read(matrix, first_line + line, first + vector * width);
                 }
                 self.vectors[(line * comptime![per_line + PADDING / width] + vector) as usize] =
                     value;
@@ -366,13 +393,26 @@ fn lines_argument<S: Numeric, N: Size>(
     let width = grid::vector_width(client, &[&lines], last);
     let matrices = walk(operand.batch_dims().map(|(size, stride)| (size, stride / width)));
     let (line_stride, vector_stride) = (lines.strides[last - 1] / width, lines.strides[last]);
-    (width, LinesLaunch::new(lines.buffer(), matrices, line_stride, vector_stride, operand.major()))
+    let (vectors, major) = (lines.buffer(), operand.major());
+    (width, LinesLaunch::new(vectors, matrices, line_stride, vector_stride, None.into(), major))
+}
+
+fn windows_argument<S: Numeric, N: Size>(
+    client: &Client,
+    unfolded: &Unfolded,
+) -> (usize, LinesLaunch<S, N>) {
+    let (width, vectors) = (unfolded.vector_width(client), unfolded.windows.images.buffer());
+    let unfolding = Some(unfolded.argument(width)).into();
+    (width, LinesLaunch::new(vectors, walk([].into_iter()), 0, 0, unfolding, unfolded.major))
 }
 
 pub(super) fn launch(job: Job) {
     let Job { client, gemm, plan, .. } = job;
     let tiling = Tiling::new(client, gemm).expect("the plan was made for this tiling");
-    let (lhs_width, lhs) = lines_argument(client, &gemm.lhs);
+    let (lhs_width, lhs) = match &gemm.unfolded {
+        Some(unfolded) => windows_argument(client, unfolded),
+        None => lines_argument(client, &gemm.lhs),
+    };
     let (rhs_width, rhs) = lines_argument(client, &gemm.rhs);
     // SAFETY: reads are guarded by M, N and K, and writes by M and N.
     unsafe {
@@ -380,7 +420,7 @@ pub(super) fn launch(job: Job) {
             client,
             CubeCount::Static(plan.workers() as u32, 1, 1),
             CubeDim::new_2d(tiling.plane_size, tiling.planes.0 * tiling.planes.1),
-            grid::address_type([&gemm.lhs.0, &gemm.rhs.0, &job.out].into_iter().chain(job.bias)),
+            job.address_type(),
             lhs_width,
             rhs_width,
             lhs,

@@ -9,6 +9,7 @@ use super::bias::Bias;
 use super::partial_sums::{Sums, SumsExpand};
 use super::schedule::Schedule;
 use crate::dtype::narrow;
+use crate::walk::{Walk, line_walk};
 
 /// The sums that one plane holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +48,7 @@ pub(super) struct PlaneBias {
 impl PlaneBias {
     pub(super) fn load<S: Numeric>(
         bias: &Bias<S>,
+        batch: u32,
         col: u32,
         n: u32,
         #[comptime] blocks: Blocks,
@@ -56,7 +58,7 @@ impl PlaneBias {
         #[unroll]
         for i in 0..len {
             let at = col + UNIT_POS_X % 32 * 2 + comptime![(i / 2 * 64 + i % 2) as u32];
-            values[i] = bias.add_to(-0.0f32, min(at, n - 1) as usize);
+            values[i] = bias.add_to(-0.0f32, batch as usize, min(at, n - 1) as usize);
         }
         PlaneBias { values, present: bias.is_present() }
     }
@@ -79,15 +81,20 @@ impl PlaneBias {
     }
 }
 
-/// The row-major result, written in pairs. Its pitch is even, so no pair leaves its row.
+/// The result, written in pairs. Its strides are even, so no pair leaves its row.
 #[derive(CubeLaunch, CubeType)]
 pub(super) struct Pairs<O: Numeric> {
-    values: Box<[Vector<O, Const<2>>]>,
-    pitch: usize,
+    pub(super) values: Box<[Vector<O, Const<2>>]>,
+    lines: Walk,
 }
 
 #[cube]
 impl<O: Numeric> Pairs<O> {
+    /// The pair that starts at an even `col`.
+    pub(super) fn place(&self, matrix: u32, row: u32, col: u32, schedule: &Schedule) -> usize {
+        self.lines.offset(matrix as usize * schedule.m as usize + row as usize) + col as usize / 2
+    }
+
     pub(super) fn store<R: Sums>(
         &mut self,
         sums: &R,
@@ -103,8 +110,7 @@ impl<O: Numeric> Pairs<O> {
             let row = origin.row
                 + lane / 4
                 + comptime![half_block / 2 * blocks.spacing + half_block % 2 * 8];
-            let line = origin.matrix as usize * schedule.m as usize + row as usize;
-            let start = line * self.pitch + col as usize / 2;
+            let start = self.place(origin.matrix, row, col, schedule);
             #[unroll]
             for group in 0..comptime![blocks.cols / 8] {
                 let first =
@@ -121,5 +127,5 @@ impl<O: Numeric> Pairs<O> {
 }
 
 pub(super) fn pairs_argument<O: Numeric>(out: &crate::View) -> PairsLaunch<O> {
-    PairsLaunch::new(out.buffer(), out.strides[1] / 2)
+    PairsLaunch::new(out.buffer(), line_walk(out, 2))
 }

@@ -7,7 +7,7 @@ use super::{Gemm, cmma, hopper, mma, on_f16, plain, reduce, single};
 use crate::copy::copy_into;
 use crate::error::applies_if;
 use crate::view::ALIGNMENT;
-use crate::{Dtype, Error, View};
+use crate::{Dtype, Error, View, grid};
 
 /// One way to compute a [`Gemm`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,8 +29,16 @@ pub(super) struct Job<'a> {
     pub(super) gemm: &'a Gemm,
     pub(super) plan: Plan,
     pub(super) bias: Option<&'a View>,
-    /// `[splits * batches, M, N]`, row-major.
+    /// `[splits * batches, M, N]`. If the product scatters, several dimensions count M.
     pub(super) out: View,
+}
+
+impl Job<'_> {
+    /// For a kernel that reads the operands where they lie.
+    pub(super) fn address_type(&self) -> AddressType {
+        let operands = [self.gemm.lhs_memory(), &self.gemm.rhs.0];
+        grid::address_type(operands.into_iter().chain([&self.out]).chain(self.bias))
+    }
 }
 
 impl Kernel {
@@ -103,9 +111,12 @@ impl Kernel {
         matches!(self.0, Family::OnF16(mode) if mode != on_f16::Mode::Exact)
     }
 
-    /// Whether its sums need all of K in one dimension.
+    /// Whether its sums need all of K in one dimension of a stored operand.
     fn needs_dense_depth(self, gemm: &Gemm) -> bool {
-        gemm.summed_rank > 0 && (gemm.tree.is_some() || matches!(self.0, Family::OnF16(_)))
+        match self.0 {
+            Family::OnF16(_) => gemm.summed_rank > 0 || gemm.unfolded.is_some(),
+            _ => gemm.summed_rank > 0 && gemm.tree.is_some(),
+        }
     }
 
     /// Whether the kernel can compute `gemm` on this device, or why not.
@@ -124,15 +135,28 @@ impl Kernel {
 
     /// Queues the product, and returns its result. Its rows may be padded: see [`View::strides`].
     pub fn launch(self, client: &Client, gemm: &Gemm) -> Result<View, Error> {
+        self.applies(client, gemm)?;
+        let out = match &gemm.out_strides {
+            Some(strides) => View::empty_strided(client, &gemm.out_shape, strides, gemm.out_dtype),
+            None => output(client, &gemm.out_shape, gemm.out_dtype),
+        };
+        self.launch_into(client, gemm, &out)?;
+        Ok(out)
+    }
+
+    /// Queues a product whose result starts where `out` does, and is laid out as it asks.
+    pub(crate) fn launch_into(self, client: &Client, gemm: &Gemm, out: &View) -> Result<(), Error> {
         let plan = self.plan(client, gemm)?;
-        let out = output(client, &gemm.out_shape, gemm.out_dtype);
         if out.len() == 0 {
-            return Ok(out);
+            return Ok(());
         }
         let dense = self.needs_dense_depth(gemm).then(|| gemm.with_dense_depth(client));
         let gemm = dense.as_ref().unwrap_or(gemm);
 
-        let matrices = as_matrices(&out, gemm);
+        let matrices = match gemm.out_strides.clone() {
+            Some(strides) => View { shape: gemm.out_shape.clone(), strides, ..out.clone() },
+            None => as_matrices(out, gemm),
+        };
         if let Family::OnF16(mode) = self.0 {
             on_f16::launch(client, gemm, mode, &matrices)?;
         } else if let Some(cut) = plan.cut {
@@ -143,10 +167,9 @@ impl Kernel {
         } else {
             self.follow(plan, client, gemm, matrices);
         }
-        Ok(out)
+        Ok(())
     }
 
-    /// `out` is `[batches, M, N]`.
     fn follow(self, plan: Plan, client: &Client, gemm: &Gemm, out: View) {
         let bias = gemm.bias.as_ref();
         if plan.splits == 1 {
@@ -198,6 +221,7 @@ impl Gemm {
     /// For another library to multiply: `[B, M, K]` and `[B, K, N]`.
     pub fn strided_operands(&self) -> Result<[View; 2], Error> {
         applies_if(self.tree.is_none(), "it cannot follow a tree")?;
+        applies_if(self.out_strides.is_none(), "it is part of a convolution")?;
         applies_if(self.scales.is_none(), "no FP8 form")?;
         applies_if(self.batch_rank() <= 1 && self.summed_rank == 0, "an irregular batch")?;
         applies_if(self.k() * self.out_shape.num_elements() > 0, "an empty dimension")?;
@@ -243,7 +267,7 @@ impl std::str::FromStr for Kernel {
 
 /// Rows are dense where they can be, as reshaping padded rows copies them. Where the device has
 /// copy engines, they also start at the 16-byte boundaries that those need.
-fn output(client: &Client, shape: &[usize], dtype: Dtype) -> View {
+pub(crate) fn output(client: &Client, shape: &[usize], dtype: Dtype) -> View {
     let multiple = if client.properties().features.copy_async { ALIGNMENT } else { 1 };
     View::empty_with_pitch(client, shape, dtype, multiple)
 }

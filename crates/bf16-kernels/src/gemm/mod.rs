@@ -20,13 +20,16 @@ mod schedule;
 mod single;
 mod tree;
 mod trial;
+mod unfolded;
 
 pub(crate) use cmma::fragment_size;
 pub use fp8::{Fp8, Recipe, Scaling};
 pub use kernel::Kernel;
+pub(crate) use kernel::output;
 pub use on_f16::Tally;
 pub(crate) use on_f16::add_to_tally;
 pub use problem::{Gemm, Major};
 pub use reduce::sum_tree;
 pub(crate) use schedule::Tile;
 pub use tree::{KTree, Nodes};
+pub(crate) use unfolded::Unfolded;

@@ -9,8 +9,10 @@ use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad, Sums, SumsE
 use super::problem::Operand;
 use super::schedule::{Capacity, Schedule, Tile, Work};
 use super::tree::{Span, UNIT};
-use crate::grid;
+use super::unfolded::Unfolding;
+use super::{Gemm, Unfolded};
 use crate::walk::{Walk, walk};
+use crate::{View, grid};
 
 const TILE: Tile = Tile { rows: 16, cols: 32, depth: UNIT };
 /// Each unit sums four neighbours in a row.
@@ -20,15 +22,27 @@ const FOOTPRINT: Footprint = Footprint { per_unit: 4, units: 128 };
 #[derive(CubeLaunch, CubeType)]
 pub(super) struct Scalars<S: Numeric> {
     values: Box<[S]>,
-    pub(super) matrices: Walk,
+    matrices: Walk,
     mn_stride: usize,
     k_stride: usize,
+    unfolding: ComptimeOption<Unfolding>,
 }
 
 #[cube]
 impl<S: Numeric> Scalars<S> {
-    pub(super) fn read(&self, matrix_start: usize, mn: u32, k: u32) -> S {
-        self.values[matrix_start + mn as usize * self.mn_stride + k as usize * self.k_stride]
+    /// A matrix's index, and where it starts.
+    pub(super) fn matrix(&self, index: u32) -> (u32, usize) {
+        (index, self.matrices.offset(index as usize))
+    }
+
+    pub(super) fn read(&self, matrix: (u32, usize), mn: u32, k: u32) -> S {
+        #[comptime]
+        match &self.unfolding {
+            ComptimeOption::Some(unfolding) => unfolding.read::<S>(&self.values, matrix.0, mn, k),
+            ComptimeOption::None => {
+                self.values[matrix.1 + mn as usize * self.mn_stride + k as usize * self.k_stride]
+            }
+        }
     }
 }
 
@@ -78,16 +92,15 @@ fn sum_leaf<S: Numeric>(
     if row < schedule.m && col < schedule.n {
         for step in leaf.start..leaf.end {
             let (matrix, step) = schedule.locate(work, step);
-            let lhs_start = lhs.matrices.offset(matrix as usize);
-            let rhs_start = rhs.matrices.offset(matrix as usize);
+            let (lhs_matrix, rhs_matrix) = (lhs.matrix(matrix), rhs.matrix(matrix));
             for k in step * UNIT..min((step + 1) * UNIT, schedule.k) {
-                let left = lhs.read(lhs_start, row, k);
+                let left = lhs.read(lhs_matrix, row, k);
                 #[unroll]
                 for i in 0..4usize {
                     let col = min(col + i as u32, schedule.n - 1);
                     // The product of two halves is exact, so fusing it changes no bit.
                     sums.values[i] +=
-                        scales.product::<S>(left, rhs.read(rhs_start, col, k), (row, k, col));
+                        scales.product::<S>(left, rhs.read(rhs_matrix, col, k), (row, k, col));
                 }
             }
         }
@@ -95,14 +108,22 @@ fn sum_leaf<S: Numeric>(
     sums
 }
 
-pub(super) fn scalars<S: Numeric>(client: &Client, operand: &Operand) -> ScalarsLaunch<S> {
-    let (view, mn) = (&operand.0, operand.batch_rank());
-    // An operand with K = 0 may have no memory to bind, and is never read.
-    let values = match view.len() {
-        0 => crate::View::empty(client, &[1], view.dtype).buffer(),
-        _ => view.buffer(),
+/// The left and the right operand.
+pub(super) fn scalars<S: Numeric>(client: &Client, gemm: &Gemm) -> [ScalarsLaunch<S>; 2] {
+    let argument = |operand: &Operand, memory: &View, unfolded: Option<&Unfolded>| {
+        let (strides, mn) = (&operand.0.strides, operand.batch_rank());
+        // An operand with K = 0 may have no memory to bind, and is never read.
+        let values = match memory.len() {
+            0 => View::empty(client, &[1], memory.dtype).buffer(),
+            _ => memory.buffer(),
+        };
+        let (matrices, unfolding) = (walk(operand.batch_dims()), unfolded.map(|x| x.argument(1)));
+        ScalarsLaunch::new(values, matrices, strides[mn], strides[mn + 1], unfolding.into())
     };
-    ScalarsLaunch::new(values, walk(operand.batch_dims()), view.strides[mn], view.strides[mn + 1])
+    [
+        argument(&gemm.lhs, gemm.lhs_memory(), gemm.unfolded.as_ref()),
+        argument(&gemm.rhs, &gemm.rhs.0, None),
+    ]
 }
 
 pub(super) fn capacity(client: &Client) -> Capacity {
@@ -111,15 +132,16 @@ pub(super) fn capacity(client: &Client) -> Capacity {
 
 pub(super) fn launch(job: Job) {
     let Job { client, gemm, plan, .. } = job;
+    let [lhs, rhs] = scalars(client, gemm);
     // SAFETY: reads are guarded by M, N and K, and writes by M and N.
     unsafe {
         plain_gemm::launch_unchecked(
             client,
             CubeCount::Static(plan.workers() as u32, 1, 1),
             CubeDim::new_1d(FOOTPRINT.units as u32),
-            grid::address_type([&gemm.lhs.0, &gemm.rhs.0, &job.out].into_iter().chain(job.bias)),
-            scalars(client, &gemm.lhs),
-            scalars(client, &gemm.rhs),
+            job.address_type(),
+            lhs,
+            rhs,
             scales_argument(gemm),
             output_argument(&job),
             FOOTPRINT.scratch(&job, plan.workers()),

@@ -1,11 +1,11 @@
 //! A product, checked and reduced to the fewest dimensions that describe it.
 
 use cubecl::prelude::*;
-use cubecl::zspace::Shape;
+use cubecl::zspace::{Shape, Strides};
 use serde::{Deserialize, Serialize};
 
 use super::fp8::Tables;
-use super::{KTree, Tally};
+use super::{KTree, Tally, Unfolded};
 use crate::copy::copy_into;
 use crate::error::require;
 use crate::view::ALIGNMENT;
@@ -84,14 +84,20 @@ impl Operand {
 pub struct Gemm {
     pub(super) lhs: Operand,
     pub(super) rhs: Operand,
+    /// With one, `lhs` only gives the sizes.
+    pub(super) unfolded: Option<Unfolded>,
     /// How many of the operands' batch dimensions, the innermost, are summed over like K.
     pub(super) summed_rank: usize,
     pub(super) bias: Option<View>,
     pub(super) tree: Option<KTree>,
+    /// Whether one unit sums all of K in order, which fixes the bits as a tree would.
+    pub(super) is_unsplit: bool,
     /// Of FP8 operands.
     pub(super) scales: Option<Tables>,
     pub(super) tally: Option<Tally>,
     pub(super) out_shape: Shape,
+    /// Of a result that is not row-major.
+    pub(super) out_strides: Option<Strides>,
     pub(super) out_dtype: Dtype,
 }
 
@@ -163,7 +169,7 @@ impl Gemm {
         Self::of_one_type(lhs, rhs, batch)
     }
 
-    fn of_one_type(lhs: View, rhs: View, batch: &[usize]) -> Result<Self, Error> {
+    pub(crate) fn of_one_type(lhs: View, rhs: View, batch: &[usize]) -> Result<Self, Error> {
         let sizes = broadcast_batch(&lhs, &rhs)?;
         let rhs = rhs.with_rank(lhs.rank());
         let reduces = |(&to, &from): (&usize, &usize)| to == from || to == 1;
@@ -198,17 +204,43 @@ impl Gemm {
             let (shape, strides): (Vec<_>, Vec<_>) = dims.map(|dim| (dim.0, dim.1[side])).unzip();
             Operand(View { shape: shape.into(), strides: strides.into(), ..view.clone() })
         };
+        let columns = Dim(n, [0, rhs.strides[rank + 1]]);
         Ok(Self {
-            lhs: operand(&lhs, 0, rows),
-            rhs: operand(&rhs, 1, Dim(n, [0, rhs.strides[rank + 1]])),
             summed_rank: summed.len(),
+            out_shape: [batch, &[m, n]].concat().into(),
+            ..Self::of_operands(operand(&lhs, 0, rows), operand(&rhs, 1, columns))
+        })
+    }
+
+    /// With no options, and no shape for the result yet.
+    pub(super) fn of_operands(lhs: Operand, rhs: Operand) -> Self {
+        Self {
+            out_dtype: lhs.0.dtype,
+            lhs,
+            rhs,
+            unfolded: None,
+            summed_rank: 0,
             bias: None,
             tree: None,
+            is_unsplit: false,
             scales: None,
             tally: None,
-            out_shape: [batch, &[m, n]].concat().into(),
-            out_dtype: lhs.dtype,
-        })
+            out_shape: [0; 0].into(),
+            out_strides: None,
+        }
+    }
+
+    /// Gives the result the type and the layout of `out`, whose first dimension is the batch, and
+    /// whose last is contiguous. The others count the rows. `bias` is `[N]` or `[batches, N]`.
+    pub(crate) fn laid_out_as(self, out: &View, bias: Option<View>) -> Self {
+        let rows = out.clone().viewed_as(&[self.batches(), self.m(), self.n()]);
+        let View { shape, mut strides, dtype, .. } = rows.unwrap_or_else(|| out.clone());
+        strides[shape.len() - 1] = 1;
+        Self { bias, out_shape: shape, out_strides: Some(strides), out_dtype: dtype, ..self }
+    }
+
+    pub(crate) fn unsplit(self) -> Self {
+        Self { is_unsplit: true, ..self }
     }
 
     /// Adds `bias`, of shape `[N]` and the operands' type, to every row before the rounding.
@@ -277,12 +309,13 @@ impl Gemm {
 
     /// The layouts of the left and right operands.
     pub fn majors(&self) -> [Major; 2] {
-        [self.lhs.major(), self.rhs.major()]
+        let lhs = self.unfolded.as_ref().map_or_else(|| self.lhs.major(), |lhs| lhs.major);
+        [lhs, self.rhs.major()]
     }
 
     /// Whether each operand's lines are contiguous and start at multiples of 16 bytes.
     pub fn aligned(&self) -> [bool; 2] {
-        [self.lhs.is_aligned(), self.rhs.is_aligned()]
+        [self.unfolded.is_some() || self.lhs.is_aligned(), self.rhs.is_aligned()]
     }
 
     /// Whether it has a bias.
@@ -293,6 +326,24 @@ impl Gemm {
     /// The order of its sums, if one was asked for.
     pub fn tree(&self) -> Option<KTree> {
         self.tree
+    }
+
+    /// Whether the kernels of one family must all give the same bits.
+    #[doc(hidden)]
+    pub fn is_repeatable(&self) -> bool {
+        self.tree.is_some() || self.is_unsplit
+    }
+
+    /// The axes of the windows, if the left operand is those of a convolution.
+    #[doc(hidden)]
+    pub fn window_axes(&self) -> Option<usize> {
+        self.unfolded.as_ref().map(|lhs| lhs.windows.slides.len())
+    }
+
+    /// Whether the rows of the result are not evenly spaced.
+    #[doc(hidden)]
+    pub fn scatters(&self) -> bool {
+        self.out_strides.is_some() && self.out_shape.len() > 3
     }
 
     /// K of a single matrix.
@@ -309,23 +360,27 @@ impl Gemm {
     /// Some rows of a product that has no batch.
     pub(super) fn rows(&self, start: usize, len: usize) -> Self {
         let lhs = Operand(self.lhs.0.clone().narrow(0, start, len));
-        Self { lhs, out_shape: [len, self.n()].into(), ..self.clone() }
+        Self { lhs, out_shape: [len, self.n()].into(), out_strides: None, ..self.clone() }
     }
 
-    /// The same product with the summed batch dimensions copied into K, which a tree needs.
+    /// The same product on stored operands, with the summed batch dimensions copied into K.
     pub(super) fn with_dense_depth(&self, client: &Client) -> Self {
         let kept = self.lhs.batch_rank() - self.summed_rank;
-        let dense = |operand: &Operand| {
+        let dense = |operand: &Operand, unfolded: Option<&Unfolded>| {
             let source = operand.0.clone().transposed();
             let mut packed = View::empty_with_pitch(client, &source.shape, source.dtype, ALIGNMENT);
-            copy_into(client, &source, &packed);
+            match unfolded {
+                Some(unfolded) => unfolded.write_transposed(client, &packed),
+                None => copy_into(client, &source, &packed),
+            }
             for _ in 0..self.summed_rank {
                 packed.shape[kept] *= packed.shape.remove(kept + 1);
                 packed.strides.remove(kept);
             }
             Operand(packed.transposed())
         };
-        Self { lhs: dense(&self.lhs), rhs: dense(&self.rhs), summed_rank: 0, ..self.clone() }
+        let (lhs, rhs) = (dense(&self.lhs, self.unfolded.as_ref()), dense(&self.rhs, None));
+        Self { lhs, rhs, unfolded: None, summed_rank: 0, ..self.clone() }
     }
 }
 

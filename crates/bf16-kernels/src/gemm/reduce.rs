@@ -11,6 +11,9 @@ use crate::ptx::await_previous_kernel;
 use crate::walk::{Walk, vector_walk};
 use crate::{Dtype, Error, View, grid};
 
+/// Parts that a unit loads before it adds the first.
+const IN_FLIGHT: usize = 8;
+
 #[derive(CubeLaunch, CubeType)]
 struct Parts<N: Size> {
     values: Box<[Vector<f32, N>]>,
@@ -28,6 +31,7 @@ fn sum_parts<S: Numeric, O: Numeric, N: Size>(
     out_walk: Walk,
     vectors: usize,
     vectors_per_row: usize,
+    vectors_per_batch: usize,
     #[comptime] tree: Option<(usize, Nodes)>,
     #[define(S, O)] _storage: [ElemType; 2],
 ) {
@@ -40,15 +44,20 @@ fn sum_parts<S: Numeric, O: Numeric, N: Size>(
         subtree(parts, start, 0usize, comptime![tree.unwrap().0], comptime![tree.unwrap().1])
     } else {
         let mut sum = parts.values[start];
-        for part in 1..parts.count {
-            sum += parts.values[start + part * parts.stride];
+        // A thin product has many parts and few units, which would wait for each load in turn.
+        for first in range_stepped(1, parts.count, IN_FLIGHT) {
+            #[unroll]
+            for index in 0..IN_FLIGHT {
+                let part = parts.values[start + min(first + index, parts.count - 1) * parts.stride];
+                sum = select(first + index < parts.count, sum + part, sum);
+            }
         }
         sum
     };
     let col = ABSOLUTE_POS % vectors_per_row * sum.vector_size();
     #[unroll]
     for i in 0..sum.vector_size() {
-        sum.insert(i, bias.add_to(sum.extract(i), col + i));
+        sum.insert(i, bias.add_to(sum.extract(i), ABSOLUTE_POS / vectors_per_batch, col + i));
     }
     out[out_walk.offset(ABSOLUTE_POS)] = narrow(sum);
 }
@@ -127,6 +136,7 @@ pub(super) fn sum_into(
             vector_walk(&out, width),
             vectors,
             out.shape[last] / width,
+            vectors / bias.map_or(1, View::height),
             nodes.map(|nodes| (count, nodes)),
             [bias.unwrap_or(&out).dtype.storage(client), out.dtype.storage(client)],
         );

@@ -1,6 +1,7 @@
 //! How a product is cut into work items: one tile of one matrix, over one split of K.
 
 use cubecl::prelude::*;
+use cubecl::std::FastDivmod;
 
 use super::tree::{Span, UNIT};
 use super::{Gemm, Nodes};
@@ -11,7 +12,7 @@ const GROUP_BYTES: usize = 12 << 20;
 const SMALLEST_GROUP: usize = 8;
 /// Bounds the f32 partial results of a split product.
 const MAX_SCRATCH_BYTES: usize = 128 << 20;
-const MAX_SPLITS: usize = 64;
+const MAX_SPLITS: usize = 256;
 /// The cost of one more launch.
 const SECOND_LAUNCH: usize = 1 << 30;
 
@@ -144,10 +145,12 @@ impl Plan {
     }
 }
 
-/// `Gemm::rows` cannot cut a batch or FP8's scales, an unaligned operand would be copied twice,
-/// and a tree is left whole.
+/// `Gemm::rows` cannot cut a batch, windows or FP8's scales, an unaligned operand would be copied
+/// twice, and a tree is left whole.
 fn can_cut(gemm: &Gemm) -> bool {
     gemm.batch_rank() == 0
+        && gemm.unfolded.is_none()
+        && !gemm.scatters()
         && gemm.tree.is_none()
         && gemm.scales.is_none()
         && gemm.aligned() == [true; 2]
@@ -166,7 +169,10 @@ fn most_splits(gemm: &Gemm, m: usize) -> usize {
     const SHALLOWEST_SPLIT: usize = 256;
     let by_scratch = MAX_SCRATCH_BYTES / (4 * (gemm.batches() * m * gemm.n()).max(1));
     let by_tree = gemm.tree.map_or(usize::MAX, |tree| 1 << tree.levels(gemm.k()));
-    (gemm.k() / SHALLOWEST_SPLIT).min(by_scratch).min(by_tree).clamp(1, MAX_SPLITS)
+    // The kernel multiplies a split's index by the number of steps, in 32 bits.
+    let by_steps = u32::MAX as usize / (gemm.folds() * gemm.depth().div_ceil(UNIT as usize)).max(1);
+    let most = if gemm.is_unsplit { 1 } else { MAX_SPLITS };
+    (gemm.k() / SHALLOWEST_SPLIT).min(by_scratch).min(by_tree).min(by_steps).clamp(1, most)
 }
 
 #[derive(CubeLaunch, CubeType)]
@@ -180,7 +186,7 @@ pub(super) struct Schedule {
     batches: u32,
     /// Matrices summed into each one of the result.
     folds: u32,
-    steps_per_fold: u32,
+    steps_per_fold: FastDivmod<u32>,
     steps: u32,
     splits: u32,
     pub(super) items: u32,
@@ -239,8 +245,8 @@ impl Schedule {
 
     /// The operands' matrix that `step` reads, and its step within that matrix.
     pub(super) fn locate(&self, work: &Work, step: u32) -> (u32, u32) {
-        let fold = step / self.steps_per_fold;
-        (work.batch * self.folds + fold, step - fold * self.steps_per_fold)
+        let (fold, step) = self.steps_per_fold.div_mod(step);
+        (work.batch * self.folds + fold, step)
     }
 
     /// Pairs of leaves. A lone leaf, as without a tree, is the right one of a pair.

@@ -34,7 +34,7 @@ fn stage_step(
     ends: (u32, u32),
     #[comptime] major: Major,
 ) {
-    let start = operand.matrices.offset(matrix as usize);
+    let matrix = operand.matrix(matrix);
     #[unroll]
     for round in 0..comptime![SIDE * UNIT / UNITS] {
         let index = round * UNITS + UNIT_POS_X;
@@ -45,7 +45,7 @@ fn stage_step(
         };
         let mut value = 0.0f32;
         if first.0 + mn < ends.0 && first.1 + k < ends.1 {
-            value = operand.read(start, first.0 + mn, first.1 + k);
+            value = operand.read(matrix, first.0 + mn, first.1 + k);
         }
         stage[(k * PITCH + mn) as usize] = value;
     }
@@ -109,15 +109,16 @@ pub(super) fn capacity(client: &Client) -> Capacity {
 
 pub(super) fn launch(job: Job) {
     let Job { client, gemm, plan, .. } = job;
+    let [lhs, rhs] = scalars(client, gemm);
     // SAFETY: reads are guarded by M, N and K, and writes by M and N.
     unsafe {
         f32_gemm::launch_unchecked(
             client,
             CubeCount::Static(plan.workers() as u32, 1, 1),
             CubeDim::new_1d(UNITS),
-            grid::address_type([&gemm.lhs.0, &gemm.rhs.0, &job.out].into_iter().chain(job.bias)),
-            scalars(client, &gemm.lhs),
-            scalars(client, &gemm.rhs),
+            job.address_type(),
+            lhs,
+            rhs,
             output_argument(&job),
             plan.schedule(gemm),
             gemm.majors(),

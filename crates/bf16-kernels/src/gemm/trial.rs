@@ -4,7 +4,8 @@ use cubecl::prelude::*;
 
 use super::fp8::{Scales, Tables, scales_argument};
 use super::problem::Operand;
-use super::{Gemm, Nodes};
+use super::unfolded::Unfolding;
+use super::{Gemm, Major, Nodes};
 use crate::dtype::widen_one;
 use crate::random::normal;
 use crate::walk::{Walk, walk};
@@ -19,11 +20,14 @@ const LANES: usize = 32;
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn sample_sums<S: Numeric, O: Numeric>(
     values: &Sequence<Box<[S]>>,
+    unfolding: &ComptimeOption<Unfolding>,
     scales: &Scales,
     out: &[O],
     walks: &Sequence<Walk>,
     samples: &[u32],
     sums: &mut [f32],
+    m: usize,
+    depth: usize,
     terms: usize,
     #[define(S, O)] _storage: [ElemType; 2],
 ) {
@@ -32,7 +36,15 @@ fn sample_sums<S: Numeric, O: Numeric>(
     let mut sum = 0.0f32;
     let mut squares = 0.0f32;
     for term in range_stepped(UNIT_POS as usize, terms, LANES) {
-        let left = values[0usize][lhs + walks[2usize].offset(term)];
+        #[comptime]
+        let left = match unfolding {
+            ComptimeOption::Some(unfolding) => {
+                let matrix = (row / m * (terms / depth) + term / depth) as u32;
+                let at = ((row % m) as u32, (term % depth) as u32);
+                unfolding.read::<S>(&values[0usize], matrix, at.0, at.1)
+            }
+            ComptimeOption::None => values[0usize][lhs + walks[2usize].offset(term)],
+        };
         let right = values[1usize][rhs + walks[3usize].offset(term)];
         let product = scales.product::<S>(left, right, (row as u32, term as u32, col as u32));
         sum += product;
@@ -69,8 +81,10 @@ impl Gemm {
                 Self { scales: Some(Tables { recipe, views: [stand_in(&lhs, 0), rhs] }), ..fresh }
             }
             None => {
-                let (lhs, rhs) = (stand_in(&self.lhs.0, 0), stand_in(&self.rhs.0, 1));
-                Self { lhs: Operand(lhs), rhs: Operand(rhs), ..fresh }
+                let mut fresh = Self { rhs: Operand(stand_in(&self.rhs.0, 1)), ..fresh };
+                let lhs = fresh.unfolded.as_mut().map(|lhs| &mut lhs.windows.images);
+                *lhs.unwrap_or(&mut fresh.lhs.0) = stand_in(self.lhs_memory(), 0);
+                fresh
             }
         }
     }
@@ -92,8 +106,8 @@ impl Gemm {
 
         for (&[row, col], lanes) in samples.iter().zip(sums.chunks(3 * LANES)) {
             let total = |at| lanes.iter().skip(at).step_by(3).map(|&x| f64::from(x)).sum::<f64>();
-            let col = col as usize % self.n();
-            let expected = total(0) + bias.as_ref().map_or(0.0, |bias| f64::from(bias[col]));
+            let added = bias.as_ref().map_or(0.0, |bias| bias[col as usize % bias.len()]);
+            let (expected, col) = (total(0) + f64::from(added), col as usize % self.n());
             let noise = total(1).sqrt() / if is_coarse { 16.0 } else { 1024.0 };
             let allowed = expected.abs() / 128.0 + noise + 2f64.powi(-24);
             let overflows = self.out_dtype == Dtype::F16 && expected.abs() > 65_000.0;
@@ -116,6 +130,12 @@ impl Gemm {
         let inner =
             (0..count).map(|i| (spread(i, 0.754_877_666, rows), spread(i, 0.569_840_291, n)));
         let all = inner.chain([(0, n - 1), (rows - 1, 0), (rows - 1, n - 1)]);
+        let padded = self.unfolded.as_ref().filter(|lhs| lhs.major == Major::Mn);
+        let defined = |row: usize| {
+            let Some(lhs) = padded else { return row };
+            row - row % lhs.rows_per_tap() + row % lhs.rows_per_tap() % lhs.channels
+        };
+        let all = all.map(|(row, col)| (defined(row), col));
         let all = all.map(|(row, col)| [row, row / self.m() * n + col].map(u32::try_from));
         all.filter_map(|[row, col]| Some([row.ok()?, col.ok()?])).collect()
     }
@@ -131,8 +151,8 @@ impl Gemm {
             )
         };
         let (mut values, mut walks) = (SequenceArg::new(), SequenceArg::new());
-        for operand in [lhs, rhs] {
-            values.push(operand.buffer());
+        for (operand, memory) in [(lhs, self.lhs_memory()), (rhs, rhs)] {
+            values.push(memory.buffer());
             walks.push(over(operand, &mut (0..kept).chain([mn])));
         }
         for operand in [lhs, rhs] {
@@ -150,14 +170,17 @@ impl Gemm {
                 client,
                 CubeCount::Static(samples.len() as u32, 1, 1),
                 CubeDim::new_1d(LANES as u32),
-                grid::address_type([lhs, rhs, out]),
+                grid::address_type([self.lhs_memory(), rhs, out]),
                 values,
+                self.unfolded.as_ref().map(|lhs| lhs.argument(1)).into(),
                 scales_argument(self),
                 out.buffer(),
                 walks,
                 BufferArg::from_raw_parts(positions, samples.len() * 2),
                 sums.buffer(),
-                self.k(),
+                self.m(),
+self.depth(),
+self.k(),
                 [self.dtype().storage(client), out.dtype.storage(client)],
             );
         }

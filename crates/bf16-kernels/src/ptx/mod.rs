@@ -19,6 +19,11 @@ fn r(x: u32) -> u32 {
 }
 
 #[cube]
+fn h(x: u16) -> u16 {
+    intrinsic!(|scope| x.read_value(scope).into())
+}
+
+#[cube]
 fn l(x: u64) -> u64 {
     intrinsic!(|scope| x.read_value(scope).into())
 }

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::barrier::Barrier;
-use super::{l, r};
+use super::{h, l, r};
 use crate::Error;
 use crate::error::applies_if;
 
@@ -60,6 +60,56 @@ pub(crate) fn load_box(target: u32, map: u64, at: Corner, full: Barrier, #[compt
             in(_) r(target), in(_) l(map), in(_) r(at.col), in(_) r(at.row), in(_) r(full.address)
         );
     }
+}
+
+/// Loads a box in im2col mode. `at` is the channel, the first window's corner and its image,
+/// innermost first. `tap` is the offset that each window adds to its corner.
+#[cube]
+pub(crate) fn load_windows(
+    target: u32,
+    map: u64,
+    at: &Sequence<u32>,
+    tap: &Sequence<u32>,
+    full: Barrier,
+) {
+    let rank = at.len();
+    let copy = comptime![format!(
+        "cp.async.bulk.tensor.{rank}d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+    )];
+    if comptime![rank == 3] {
+        gpu_asm!(
+            "{copy} [{}], [{}, {{{}, {}, {}}}], [{}], {{{}}};",
+            in(_) r(target), in(_) l(map),
+            in(_) r(at[0usize]), in(_) r(at[1usize]), in(_) r(at[2usize]),
+            in(_) r(full.address), in(_) h(tap[0usize] as u16)
+        );
+    } else if comptime![rank == 4] {
+        gpu_asm!(
+            "{copy} [{}], [{}, {{{}, {}, {}, {}}}], [{}], {{{}, {}}};",
+            in(_) r(target), in(_) l(map),
+            in(_) r(at[0usize]), in(_) r(at[1usize]), in(_) r(at[2usize]), in(_) r(at[3usize]),
+            in(_) r(full.address), in(_) h(tap[0usize] as u16), in(_) h(tap[1usize] as u16)
+        );
+    } else {
+        gpu_asm!(
+            "{copy} [{}], [{}, {{{}, {}, {}, {}, {}}}], [{}], {{{}, {}, {}}};",
+            in(_) r(target), in(_) l(map),
+            in(_) r(at[0usize]), in(_) r(at[1usize]), in(_) r(at[2usize]), in(_) r(at[3usize]),
+            in(_) r(at[4usize]), in(_) r(full.address),
+            in(_) h(tap[0usize] as u16), in(_) h(tap[1usize] as u16), in(_) h(tap[2usize] as u16)
+        );
+    }
+}
+
+/// Copies 16 bytes from shared to global memory, if they `exist`.
+#[cube]
+pub(crate) fn store_chunk(target: u64, source: u32, exist: bool) {
+    gpu_asm!(
+        "{{ .reg .pred exist; .reg .b32 word<4>; setp.ne.u32 exist, {}, 0;",
+        "ld.shared.v4.b32 {{word0, word1, word2, word3}}, [{}];",
+        "@exist st.global.v4.b32 [{}], {{word0, word1, word2, word3}}; }}",
+        in(_) r(u32::cast_from(exist)), in(_) r(source), in(_) l(target)
+    );
 }
 
 /// Loads `bytes`, a multiple of 16, from `source` to `target`.

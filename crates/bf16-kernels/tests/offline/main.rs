@@ -11,6 +11,7 @@ mod expressions;
 mod mixed;
 mod toolkit;
 mod variants;
+mod vision;
 
 use std::path::{Path, PathBuf};
 
@@ -88,6 +89,7 @@ fn compiles_for(arch: u32) {
         mixed::rows(client, launched);
         mixed::others(client, launched);
         variants::attention(client, launched);
+        vision::convolutions(client, choice() == "all" && arch == 90, launched);
     });
     let applies = |kernel: &str| match kernel {
         "hopper_gemm" | "hopper_attention" => arch == 90,

@@ -67,16 +67,16 @@ impl Consumer {
                 let is_last = item + clusters >= schedule.items;
                 if comptime![scales.recipe.is_some()] {
                     let totals = multiply_scaled(self, &mut ring, &work, origin, scales);
-                    let bias = PlaneBias::load(bias, work.col, schedule.n, blocks);
+                    let bias = PlaneBias::load(bias, work.batch, work.col, schedule.n, blocks);
                     epilogue.store::<InRegisters>(&totals, &bias, origin, out, schedule);
                 } else if blueprint.tree {
                     self.await_turn(turn);
                     let root = self.multiply_tree(&mut ring, &work, schedule, scratch);
                     self.pass_turn(is_last);
-                    let bias = PlaneBias::load(bias, work.col, schedule.n, blocks);
+                    let bias = PlaneBias::load(bias, work.batch, work.col, schedule.n, blocks);
                     epilogue.store::<InRegisters>(&root, &bias, origin, out, schedule);
                 } else {
-                    let bias = PlaneBias::load(bias, work.col, schedule.n, blocks);
+                    let bias = PlaneBias::load(bias, work.batch, work.col, schedule.n, blocks);
                     self.await_turn(turn);
                     self.multiply(&mut ring, stages_of(&work, blueprint));
                     self.pass_turn(is_last);

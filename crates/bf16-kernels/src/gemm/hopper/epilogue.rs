@@ -8,7 +8,7 @@ use crate::gemm::partial_sums::Sums;
 use crate::gemm::schedule::Schedule;
 use crate::ptx::barrier::fence_async_proxy;
 use crate::ptx::matrix::{pack, store_matrices};
-use crate::ptx::transfer::{store_box, wait_for_stores};
+use crate::ptx::transfer::{store_box, store_chunk, wait_for_stores, written_address};
 use crate::ptx::wgmma::ROW_BYTES;
 
 /// Each plane stages its own boxes, so the epilogue needs no barrier wider than a plane.
@@ -31,7 +31,7 @@ impl Epilogue {
         schedule: &Schedule,
     ) {
         if comptime![self.blueprint.stores_boxes()] {
-            self.store_boxes::<R>(sums, bias, origin);
+            self.store_boxes::<R>(sums, bias, origin, &*out, schedule);
         } else {
             out.store::<R>(sums, bias, origin, schedule, comptime![self.blueprint.tiling.blocks()]);
         }
@@ -44,7 +44,14 @@ impl Epilogue {
         }
     }
 
-    fn store_boxes<R: Sums>(&self, sums: &R, bias: &PlaneBias, origin: Origin) {
+    fn store_boxes<R: Sums>(
+        &self,
+        sums: &R,
+        bias: &PlaneBias,
+        origin: Origin,
+        out: &Pairs<f32>,
+        schedule: &Schedule,
+    ) {
         let blocks = comptime![self.blueprint.tiling.blocks()];
         let across = comptime![blocks.cols / 64];
         let count = comptime![blocks.count * across];
@@ -72,17 +79,20 @@ impl Epilogue {
                     self.pair::<R>(sums, bias, comptime![first + 6]),
                 );
             }
-            fence_async_proxy();
-            sync_plane();
-            if lane == 0 {
-                let row = origin.row + comptime![index / across * blocks.spacing];
-                store_box(
-                    self.map,
-                    origin.matrix,
-                    row,
-                    origin.col + comptime![index % across * 64],
-                    staging,
-                );
+            let corner = Origin {
+                matrix: origin.matrix,
+                row: origin.row + comptime![index / across * blocks.spacing],
+                col: origin.col + comptime![index % across * 64],
+            };
+            if comptime![self.blueprint.scatters] {
+                sync_plane();
+                scatter_box(staging, corner, out, schedule);
+            } else {
+                fence_async_proxy();
+                sync_plane();
+                if lane == 0 {
+                    store_box(self.map, corner.matrix, corner.row, corner.col, staging);
+                }
             }
         }
     }
@@ -95,5 +105,21 @@ impl Epilogue {
             bias.add_to::<R>(sums, comptime![first + 1], blocks),
             comptime![self.blueprint.out],
         )
+    }
+}
+
+/// Stores a box without TMA. Eight lanes take a row, and write up to its padding.
+#[cube]
+fn scatter_box(staging: u32, corner: Origin, out: &Pairs<f32>, schedule: &Schedule) {
+    let (lane, base) = (UNIT_POS_X % 32, written_address(&out.values));
+    let col = corner.col + lane % 8 * 8;
+    #[unroll]
+    for round in 0..4u32 {
+        let line = round * 4 + lane / 8;
+        let row = corner.row + line;
+        // The buffer is declared as f32, but a pair of halves has 4 bytes.
+        let target = base + u64::cast_from(out.place(corner.matrix, row, col, schedule)) * 4;
+        let source = staging + line * ROW_BYTES + ((lane % 8) ^ (line % 8)) * 16;
+        store_chunk(target, source, row < schedule.m && col < schedule.n);
     }
 }

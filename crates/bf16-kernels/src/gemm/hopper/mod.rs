@@ -3,6 +3,7 @@
 
 mod consumer;
 mod epilogue;
+mod im2col;
 mod producer;
 mod scaled;
 mod tiling;
@@ -22,7 +23,8 @@ use super::fragments::{Pairs, pairs_argument};
 use super::kernel::Job;
 use super::partial_sums::Quad;
 use super::schedule::Schedule;
-use crate::grid;
+use super::unfolded::Unfolding;
+use crate::{View, grid};
 use crate::ptx::barrier::{claim_registers, fence_async_proxy, release_registers};
 use crate::ptx::cluster::{announce_to_cluster, await_cluster};
 use crate::ptx::transfer::prefetch_map;
@@ -39,6 +41,7 @@ fn hopper_gemm<S: Numeric>(
     out_map: &mut TensorMap<u16, Tiled>,
     lhs_batch: &Batch,
     rhs_batch: &Batch,
+    unfolding: &ComptimeOption<Unfolding>,
     loaded_bytes: u32,
     scales: &Scales,
     bias: &Bias<S>,
@@ -76,7 +79,8 @@ fn hopper_gemm<S: Numeric>(
         }
         if plane == 0 {
             if plane_elect() {
-                produce(maps, lhs_batch, rhs_batch, base, loaded_bytes, schedule, blueprint);
+                let batches = (lhs_batch, rhs_batch);
+                produce(maps, batches, unfolding, base, loaded_bytes, schedule, blueprint);
             }
         }
     } else {
@@ -94,7 +98,7 @@ fn hopper_gemm<S: Numeric>(
 
 pub(super) fn launch(job: Job, tiling: Tiling) {
     let Job { client, gemm, plan, .. } = job;
-    let ((lhs, lhs_major), (rhs, rhs_major)) = (gemm.lhs.aligned(client), gemm.rhs.aligned(client));
+    let ([lhs_major, rhs_major], rhs) = (gemm.majors(), gemm.rhs.aligned(client).0);
     let instruction = Instruction {
         cols: tiling.cols,
         dtype: gemm.dtype(),
@@ -109,12 +113,26 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
         tree,
         fp8: gemm.scales.is_some(),
         out: job.out.dtype,
+        scatters: job.out.rank() > 3,
     };
 
     let [lhs_part, rhs_part] = Part::of(blueprint);
-    let (lhs_lines, lhs_bytes) = lhs_part.loaded(gemm.m());
     let (rhs_lines, rhs_bytes) = rhs_part.loaded(gemm.n());
-    let (lhs_map, lhs_batch) = operand_map(&lhs, lhs_lines);
+    let ((lhs_map, lhs_batch), lhs_bytes) = match &gemm.unfolded {
+        Some(unfolded) => {
+            // The batch tells the right operand's sizes, which are the same.
+            ((im2col::map(unfolded, blueprint), operand_map(&rhs, 1).1), blueprint.lhs_bytes())
+        }
+        None => {
+            let (lines, bytes) = lhs_part.loaded(gemm.m());
+            (operand_map(&gemm.lhs.aligned(client).0, lines), bytes)
+        }
+    };
+    // Rows that are scattered are not stored through the map, so any part of them will do.
+    let mut mapped = job.out.clone();
+    if blueprint.scatters {
+        mapped = View { shape: [1, 1, gemm.n()].into(), strides: [0, 0, 1].into(), ..mapped };
+    }
     let (rhs_map, rhs_batch) = operand_map(&rhs, rhs_lines);
     let cubes = plan.workers() * tiling.cluster as usize;
     // SAFETY: TMA clips its boxes to the maps, and direct stores are guarded by M and N.
@@ -126,9 +144,10 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
             grid::address_type([&job.out].into_iter().chain(job.bias)),
             lhs_map,
             rhs_map,
-            tensor_map(job.out.clone(), 16),
+            tensor_map(mapped, 16),
             lhs_batch,
             rhs_batch,
+            gemm.unfolded.as_ref().map(|unfolded| unfolded.argument(1)).into(),
             lhs_bytes + rhs_bytes,
             scales_argument(gemm),
             bias_argument(job.bias),

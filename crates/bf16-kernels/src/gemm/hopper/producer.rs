@@ -5,8 +5,9 @@ use cubecl::prelude::*;
 use super::tiling::{Blueprint, DEPTH};
 use crate::gemm::schedule::{Schedule, Work};
 use crate::gemm::tree::UNIT;
+use crate::gemm::unfolded::Unfolding;
 use crate::ptx::barrier::Barrier;
-use crate::ptx::transfer::{Corner, load_box};
+use crate::ptx::transfer::{BatchCoordinates, Corner, load_box};
 use crate::ptx::wgmma::{BLOCK_BYTES, ROW_BYTES};
 use crate::ring::Ring;
 use crate::tensor_map::Batch;
@@ -21,8 +22,8 @@ pub(super) fn stages_of(work: &Work, #[comptime] blueprint: Blueprint) -> u32 {
 #[cube]
 pub(super) fn produce(
     maps: (u64, u64),
-    lhs_batch: &Batch,
-    rhs_batch: &Batch,
+    batches: (&Batch, &Batch),
+    unfolding: &ComptimeOption<Unfolding>,
     base: u32,
     loaded_bytes: u32,
     schedule: &Schedule,
@@ -48,18 +49,25 @@ pub(super) fn produce(
             } else {
                 (work.batch, (work.steps.start + stage) * DEPTH)
             };
-            // Once for both operands: each divisor keeps its reciprocal in registers.
-            let batch = lhs_batch.split(matrix, batched);
-            let lhs = Corner {
-                row: work.row + rank * tiling.rows,
-                col: k,
-                batch: lhs_batch.follow(batch),
-            };
-            let rhs = Corner { row: work.col, col: k, batch: rhs_batch.follow(batch) };
+            let (row, batch) = (
+                work.row + rank * tiling.rows,
+                split_batch(batches.0, unfolding, matrix, batched),
+            );
+            let rhs = Corner { row: work.col, col: k, batch: batches.1.follow(batch) };
 
             ring.wait_until_empty();
             ring.full().expect(loaded_bytes);
-            load_part(ring.address(), maps.0, lhs, ring.full(), 0u32, lhs_part);
+            #[comptime]
+            match unfolding {
+                ComptimeOption::Some(unfolding) => {
+                    let (at, full) = ((matrix, row, k), ring.full());
+                    unfolding.load_stage(ring.address(), maps.0, at, schedule.m, full, tiling.rows);
+                }
+                ComptimeOption::None => {
+                    let lhs = Corner { row, col: k, batch: batches.0.follow(batch) };
+                    load_part(ring.address(), maps.0, lhs, ring.full(), 0u32, lhs_part);
+                }
+            }
             load_part(
                 ring.address() + comptime![blueprint.lhs_bytes()],
                 maps.1,
@@ -77,6 +85,21 @@ pub(super) fn produce(
             ring.wait_until_empty();
             ring.advance();
         }
+    }
+}
+
+/// Once for both operands, as each divisor keeps its reciprocal in registers.
+#[cube]
+fn split_batch(
+    batch: &Batch,
+    unfolding: &ComptimeOption<Unfolding>,
+    matrix: u32,
+    #[comptime] batched: bool,
+) -> BatchCoordinates {
+    #[comptime]
+    match unfolding {
+        ComptimeOption::Some(unfolding) => unfolding.rhs_batch(matrix, batched),
+        ComptimeOption::None => batch.split(matrix, batched),
     }
 }
 

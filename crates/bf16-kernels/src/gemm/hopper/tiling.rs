@@ -30,7 +30,7 @@ pub(in crate::gemm) struct Tiling {
     pub(super) turns: bool,
 }
 
-pub(in crate::gemm) const TILINGS: [Tiling; 11] = [
+pub(in crate::gemm) const TILINGS: [Tiling; 13] = [
     Tiling { rows: 128, cols: 256, cluster: 2, turns: false },
     Tiling { rows: 128, cols: 256, cluster: 1, turns: false },
     Tiling { rows: 192, cols: 192, cluster: 2, turns: false },
@@ -39,6 +39,8 @@ pub(in crate::gemm) const TILINGS: [Tiling; 11] = [
     Tiling { rows: 128, cols: 128, cluster: 2, turns: true },
     Tiling { rows: 128, cols: 128, cluster: 1, turns: true },
     Tiling { rows: 128, cols: 128, cluster: 2, turns: false },
+    Tiling { rows: 256, cols: 64, cluster: 1, turns: true },
+    Tiling { rows: 192, cols: 64, cluster: 1, turns: false },
     Tiling { rows: 128, cols: 64, cluster: 1, turns: false },
     Tiling { rows: 64, cols: 128, cluster: 1, turns: true },
     Tiling { rows: 64, cols: 64, cluster: 1, turns: true },
@@ -47,7 +49,7 @@ pub(in crate::gemm) const TILINGS: [Tiling; 11] = [
 impl Tiling {
     /// Warpgroups that multiply. One more loads.
     pub(super) fn consumers(self) -> u32 {
-        (self.rows / 64).max(2)
+        if self.turns { 2 } else { self.rows / 64 }
     }
 
     /// Rows of the tile that one consumer owns.
@@ -72,13 +74,15 @@ impl Tiling {
     pub(in crate::gemm) fn capacity(self, client: &Client, gemm: &Gemm) -> Result<Capacity, Error> {
         wgmma::applies(client)?;
         applies_if(self.cluster as usize <= crate::cluster::largest(client), "no room for a pair")?;
+        gemm.unfolded.iter().try_for_each(super::im2col::applies)?;
         applies_if(gemm.batch_rank() <= MAX_BATCH_RANK, "over three batch dimensions")?;
         applies_if(
             gemm.tree.is_none() || self.blocks().per_unit() <= 64,
             "the tile leaves no registers for a tree",
         )?;
         if gemm.scales.is_some() {
-            applies_if(!self.turns && [64, 256].contains(&self.cols), "no FP8 form")?;
+            let has_form = !self.turns && self.rows == 128 && [64, 256].contains(&self.cols);
+            applies_if(has_form, "no FP8 form")?;
         }
         let tile = Tile { rows: self.rows * self.cluster, cols: self.cols, depth: DEPTH };
         let slots = grid::processors(client) / self.cluster as usize;
@@ -91,6 +95,8 @@ impl Tiling {
     /// Small tiles read more shared memory per product, and lone cubes more of L2.
     pub(in crate::gemm) fn efficiency(self, gemm: &Gemm) -> f64 {
         let by_size = match self.rows * self.cols {
+            // Each instruction of a narrow tile reads as much of the left operand as of the right.
+            12288.. if self.cols == 64 => 0.66,
             // 192 x 192 has one box for each plane, so its epilogue waits for each store.
             36864.. => 0.97,
             32768.. => 1.0,
@@ -121,6 +127,8 @@ pub(super) struct Blueprint {
     pub(super) tree: bool,
     pub(super) fp8: bool,
     pub(super) out: Dtype,
+    /// Whether the rows of the result are not evenly spaced, so that TMA cannot store them.
+    pub(super) scatters: bool,
 }
 
 impl Blueprint {
@@ -136,7 +144,7 @@ impl Blueprint {
     /// ptxas refuses to move any.
     pub(super) fn moves_registers(self) -> bool {
         let sums = self.tiling.blocks().per_unit() * if self.tree { 3 } else { 1 };
-        sums * self.tiling.consumers() >= 256
+        sums * self.tiling.consumers() >= 256 && (self.tree || self.tiling.cols > 64)
     }
 
     /// Of each unit of the producer and of the consumers.

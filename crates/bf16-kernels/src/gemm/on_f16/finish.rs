@@ -8,7 +8,7 @@ use crate::dtype::narrow_one;
 use crate::gemm::Gemm;
 use crate::gemm::bias::{Bias, bias_argument};
 use crate::gemm::problem::Operand;
-use crate::walk::{Walk, walk};
+use crate::walk::{Walk, line_walk, walk};
 use crate::{Dtype, View, grid};
 
 /// An operand as it was given, and its table.
@@ -69,6 +69,7 @@ fn unscale_sums<S: Numeric, O: Numeric>(
     m: usize,
     n: usize,
     pitch: usize,
+    lines: Walk,
     #[define(S, O)] _storage: [ElemType; 2],
 ) {
     let (row, col) = (ABSOLUTE_POS / n, ABSOLUTE_POS % n);
@@ -94,10 +95,9 @@ fn unscale_sums<S: Numeric, O: Numeric>(
         }
         summary &= summary - 1;
     }
-    out[row * pitch + col] = narrow_one::<O>(bias.add_to(sum, col));
+    out[lines.offset(row) + col] = narrow_one::<O>(bias.add_to(sum, row / m, col));
 }
 
-/// `sums` has the pitch of `out`.
 pub(super) fn launch(client: &Client, gemm: &Gemm, packed: &[Packed; 2], sums: &View, out: &View) {
     let rank = gemm.batch_rank();
     let side = |operand: &Operand, Packed { table, places, marks, .. }: &Packed| {
@@ -111,7 +111,7 @@ pub(super) fn launch(client: &Client, gemm: &Gemm, packed: &[Packed; 2], sums: &
             marks.words,
         )
     };
-    let views = [&gemm.lhs.0, &gemm.rhs.0, &packed[0].table, &packed[1].table, out];
+    let views = [&gemm.lhs.0, &gemm.rhs.0, &packed[0].table, &packed[1].table, sums, out];
     let (cubes, units) = grid::units(client, out.len());
     // SAFETY: the kernel guards its row, and only elements that exist are marked.
     unsafe {
@@ -128,7 +128,8 @@ pub(super) fn launch(client: &Client, gemm: &Gemm, packed: &[Packed; 2], sums: &
             out.height(),
             gemm.m(),
             gemm.n(),
-            out.strides[1],
+            sums.strides[sums.rank() - 2],
+            line_walk(out, 1),
             [Dtype::Bf16.storage(client), out.dtype.storage(client)],
         );
     }

@@ -45,11 +45,14 @@ impl Mode {
 
 pub(super) fn applies(client: &Client, gemm: &Gemm) -> Result<(), Error> {
     applies_if(gemm.dtype() == Dtype::Bf16 && gemm.scales.is_none(), "the operands are not bf16")?;
-    applies_if(gemm.tree.is_none(), "its scales depend on all of K, so it cannot follow a tree")?;
+    applies_if(
+        !gemm.is_repeatable(),
+        "its scales depend on all of K, so it cannot follow a tree",
+    )?;
     applies_if(fragment_size(client, Dtype::F16).is_some(), "no tile size for this dtype")
 }
 
-/// `gemm` has no summed batches, and `out` is `[batches, M, N]`.
+/// `gemm` has stored operands and no summed batches.
 pub(super) fn launch(client: &Client, gemm: &Gemm, mode: Mode, out: &View) -> Result<(), Error> {
     /// Matrix units truncate as they add, which an f32 result would show over a longer run.
     const RUN: usize = 128;
@@ -63,6 +66,8 @@ pub(super) fn launch(client: &Client, gemm: &Gemm, mode: Mode, out: &View) -> Re
         bias: None,
         tree: (gemm.out_dtype == Dtype::F32).then_some(runs),
         out_dtype: Dtype::F32,
+        out_shape: [gemm.batches(), gemm.m(), gemm.n()].into(),
+        out_strides: None,
         ..gemm.clone()
     };
     finish::launch(client, gemm, &packed, &Kernel::CMMA.launch(client, &scaled)?, out);

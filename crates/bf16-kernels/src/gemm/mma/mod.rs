@@ -1,8 +1,11 @@
 //! The GEMM for Ampere, Ada and consumer Blackwell: `cp.async` into a ring of swizzled stages,
 //! `ldmatrix` and `mma`.
 
+mod loader;
+
 use cubecl::prelude::*;
 
+use self::loader::{Lines, Portion, Staging, of_lines, of_windows};
 use super::bias::{Bias, bias_argument};
 use super::fp8::{Scales, scales_argument};
 use super::fragments::{Blocks, Origin, Pairs, PlaneBias, pairs_argument};
@@ -11,15 +14,12 @@ use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad};
 use super::problem::Operand;
 use super::schedule::{Capacity, Schedule, Tile, Work};
 use super::tree::UNIT;
-use super::{Fp8, Gemm, Major};
+use super::{Fp8, Gemm};
 use crate::error::applies_if;
 use crate::ptx::matrix::{Fragments, multiply_add};
-use crate::ptx::transfer::{
-    commit_copies, copy_async, copy_whole_async, global_address, has_async_copies, wait_for_copies,
-};
+use crate::ptx::transfer::{commit_copies, has_async_copies, wait_for_copies};
 use crate::ptx::{reserve_shared, uniform_plane};
-use crate::swizzle::{Swizzle, fragment_origin, load_fragment, swizzled};
-use crate::walk::{Walk, walk};
+use crate::swizzle::{fragment_origin, load_fragment};
 use crate::{Error, grid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,10 +34,11 @@ pub(super) struct Tiling {
 }
 
 /// All but the first fit the 99 KB of shared memory that the small cards give a cube.
-pub(super) const TILINGS: [Tiling; 5] = [
+pub(super) const TILINGS: [Tiling; 6] = [
     Tiling { rows: 128, cols: 256, depth: 64, planes: (2, 4), stages: 3 },
     Tiling { rows: 128, cols: 256, depth: 32, planes: (2, 4), stages: 4 },
     Tiling { rows: 128, cols: 128, depth: 64, planes: (2, 2), stages: 3 },
+    Tiling { rows: 128, cols: 128, depth: 32, planes: (2, 2), stages: 5 },
     Tiling { rows: 128, cols: 64, depth: 32, planes: (4, 2), stages: 6 },
     Tiling { rows: 32, cols: 64, depth: 32, planes: (2, 2), stages: 6 },
 ];
@@ -84,6 +85,11 @@ impl Tiling {
             gemm.tree.is_none() || (self.blocks().per_unit() <= 64 && self.depth == UNIT),
             "the tile leaves no registers for a tree",
         )?;
+        // A unit keeps the position of each window that it copies from.
+        applies_if(
+            gemm.unfolded.is_none() || self.lhs_bytes() / 16 / self.units() <= 4,
+            "the tile leaves no registers for windows",
+        )?;
         if gemm.scales.is_some() {
             Fp8::applies(client)?;
             applies_if(self.blocks().per_unit() <= 64, "no FP8 form")?;
@@ -101,106 +107,6 @@ impl Tiling {
 impl std::fmt::Display for Tiling {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}x{}x{}", self.rows, self.cols, self.depth)
-    }
-}
-
-/// An operand whose lines are contiguous and aligned.
-#[derive(CubeLaunch, CubeType)]
-struct Lines {
-    values: Box<[u16]>,
-    matrices: Walk,
-    line_stride: usize,
-    /// M or N.
-    extent: u32,
-    #[cube(comptime)]
-    staging: Staging,
-    /// Whether a step must look its matrix up, as several are summed.
-    #[cube(comptime)]
-    folded: bool,
-    /// Whether lines end inside a chunk.
-    #[cube(comptime)]
-    ragged: bool,
-}
-
-/// An operand's part of a stage: lines of 16-byte chunks, as they lie in global memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Staging {
-    extent: u32,
-    depth: u32,
-    major: Major,
-}
-
-impl Staging {
-    fn lines(self) -> u32 {
-        if self.major == Major::K { self.extent } else { self.depth }
-    }
-
-    fn swizzle(self) -> Swizzle {
-        Swizzle { chunks: self.chunks(), transposed: self.major == Major::Mn }
-    }
-
-    fn chunks(self) -> u32 {
-        self.extent * self.depth / 8 / self.lines()
-    }
-}
-
-/// One of several portions of a stage's copies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Portion {
-    index: u32,
-    count: u32,
-    /// That share the copies.
-    units: u32,
-}
-
-#[cube]
-impl Lines {
-    /// Starts to copy `step` of the tile that begins at `mn` into the stage at `target`. Past the
-    /// last step it copies zeros: a branch would keep the copies from mixing with the products.
-    fn fetch(
-        &self,
-        target: u32,
-        mn: u32,
-        step: u32,
-        work: &Work,
-        schedule: &Schedule,
-        #[comptime] portion: Portion,
-    ) {
-        let (staging, units) = (comptime![self.staging], comptime![portion.units]);
-        let exists = step < work.steps.end;
-        let (matrix, step) =
-            if comptime![self.folded] { schedule.locate(work, step) } else { (work.batch, step) };
-        let (first_line, first, lines, line_len) = if comptime![staging.major == Major::K] {
-            (mn, step * staging.depth, self.extent, schedule.k)
-        } else {
-            (step * staging.depth, mn, schedule.k, self.extent)
-        };
-        let (line, chunk) =
-            (UNIT_POS_X / comptime![staging.chunks()], UNIT_POS_X % comptime![staging.chunks()]);
-        let element = first + chunk * 8;
-        let bytes = min(line_len - min(element, line_len), 8) * 2;
-        let start = self.matrices.offset(matrix as usize)
-            + (first_line + line) as usize * self.line_stride
-            + element as usize;
-        let mut source = global_address::<u16>(&self.values) + u64::cast_from(start) * 2;
-        let target = target + swizzled(line, chunk, comptime![staging.swizzle()]);
-        let lines_left =
-            select(exists && element < line_len, lines as i32 - (first_line + line) as i32, 0i32);
-
-        // Every round has the same permutation.
-        let spacing = comptime![units / staging.chunks()];
-        #[unroll]
-        for round in 0..comptime![staging.lines() / spacing] {
-            if comptime![round % portion.count == portion.index] {
-                let exists = comptime![(round * spacing) as i32] < lines_left;
-                if comptime![self.ragged] {
-                    copy_async(target + round * units * 16, source, select(exists, bytes, 0u32));
-                } else {
-                    copy_whole_async(target + round * units * 16, source, exists);
-                }
-            }
-            source += u64::cast_from(self.line_stride) * comptime![u64::from(spacing) * 2];
-        }
     }
 }
 
@@ -375,7 +281,7 @@ fn mma_gemm<S: Numeric, O: Numeric>(
                 }
                 partial.absorb_leaf(&mut left, &sums, leaf, index, schedule.leaf_levels, scratch);
             }
-            let bias = PlaneBias::load(bias, origin.col, schedule.n, blocks);
+            let bias = PlaneBias::load(bias, work.batch, origin.col, schedule.n, blocks);
             out.store::<InRegisters>(&partial.latest, &bias, origin, schedule, blocks);
         } else if comptime![scales.recipe.is_some()] {
             let mut totals = InRegisters::zeroed(per_unit);
@@ -391,14 +297,14 @@ fn mma_gemm<S: Numeric, O: Numeric>(
                 }
             }
             scales.finish(&mut totals, origin, blocks);
-            let bias = PlaneBias::load(bias, origin.col, schedule.n, blocks);
+            let bias = PlaneBias::load(bias, work.batch, origin.col, schedule.n, blocks);
             out.store::<InRegisters>(&totals, &bias, origin, schedule, blocks);
         } else {
             let mut sums = InRegisters::zeroed(per_unit);
             for step in work.steps.start..work.steps.end {
                 pipeline.multiply(&mut sums, step, lhs, rhs, &work, schedule);
             }
-            let bias = PlaneBias::load(bias, origin.col, schedule.n, blocks);
+            let bias = PlaneBias::load(bias, work.batch, origin.col, schedule.n, blocks);
             out.store::<InRegisters>(&sums, &bias, origin, schedule, blocks);
         }
     }
@@ -407,30 +313,28 @@ fn mma_gemm<S: Numeric, O: Numeric>(
 
 pub(super) fn launch(job: Job, tiling: Tiling) {
     let Job { client, gemm, plan, .. } = job;
-    let (lhs, rhs) = (gemm.lhs.aligned(client), gemm.rhs.aligned(client));
-    let lines = |(view, major): &(crate::View, Major), extent: usize, tile_extent| {
-        let matrices = walk(Operand(view.clone()).batch_dims());
-        let staging = Staging { extent: tile_extent, depth: tiling.depth, major: *major };
-        let line_stride = view.strides[view.rank() - 2];
-        LinesLaunch::new(
-            view.buffer(),
-            matrices,
-            line_stride,
-            extent as u32,
-            staging,
-            gemm.summed_rank > 0,
-            !view.width().is_multiple_of(8),
-        )
+    let staging = |extent, major| Staging { extent, depth: tiling.depth, major };
+    let stored = |operand: &Operand, extent, tile_extent| {
+        let (lines, major) = operand.aligned(client);
+        (of_lines(&lines, extent, staging(tile_extent, major), gemm), lines)
     };
+    let lhs = match &gemm.unfolded {
+        Some(unfolded) => {
+            let staging = staging(tiling.rows, unfolded.major);
+            (of_windows(unfolded, staging, gemm), unfolded.windows.images.clone())
+        }
+        None => stored(&gemm.lhs, gemm.m(), tiling.rows),
+    };
+    let rhs = stored(&gemm.rhs, gemm.n(), tiling.cols);
     // SAFETY: copies past M, N or K read no bytes, and writes are guarded by M and N.
     unsafe {
         mma_gemm::launch_unchecked(
             client,
             CubeCount::Static(plan.workers() as u32, 1, 1),
             CubeDim::new_1d(tiling.units()),
-            grid::address_type([&lhs.0, &rhs.0, &job.out].into_iter().chain(job.bias)),
-            lines(&lhs, gemm.m(), tiling.rows),
-            lines(&rhs, gemm.n(), tiling.cols),
+            grid::address_type([&lhs.1, &rhs.1, &job.out].into_iter().chain(job.bias)),
+            lhs.0,
+            rhs.0,
             scales_argument(gemm),
             bias_argument(job.bias),
             pairs_argument(&job.out),
