@@ -13,7 +13,7 @@ from functools import partial
 import torch
 import torch._dynamo
 
-from . import decoders, encoders, experts, generation, gpt, small, vision
+from . import convnets, decoders, diffusion, encoders, experts, generation, gpt, small, vision
 from .measure import Setup, Steps, measure
 
 ALL_MODES = ("eager", "compile", "graph")
@@ -37,6 +37,11 @@ def decoding(batch: int) -> Workload:
     return Workload(build, NO_GRAPH, cudnn_attention_when_eager=False)
 
 
+def resnet(depths: tuple[int, ...], is_bottleneck: bool) -> Workload:
+    build = partial(convnets.resnet, depths=depths, is_bottleneck=is_bottleneck)
+    return Workload(build, cudnn_benchmark=True)
+
+
 WORKLOADS = {
     "gpt2": Workload(partial(gpt.gpt2, batch=16)),
     "gpt2-batch1": Workload(partial(gpt.gpt2, batch=1)),
@@ -56,7 +61,10 @@ WORKLOADS = {
     "head256": Workload(decoders.head256),
     "long": Workload(decoders.long),
     "window": Workload(decoders.window, NO_GRAPH),
-    "resnet18": Workload(vision.resnet18, cudnn_benchmark=True),
+    "resnet18": resnet((2, 2, 2, 2), is_bottleneck=False),
+    "resnet50": resnet((3, 4, 6, 3), is_bottleneck=True),
+    "mobilenet": Workload(convnets.mobilenet, cudnn_benchmark=True),
+    "unet": Workload(diffusion.unet, cudnn_benchmark=True),
     "vit": Workload(vision.vit, cudnn_benchmark=True),
     # nn.LSTM is one call to cuDNN, which leaves the compiler nothing to fuse.
     "lstm": Workload(small.lstm, ("eager", "graph"), cudnn_benchmark=True),

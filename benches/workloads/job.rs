@@ -56,9 +56,10 @@ pub struct Compared {
 }
 
 impl Compared {
-    /// Some gradients are zero but for rounding, as that of a key's bias is.
+    /// Some gradients are zero but for rounding, as that of a key's bias is, or of a shift that a
+    /// batch norm takes out again.
     pub fn has_gradient(&self) -> bool {
-        norm(self.expected.iter().copied()) > 1e-6
+        norm(self.expected.iter().copied()) > 1e-5
     }
 
     /// The relative error of a `gradient`.

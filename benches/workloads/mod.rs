@@ -3,6 +3,7 @@
 
 mod bert;
 mod billion;
+mod conv_norm;
 pub mod data;
 mod decode;
 mod decoder;
@@ -14,10 +15,12 @@ mod lora;
 mod lstm;
 mod masks;
 mod mnist;
+mod mobilenet;
 mod moe;
 mod resnet;
 mod textgen;
 mod timing;
+mod unet;
 mod vit;
 
 pub use self::job::{Compared, Job, Size};
@@ -93,7 +96,14 @@ const ALL: &[Workload] = &[
         ..workload("moe-sorted", |size| moe::train(size, moe::Routing::Sorted), 0.7, 9.2)
     },
     // PyTorch in bf16 is off by up to 0.15 at the median and 0.23 at worst, over five seeds.
-    Workload { errors: [0.2, 0.35], ..workload("resnet18", resnet::train, 0.95, 4.3) },
+    Workload { errors: [0.2, 0.35], ..workload("resnet18", resnet::resnet18, 0.95, 4.3) },
+    Workload { errors: [0.3, 0.45], ..workload("resnet50", resnet::resnet50, 0.95, 8.0) },
+    Workload {
+        gain: Some(0.3),
+        errors: [0.3, 0.45],
+        ..workload("mobilenet", mobilenet::train, 0.85, 6.0)
+    },
+    Workload { gain: Some(0.1), errors: [0.035, 0.08], ..workload("unet", unet::train, 0.85, 6.0) },
     workload("vit", vit::train, 1.2, 10.4),
     // Each time step rounds its own slices, once for each gate.
     Workload { most_casts: 1283, ..workload("lstm", lstm::train, 0.8, 0.5) },

@@ -1,6 +1,4 @@
-"""These workloads train ResNet-18 and ViT-Base on images of ImageNet's size."""
-
-from itertools import pairwise
+"""This file has images of ImageNet's size, and the workload that trains ViT-Base on them."""
 
 import torch
 import torch.nn.functional as F
@@ -24,41 +22,6 @@ def lay_out(model: nn.Module, setup: Setup) -> None:
 def images(setup: Setup) -> Tensor:
     shape = setup.size((128, 3, 224, 224), (4, 3, 32, 32))
     return torch.randn(shape).contiguous(memory_format=layout(setup))
-
-
-def conv_norm(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
-
-
-class Residual(nn.Module):  # type: ignore[misc,unused-ignore]
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.path = nn.Sequential(
-            conv_norm(inputs, outputs, 3, outputs // inputs),
-            nn.ReLU(inplace=True),
-            conv_norm(outputs, outputs, 3, 1),
-        )
-        self.shortcut = conv_norm(inputs, outputs, 1, 2) if inputs != outputs else nn.Identity()
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.relu(self.path(x) + self.shortcut(x), inplace=True)
-
-
-def resnet18(setup: Setup) -> Steps:
-    blocks = [Residual(*pair) for pair in pairwise([64, 64, 64, 128, 128, 256, 256, 512, 512])]
-    model = nn.Sequential(
-        conv_norm(3, 64, 7, 2),
-        nn.ReLU(inplace=True),
-        nn.MaxPool2d(3, 2, 1),
-        *blocks,
-        nn.AdaptiveAvgPool2d(1),
-        nn.Flatten(),
-        nn.Linear(512, CLASSES),
-    )
-    lay_out(model, setup)
-    optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9, fused=True)
-    return train_classifier(model, optimizer, setup, images(setup), CLASSES)
 
 
 class VitLayer(nn.Module):  # type: ignore[misc,unused-ignore]

@@ -328,35 +328,3 @@ fn a_panic_on_the_thread_of_fusion() {
         assert_reported(x.clone().matmul(x), "the forced kernel cannot compute");
     });
 }
-
-/// Two of Burn's matmul candidates ask for a tensor map that no card has. Whether its tuner gets
-/// as far as them depends on timing, so bf16-autotune's tests plant such a candidate.
-#[test]
-#[ignore = "needs a CUDA card, and Burn's tuner takes minutes"]
-fn the_last_shortcut_of_resnet_18_trains() {
-    use burn::nn::conv::Conv2dConfig;
-
-    isolated(|| {
-        let device = install(Options::default());
-        let build = |device: &Device| {
-            Conv2dConfig::new([256, 512], [1, 1]).with_stride([2, 2]).with_bias(false).init(device)
-        };
-        let [x, dy] = [[128, 14, 14, 256], [128, 7, 7, 512]].map(|shape| normal(&shape, 1, half()));
-        let [expected, actual] = twins(&device, build).map(|layer| {
-            let weight = layer.weight.val();
-            // As a convolution before it would leave them, with the channels last.
-            let maps =
-                |array| upload::<4>(array, weight.dtype(), &weight.device()).permute([0, 3, 1, 2]);
-            let x = maps(&x).require_grad();
-            let y = layer.forward(x.clone());
-            let gradients = (y.clone() * maps(&dy)).sum().backward();
-            [download(y), gradient_of(&x, &gradients), gradient_of(&weight, &gradients)]
-        });
-        eprintln!("{}", report().autotune);
-        for (actual, expected) in actual.iter().zip(&expected) {
-            assert!(relative_l2(actual, expected) < 0.02);
-        }
-        assert_eq!(check(&device), Ok(()));
-    })
-    .inspect(|log| println!("{log}"));
-}

@@ -16,6 +16,7 @@ mod extrema;
 mod failures;
 mod formats;
 mod gates;
+mod images;
 mod large;
 mod launches;
 mod learner;

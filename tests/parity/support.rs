@@ -61,6 +61,13 @@ pub fn isolated(test: impl FnOnce()) -> Option<String> {
     None
 }
 
+/// Those of `BF16_SEEDS=START..END`, or else the `usual` ones.
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(given) = std::env::var("BF16_SEEDS") else { return usual };
+    let (start, end) = given.split_once("..").expect("BF16_SEEDS is START..END");
+    start.parse().unwrap()..end.parse().unwrap()
+}
+
 pub fn normal(shape: &[usize], seed: u64, dtype: DType) -> Array {
     Array::normal(shape, seed, format(dtype))
 }

@@ -1,6 +1,6 @@
 //! Gives a [`Function`] its place in Burn's autodiff graph.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use burn::backend::autodiff::NodeId;
 use burn::backend::autodiff::checkpoint::base::Checkpointer;
@@ -73,6 +73,20 @@ impl Saved {
     }
 }
 
+/// The outputs of a [`Function`] that have no gradient, on their way out of its forward pass.
+#[derive(Clone, Default)]
+pub(crate) struct Extras(Arc<Mutex<Vec<Raw>>>);
+
+impl Extras {
+    pub(crate) fn put(&self, tensors: Vec<Raw>) {
+        *self.0.lock().expect("no holder panics") = tensors;
+    }
+
+    pub(crate) fn take(&self) -> Vec<Raw> {
+        std::mem::take(&mut self.0.lock().expect("no holder panics"))
+    }
+}
+
 /// The tensor below autodiff. It must be on a CubeCL device.
 pub(crate) fn raw(tensor: DispatchTensor) -> Raw {
     match backend_tensor(tensor.kind) {
@@ -96,6 +110,18 @@ pub(crate) fn untracked(tensor: Raw) -> DispatchTensor {
         kind: DispatchTensorKind::Cube(BackendTensor::Float(tensor)),
         autodiff: DispatchAutodiffContext::Disabled,
     }
+}
+
+/// A float tensor that has no gradient, and belongs with tensors of `context`.
+pub(crate) fn constant(tensor: Raw, context: DispatchAutodiffContext) -> DispatchTensor {
+    match context {
+        DispatchAutodiffContext::Disabled => untracked(tensor),
+        _ => from_tracked(Autodiff::<Cube>::from_inner(tensor), context),
+    }
+}
+
+pub(crate) fn integers(tensor: Raw, autodiff: DispatchAutodiffContext) -> DispatchTensor {
+    DispatchTensor { kind: DispatchTensorKind::Cube(BackendTensor::Int(tensor)), autodiff }
 }
 
 fn backend_tensor(kind: DispatchTensorKind) -> BackendTensor<Cube> {

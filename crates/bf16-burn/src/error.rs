@@ -35,7 +35,7 @@ pub enum Error {
     },
     /// In strict deterministic mode, a stock kernel ran whose order of summation is tuned.
     #[error(
-        "stock kernel {0} may not repeat its bits: avoid the op that needs it, such as a convolution, or turn strict mode off"
+        "stock kernel {0} may not repeat its bits: avoid the op that needs it, or turn strict mode off"
     )]
     Unrepeatable(String),
     /// A launch or an allocation failed.

@@ -10,7 +10,7 @@ use burn::backend::{
     Dispatch, DispatchDevice, DispatchTensor as Tensor, ExecutionError, TensorMetadata,
 };
 use burn::tensor::{DType, Device, FloatDType, IndexingUpdateOp as Update, IntDType, TensorData};
-use burn_dispatch::overrides::{CaptureReview, Composite, Extremum, OpOverrides, Stock};
+use burn_dispatch::overrides::{CaptureReview, Composite, Extremum, ImageOp, OpOverrides, Stock};
 
 use crate::capture::{Review, is_capturing, note_backward_pass};
 use crate::counters::counters;
@@ -19,8 +19,8 @@ use crate::installed::Installed;
 use crate::integers;
 use crate::ops::attention::Scoring;
 use crate::ops::{
-    accept, activation, attention, convolution, cross_entropy, cumprod, extremum, interpolate,
-    lookup, matmul, norm, promoted, rotary, softmax, sum, widened_if_mixed,
+    accept, activation, attention, cross_entropy, cumprod, extremum, images, lookup, matmul, norm,
+    promoted, rotary, softmax, sum, widened_if_mixed,
 };
 use crate::optim::unrounded;
 
@@ -143,14 +143,18 @@ impl OpOverrides for Hook {
                 cross_entropy::Call { logits, targets, weights, pad_tokens, smoothing }
                     .run(logits.dtype())
             }
-            Composite::Conv2d { x, weight, bias, options } => {
-                convolution::of_patches(x, weight, bias, options)
-            }
-            Composite::Interpolate { x, size, options } => interpolate::call(x, size, options),
             Composite::Unrounded { weights, master } => Installed::on(&weights.device())
                 .filter(|_| weights.dtype() == DType::F32)
                 .map(|_| unrounded(weights.clone(), master.clone())),
         }
+    }
+
+    fn takes_image_op(&self, op: ImageOp<'_>, x: &Tensor) -> bool {
+        images::takes(op, x)
+    }
+
+    fn image_op(&self, op: ImageOp<'_>, operands: Vec<Tensor>) -> Vec<Tensor> {
+        images::run(op, operands)
     }
 
     fn linear(&self, x: Tensor, weight: Tensor, bias: Option<Tensor>) -> Tensor {
@@ -183,7 +187,7 @@ impl OpOverrides for Hook {
     }
 
     fn relu(&self, x: Tensor) -> Tensor {
-        activation::call("relu", Activation::Relu, &[&x]).unwrap_or_else(|| Stock.relu(x))
+        activation::relu(x)
     }
 
     fn sigmoid(&self, x: Tensor) -> Tensor {

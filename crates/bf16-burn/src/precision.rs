@@ -40,6 +40,12 @@ impl Precision {
         Some(Self { tensors, operands, results, is_mixed: options.mixed && operands != tensors })
     }
 
+    /// That of a convolution. Only `mixed` rounds its f32 operands.
+    pub(crate) fn of_convolution(options: &Options, tensors: DType) -> Self {
+        let unrounded = Self { tensors, operands: tensors, results: tensors, is_mixed: false };
+        Self::of(options, tensors).filter(|_| options.mixed).unwrap_or(unrounded)
+    }
+
     /// `tensor` as a product reads it.
     pub(crate) fn operand(self, tensor: Raw, factor: Factor) -> Raw {
         let (shape, dtype) = spec(&tensor);
@@ -56,7 +62,8 @@ impl Precision {
 }
 
 /// Runs `scope` with the f32 operands of matmul, linear and attention rounded to `dtype`, on this
-/// thread and on any installed device. Their backward passes do the same, wherever they run.
+/// thread and on any installed device. Their backward passes do the same, wherever they run. Under
+/// `mixed`, so do convolutions.
 ///
 /// # Panics
 /// If `dtype` is not `BF16` or `F16`.
@@ -65,7 +72,7 @@ pub fn autocast<T>(dtype: FloatDType, scope: impl FnOnce() -> T) -> T {
     with_operands_in(dtype, scope)
 }
 
-/// Runs `scope` with matmul, linear and attention rounding nothing of their f32 tensors, on this
+/// Runs `scope` with matmul, linear, convolution and attention rounding nothing of their f32 tensors, on this
 /// thread and on any installed device. Their backward passes do the same, wherever they run.
 ///
 /// It suits a router, a solver or a table of angles. Its products use no matrix units, so large

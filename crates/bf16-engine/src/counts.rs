@@ -26,7 +26,7 @@ pub struct Counts {
 /// What each launch of a prepared operation adds to the counts.
 #[derive(Debug, Default)]
 pub(crate) struct Notes {
-    pub(crate) gemm_kernel: Option<Arc<str>>,
+    pub(crate) gemm_kernels: Vec<Arc<str>>,
     pub(crate) attention_kernel: Option<&'static str>,
     pub(crate) repacks: usize,
     pub(crate) not_in_fp8: Option<&'static str>,
@@ -51,7 +51,7 @@ impl Counts {
     }
 
     pub(crate) fn add_notes(&mut self, notes: &Notes) {
-        if let Some(kernel) = &notes.gemm_kernel {
+        for kernel in &notes.gemm_kernels {
             *self.gemm_kernels.entry(kernel.clone()).or_default() += 1;
         }
         if let Some(kernel) = notes.attention_kernel {

@@ -13,8 +13,8 @@ mod prepare;
 pub use bf16_kernels::expression::{Binary, Element, Fold, Kind, Unary};
 pub use counts::Counts;
 pub use engine::{
-    Access, Distribution, Engine, Factor, Function, Id, Number, Operand, Output, Padding, Reduce,
-    Slice, Slices, Terms, Update, ViewOp,
+    Access, Distribution, Engine, Factor, Function, Id, Normalization, Number, Operand, Output,
+    Padding, Reduce, Slice, Slices, Terms, Update, ViewOp,
 };
 pub use op::{Attend, Labels, Op, Product, Role, Tensor};
 pub use prepare::caught;

@@ -1,10 +1,13 @@
 //! Our operations as data. Two that are equal, on operands of equal layouts, launch the same kernels.
 
 use bf16_autotune::gemm::Field;
+use bf16_kernels::channel_norm::ChannelNorm;
+use bf16_kernels::convolution::Convolution;
 use bf16_kernels::expression::{Count, Element, Graph, Map, Reduction, Sizes, TopK};
 use bf16_kernels::gemm::{KTree, Nodes};
 use bf16_kernels::index::{Fault, Lookup};
 use bf16_kernels::optimizer::Form;
+use bf16_kernels::resample::Resample;
 use bf16_kernels::{Dtype, Softmax, View, attention};
 use ordered_float::OrderedFloat;
 
@@ -45,6 +48,34 @@ pub enum Role {
 pub enum Op {
     /// `Lhs`, `Rhs`, [`Bias`].
     Product(Product),
+    /// `Lhs` and `Rhs`, which are the pass's two operands, [`Bias`].
+    Convolution {
+        convolution: Convolution,
+        /// The kernels that may compute its products.
+        field: Field,
+    },
+    /// An `Input` for each buffer of an expression; the result, and a maximum's indices if asked.
+    Resample {
+        resample: Resample,
+        /// The expression and its root, once the launch has bound them.
+        input: Option<(Graph<bool>, u8)>,
+    },
+    /// [`Gamma`], [two `Moment`s], and an `Input` for each buffer; the statistics, and with a
+    /// momentum the two averages.
+    ChannelStatistics {
+        norm: ChannelNorm,
+        epsilon: OrderedFloat<f32>,
+        momentum: Option<OrderedFloat<f32>>,
+        graph: Graph<bool>,
+        root: u8,
+    },
+    /// `Statistics`, [`Gamma`], and an `Input` for each buffer; the corrections, and with a gamma the
+    /// gradients of both parameters. The roots are the gradient, and its product with the input.
+    ChannelCorrections {
+        norm: ChannelNorm,
+        graph: Graph<bool>,
+        roots: [u8; 2],
+    },
     /// `Input`, whose first dimension holds the shards' sums, [`Bias`].
     TreeSum {
         nodes: Nodes,
@@ -144,7 +175,7 @@ pub enum Op {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Stores {
     pub(crate) dtype: Dtype,
-    /// Of a second copy, which follows the other outputs. Only a norm's backward pass makes one.
+    /// Of a second copy, which follows the other outputs. Only some operations can make one.
     pub(crate) copy: Option<Dtype>,
 }
 
@@ -198,6 +229,11 @@ pub struct Labels {
 }
 
 impl Op {
+    /// Whether one launch can store its first output both in f32 and in a half type.
+    pub(crate) fn writes_copies(&self) -> bool {
+        matches!(self, Self::NormBackward { .. } | Self::Resample { .. })
+    }
+
     /// Whether it writes over an operand of this name that nothing else holds.
     pub(crate) fn overwrites(&self, role: Role) -> bool {
         match self {

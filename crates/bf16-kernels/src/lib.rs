@@ -10,6 +10,8 @@
 mod activation;
 mod assemble;
 pub mod attention;
+#[doc(hidden)]
+pub mod channel_norm;
 mod cluster;
 #[doc(hidden)]
 pub mod convolution;
@@ -28,6 +30,8 @@ mod norm;
 pub mod optimizer;
 mod ptx;
 mod random;
+#[doc(hidden)]
+pub mod resample;
 mod ring;
 mod rotary;
 mod rows;

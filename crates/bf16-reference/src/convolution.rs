@@ -31,7 +31,8 @@ impl Convolution {
     /// Tensor `which` of the three, from the `term` of each input, weight and output that meet.
     fn sum(&self, which: usize, term: impl Fn([usize; 3]) -> f64) -> Array {
         let [x, weights, y] = &self.shapes;
-        let [inputs, taps, outputs] = [x, weights, y].map(|shape| shape[2..].iter().product::<usize>());
+        let [inputs, taps, outputs] =
+            [x, weights, y].map(|shape| shape[2..].iter().product::<usize>());
         let (pairs, mut sums) = (self.pairs(), Array::full(&self.shapes[which], 0.0));
         for (image, filter) in (0..x[0]).flat_map(|image| (0..y[1]).map(move |k| (image, k))) {
             let first = image * x[1] + filter / (y[1] / self.groups) * weights[1];
@@ -83,7 +84,8 @@ mod tests {
         let shapes = [vec![1, 1, 5], vec![1, 1, 2], vec![1, 1, 3]];
         let convolution =
             Convolution { groups: 1, stride: vec![2], dilation: vec![2], padding: vec![1], shapes };
-        let (x, weights) = (Array::new(&[1, 1, 5], [1, 2, 3, 4, 5]), Array::new(&[1, 1, 2], [10, 1]));
+        let (x, weights) =
+            (Array::new(&[1, 1, 5], [1, 2, 3, 4, 5]), Array::new(&[1, 1, 2], [10, 1]));
         assert_eq!(convolution.forward(&x, &weights).values, [2.0, 24.0, 40.0]);
     }
 

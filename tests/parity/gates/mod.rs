@@ -1,6 +1,7 @@
 //! `cargo test --release -p backend-parity -- --ignored`, or name an arm after `--ignored`.
 
 mod attention;
+mod convolution;
 mod elementwise;
 mod formats;
 mod gemm;

@@ -72,9 +72,7 @@ impl Ours {
 
 fn step(gate: &mut Gate, name: &str) {
     let workload = named(&name["step_".len()..]);
-    // Burn's tuner takes over five minutes for this one's convolutions in f32.
-    let is_mixed = workload.name != "resnet18";
-    let (ways, ours) = (in_torch(workload), Ours::of(workload, Options::default().mixed(is_mixed)));
+    let (ways, ours) = (in_torch(workload), Ours::of(workload, Options::default().mixed(true)));
     let times = || ways.iter().map(|(peer, steps)| (*peer, steps.best));
     gate.record(ours.against(
         name,
@@ -91,13 +89,11 @@ fn step(gate: &mut Gate, name: &str) {
             "we reserve {reserved:.2} GiB, floor {floor}, goal PyTorch eager's peak of {goal:.2}"
         ),
     );
-    if is_mixed {
-        let (casts, most) = (ours.casts, workload.most_casts);
-        gate.require(
-            Standing { holds_floor: casts <= most, meets_goal: casts <= most },
-            format!("a step has {casts} casts, and may have {most}"),
-        );
-    }
+    let (casts, most) = (ours.casts, workload.most_casts);
+    gate.require(
+        Standing { holds_floor: casts <= most, meets_goal: casts <= most },
+        format!("a step has {casts} casts, and may have {most}"),
+    );
 }
 
 /// A workload under `mixed`, against itself with every tensor in bf16, which needs a process of its
@@ -137,8 +133,8 @@ gates! {
     |name| arm(|gate| step(gate, name));
     step_gpt2 step_gpt2_batch1 step_llama step_llama_fused step_llama_scores step_llama_manual
     step_textgen step_bert step_long step_window step_head256 step_decode_1 step_decode_16_fused
-    step_lora step_lora_checkpoint step_moe step_moe_sorted step_resnet18 step_vit step_lstm
-    step_dqn step_mnist_cnn
+    step_lora step_lora_checkpoint step_moe step_moe_sorted step_resnet18 step_resnet50
+    step_mobilenet step_unet step_vit step_lstm step_dqn step_mnist_cnn
 }
 
 gates! { against_half; step_mixed_gpt2 step_mixed_llama_fused step_mixed_bert step_mixed_vit }
@@ -170,21 +166,19 @@ fn fp8_step_llama() {
     variant("fp8_step_llama", "llama", Options::default().fp8(true), "our bf16", 1.0);
 }
 
-/// From the first tensor to the end of the first GPT-2 step, in a process of its own.
-#[test]
-#[ignore = "a gate"]
-fn step_start() {
+/// From the first tensor to the end of a workload's first step, in a process of its own. Each of
+/// `bounds` is a floor and a goal, in seconds: with an empty cache, and with a full one.
+fn start(workload: &str, bounds: [[f64; 2]; 2]) {
     if role().is_some_and(|role| role != "arm") {
         let (device, job) = (
             Options::default().mixed(true).install(gpu()).unwrap(),
-            (named("gpt2").job)(Size::Full),
+            (named(workload).job)(Size::Full),
         );
         return eprintln!("{}", job.start(&device).time(&device).first_seconds);
     }
     arm(|gate| {
         let machine = Machine::cold();
-        // Compiling is all on the host, and hosts differ by two times.
-        for (cache, floor, goal) in [("cold", 24.0, 5.0), ("warm", 3.0, 3.0)] {
+        for (cache, [floor, goal]) in ["cold", "warm"].into_iter().zip(bounds) {
             let seconds: f64 = machine.run(cache).lines().last().unwrap().parse().unwrap();
             gate.require(
                 Standing { holds_floor: seconds <= floor, meets_goal: seconds <= goal },
@@ -193,3 +187,8 @@ fn step_start() {
         }
     });
 }
+
+// Compiling is all on the host, and hosts differ by two times.
+gates! { |_| start("gpt2", [[24.0, 5.0], [3.0, 3.0]]); step_start }
+gates! { |_| start("mnist_cnn", [[16.0, 8.0], [3.0, 3.0]]); step_start_mnist_cnn }
+gates! { |_| start("resnet50", [[50.0, 25.0], [5.0, 3.0]]); step_start_resnet50 }

@@ -194,9 +194,7 @@ fn both_ways(device: &Device) -> [Inputs; 2] {
 
 #[test]
 fn f32_code_has_the_results_of_the_cpu() {
-    isolated(|| {
-        // On CUDA, one of the candidates of Burn's interpolation asks for too much shared memory.
-        let device = &Options::default().mixed(true).install(gpu()).unwrap().autodiff();
+    under_mixed(|device| {
         for (name, case) in CASES {
             let expected =
                 case(&Inputs { device: Device::flex().autodiff(), are_of_a_linear: false });

@@ -146,7 +146,7 @@ fn a_small_adapter_changes_every_merged_weight() {
 fn a_patch_embedding_is_a_product() {
     under_mixed(|device| {
         let build =
-            |device: &Device| Conv2dConfig::new([3, 5], [2, 4]).with_stride([2, 4]).init(device);
+            |device: &Device| Conv2dConfig::new([3, 5], [3, 4]).with_stride([3, 4]).init(device);
         let [expected, actual] = twins(device, build).map(|layer| {
             let x = upload::<4>(&wide(&[2, 3, 7, 9], 1), DType::F32, &layer.devices()[0])
                 .require_grad();

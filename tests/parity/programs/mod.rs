@@ -9,11 +9,7 @@ use crate::support::*;
 
 /// Runs `check` on each seed, on several threads at once, and fails with all that it reports.
 fn for_seeds(count: u64, threads: usize, check: impl Fn(u64) -> Result<(), String> + Sync) {
-    let given = std::env::var("BF16_SEEDS").ok();
-    let range =
-        given.as_deref().map(|range| range.split_once("..").expect("BF16_SEEDS is START..END"));
-    let (start, end) =
-        range.map_or((0, count), |(start, end)| (start.parse().unwrap(), end.parse().unwrap()));
+    let std::ops::Range { start, end } = seeds(0..count);
     let next = AtomicU64::new(start);
     let work = || -> Vec<_> {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))

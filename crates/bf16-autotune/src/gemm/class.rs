@@ -23,6 +23,13 @@ pub(super) struct Traits {
     bias: bool,
     tree: Option<KTree>,
     fp8: Option<Recipe>,
+    /// The defaults let a cache of an earlier release be read, and found stale, without a warning.
+    #[serde(default)]
+    window_axes: Option<usize>,
+    #[serde(default)]
+    scatters: bool,
+    #[serde(default)]
+    is_repeatable: bool,
     field: Field,
     /// cuBLAS is in the field, but cannot read these operands.
     defies_cublas: bool,
@@ -39,6 +46,9 @@ impl Traits {
             bias: gemm.has_bias(),
             tree: gemm.tree(),
             fp8: gemm.fp8(),
+            window_axes: gemm.window_axes(),
+            scatters: gemm.scatters(),
+            is_repeatable: gemm.is_repeatable(),
             field,
             defies_cublas: field.cublas && cublas::operands(gemm).is_err(),
         }
@@ -95,7 +105,7 @@ impl Class {
             _ if shortlist.contains(&kernel) || kernel.applies(client, gemm).is_err() => FIRST,
             _ if kernel.family() == shortlist[0].family() => 2,
             // Families round their leaves differently.
-            _ if gemm.tree().is_some() || kernel.rounds_operands() => NEVER,
+            _ if gemm.is_repeatable() || kernel.rounds_operands() => NEVER,
             _ => i8::from(kernel != Kernel::PLAIN),
         };
         let priorities = Priorities(
@@ -135,6 +145,9 @@ impl std::fmt::Display for Traits {
         let notes = [
             (batches > 1).then(|| format!("up to {batches} batches")),
             (out != dtype).then(|| format!("{out} output")),
+            self.window_axes.map(|axes| format!("windows of a {axes}-D convolution")),
+            self.scatters.then(|| "strided output".into()),
+            (self.is_repeatable && self.tree.is_none()).then(|| "K unsplit".into()),
             self.bias.then(|| "bias".into()),
             self.aligned.contains(&false).then(|| "unaligned".into()),
             self.defies_cublas.then(|| "not for cuBLAS".into()),

@@ -127,6 +127,12 @@ pub fn known(client: &Client, gemm: &Gemm, field: Field) -> Result<Option<Candid
 /// client that only records, it tells which kernels to compile ahead.
 #[doc(hidden)]
 pub fn rehearse(client: &Client, gemm: &Gemm, field: Field) -> Result<View, Error> {
+    rehearse_trials(client, gemm, field)?.launch(client, gemm)
+}
+
+/// The same without the result. It returns a kernel that can stand in for the winner.
+#[doc(hidden)]
+pub fn rehearse_trials(client: &Client, gemm: &Gemm, field: Field) -> Result<Kernel, Error> {
     let trial = gemm.with_random_operands(client, 0);
     let shortlist = Kernel::shortlist_among(field.kernels(), client, gemm);
     for kernel in &shortlist {
@@ -134,7 +140,7 @@ pub fn rehearse(client: &Client, gemm: &Gemm, field: Field) -> Result<View, Erro
         trial.spot_check(client, &kernel.launch(client, &trial)?).ok();
     }
     occupy(client);
-    shortlist[0].launch(client, gemm)
+    Ok(shortlist[0])
 }
 
 fn device_name(client: &Client) -> String {

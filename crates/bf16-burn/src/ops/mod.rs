@@ -2,17 +2,22 @@
 
 pub(crate) mod activation;
 pub(crate) mod attention;
-pub(crate) mod convolution;
+mod channel_norm;
+mod convolution;
 pub(crate) mod cross_entropy;
 pub(crate) mod cumprod;
 pub(crate) mod extremum;
-pub(crate) mod interpolate;
+mod grid_sample;
+pub(crate) mod images;
 pub(crate) mod lookup;
 pub(crate) mod matmul;
 pub(crate) mod norm;
+mod patches;
+mod resample;
 pub(crate) mod rotary;
 pub(crate) mod softmax;
 pub(crate) mod sum;
+mod unfold;
 #[cfg(not(feature = "fusion"))]
 pub(crate) mod unfused;
 

@@ -249,6 +249,7 @@ impl Engine {
             let Some(Recipe::Expr(formula)) = &self.values.cells[other].recipe else { continue };
             let is_alike = formula.expr.shape() == shape && formula.at == own.at;
             let is_wanted = siblings == Siblings::All
+                || self.will_not_fit_again(other, &formula.expr, cell)
                 || (self.is_costly_to_keep(other, &formula.expr) && !self.awaits_product(other));
             if is_alike && is_wanted && cells.len() < MOST_TARGETS && !cells.contains(&other) {
                 let mut both = expr.clone();

@@ -3,14 +3,15 @@
 
 use std::sync::Arc;
 
-use bf16_kernels::expression::{Affine, Element};
+use bf16_kernels::expression::{Affine, Bound, Element};
 use bf16_kernels::{Dtype, rotary_order};
+use cubecl::server::Handle;
 use smallvec::SmallVec;
 
 use super::values::{CellId, Expr, Memory, Recipe, Value};
 use super::{Engine, Operand, Output};
 use crate::op::{Op, Role, Stores};
-use crate::prepare::Outputs;
+use crate::prepare::{Outputs, bare};
 
 pub(super) type Named = SmallVec<[(Role, Value); 4]>;
 
@@ -20,20 +21,24 @@ pub(super) struct Call {
     name: &'static str,
     op: Op,
     operands: Named,
-    /// The `Gradient` of a norm's backward pass, if the kernel is to compute it.
-    gradient: Option<Expr>,
+    /// An operand that the kernel is to compute: a pool's input, or a norm's `Gradient`.
+    computed: Option<Expr>,
     /// Those that were dropped meanwhile have no cell.
     outputs: SmallVec<[Value; 3]>,
 }
 
 impl Call {
+    pub(super) fn new(name: &'static str, op: Op, operands: Named, computed: Option<Expr>) -> Self {
+        Self { name, op, operands, computed, outputs: SmallVec::new() }
+    }
+
     /// The cell of the output whose type is still open.
     pub(super) fn first(&self) -> CellId {
         self.outputs[0].cell
     }
 
     fn loads(&self) -> impl Iterator<Item = CellId> {
-        let computed = self.gradient.iter().flat_map(|dy| dy.loads()).map(|load| *load.buffer);
+        let computed = self.computed.iter().flat_map(|expr| expr.loads()).map(|load| *load.buffer);
         self.operands.iter().map(|(_, operand)| operand.cell).chain(computed)
     }
 }
@@ -67,8 +72,7 @@ impl Engine {
                 }
             };
             if let Some(at) = half.and_then(|_| this.layout_if_it_waits(&op, &values, first)) {
-                let call = Call { name, op, operands: values, gradient, outputs: SmallVec::new() };
-                return this.defer_call(call, at, outputs);
+                return this.defer_call(Call::new(name, op, values, gradient), vec![at], outputs);
             }
             // A lookup only moves elements, so it keeps the type in which they are stored.
             let stores = Stores::of(match op {
@@ -103,7 +107,52 @@ impl Engine {
         launched
     }
 
-    fn name_outputs(
+    /// Launches `op` on the `stored` operands, and on `computed` for the one they lack.
+    pub(super) fn run_on_expression(
+        &mut self,
+        name: &'static str,
+        op: &Op,
+        stores: Stores,
+        stored: &[(Role, Value)],
+        computed: &Expr,
+    ) -> Result<Outputs, String> {
+        let (Bound { graph, buffers, words }, root) = (self.bound(computed), computed.root());
+        let (op, role) = match *op {
+            Op::Norm { centered, epsilon } => {
+                (Op::NormOfExpression { centered, epsilon, graph, root }, Role::Input)
+            }
+            Op::NormBackward { centered, epsilon, gradients } => (
+                Op::NormBackwardOfExpression { centered, epsilon, gradients, graph, root },
+                Role::Gradient,
+            ),
+            Op::Resample { ref resample, .. } => (
+                Op::Resample { resample: resample.clone(), input: Some((graph, root)) },
+                Role::Input,
+            ),
+            _ => unreachable!("no other kernel computes an operand"),
+        };
+        self.run_with_buffers(name, op, stores, stored, (role, buffers), &words)
+    }
+
+    /// Launches `op` on the `stored` operands, and on the buffers of an expression under one name.
+    pub(super) fn run_with_buffers(
+        &mut self,
+        name: &'static str,
+        op: Op,
+        stores: Stores,
+        stored: &[(Role, Value)],
+        (role, buffers): (Role, Vec<Handle>),
+        words: &[u32],
+    ) -> Result<Outputs, String> {
+        let buffers = bare::<Vec<_>>(buffers).into_iter().map(|buffer| (role, buffer));
+        let stored = stored.iter().map(|(role, value)| (*role, self.tensor(value, false)));
+        let tensors = stored.chain(buffers).collect();
+        let launched = self.run(op, stores, tensors, words);
+        self.counts().add_op(name, launched.is_ok());
+        launched
+    }
+
+    pub(super) fn name_outputs(
         &mut self,
         name: &'static str,
         launched: Result<Outputs, String>,
@@ -140,11 +189,11 @@ impl Engine {
         .then(|| Affine::row_major(&first.shape))
     }
 
-    /// Gives `call` its `outputs`, of which the first will lie at `first`.
-    fn defer_call(&mut self, mut call: Call, first: Affine, outputs: &[Output]) {
-        let mut first = Some(first);
+    /// Gives `call` its `outputs`. The first will lie at `layouts`, and any others are row-major.
+    pub(super) fn defer_call(&mut self, mut call: Call, layouts: Vec<Affine>, outputs: &[Output]) {
+        let mut layouts = layouts.into_iter();
         let value = |Output { id, shape, element }: &Output| {
-            let at = first.take().unwrap_or_else(|| Affine::row_major(shape));
+            let at = layouts.next().unwrap_or_else(|| Affine::row_major(shape));
             let cell = self.values.new_cell(*element, at.span(shape), None);
             self.values.add_loads(cell, call.loads());
             let value = self.values.view(cell, shape, at);
@@ -212,7 +261,7 @@ impl Engine {
         let is_wanted = || !self.values.cells[first.cell].is_given_up();
         let stores = match half {
             None => Stores::F32,
-            Some(_) if is_wanted() && matches!(call.op, Op::NormBackward { .. }) => {
+            Some(_) if is_wanted() && call.op.writes_copies() => {
                 Stores { copy: half, ..Stores::F32 }
             }
             Some(dtype) => Stores { dtype, copy: None },
@@ -226,8 +275,8 @@ impl Engine {
             self.values.cells[cell].recipe = None;
             self.values.drop_loads(cell);
         }
-        let mut launched = match &call.gradient {
-            Some(dy) => self.run_on_expression(call.name, &call.op, stores, &call.operands, dy),
+        let mut launched = match &call.computed {
+            Some(expr) => self.run_on_expression(call.name, &call.op, stores, &call.operands, expr),
             None => self.run_on(call.name, call.op.clone(), stores, &call.operands),
         };
         call.loads().for_each(|cell| self.values.release(cell));

@@ -2,6 +2,7 @@
 
 use super::Engine;
 use super::compute::Siblings;
+use super::operands::fits;
 use super::values::{CellId, Expr, Recipe};
 
 /// From this many bytes on, a buffer is worth a launch of its own to free.
@@ -42,6 +43,13 @@ impl Engine {
     /// Whether a launch that loads its operands anyway should store this cell too.
     pub(super) fn is_costly_to_keep(&self, cell: CellId, expr: &Expr) -> bool {
         is_costly(self.kept_by(cell), expr, self.values.cells[cell].bytes())
+    }
+
+    /// Whether `twin` is that of `cell`, which is still wanted in f32 but is too large to join much
+    /// else. So is the output of a residual block, which the next block adds to its own.
+    pub(super) fn will_not_fit_again(&self, cell: CellId, expr: &Expr, twin: CellId) -> bool {
+        let own = self.values.cells[cell].twin.as_ref();
+        own.is_some_and(|own| own.cell == twin) && !fits([expr, expr])
     }
 
     /// The bytes that only recipes keep alive, of those that `cell` loads.

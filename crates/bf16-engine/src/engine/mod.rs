@@ -5,15 +5,18 @@
 //! dropped before then is never computed. No choice depends on timing.
 
 mod assign;
+mod channel_norm;
 mod compute;
 mod elementwise;
 mod exchange;
+mod images;
 mod kernels;
 mod memory;
 mod norm;
 mod operands;
 mod pieces;
 mod random;
+mod rectifier;
 mod reduce;
 mod step;
 mod twins;
@@ -27,6 +30,7 @@ use cubecl::MemoryAllocationMode;
 use cubecl::prelude::Client;
 use cubecl_environment::stream::StreamId;
 
+pub use self::channel_norm::Normalization;
 pub use self::elementwise::{Function, Number};
 pub use self::exchange::Access;
 pub use self::pieces::Padding;

@@ -5,7 +5,7 @@
 //! the backward pass keeps anyway, so it costs no memory and joins the arithmetic that reads it.
 //! The backward kernel likewise computes a gradient that is a sum, as that of q, k and v is.
 
-use bf16_kernels::expression::{Affine, Bound, Element};
+use bf16_kernels::expression::{Affine, Element};
 use bf16_kernels::{Dtype, Norm};
 
 use super::kernels::Named;
@@ -13,7 +13,6 @@ use super::operands::viewed;
 use super::values::{Expr, Formula, Recipe, Value};
 use super::{Engine, Output};
 use crate::op::{Op, Role, Stores};
-use crate::prepare::{Outputs, bare};
 
 impl Engine {
     /// `operands` are the input, gamma and any beta, in this order.
@@ -76,34 +75,6 @@ impl Engine {
             operands.push((role, gradient));
         }
         computed
-    }
-
-    /// Launches a norm's pass `op` on the `stored` operands, and on `computed` for the one they lack.
-    pub(super) fn run_on_expression(
-        &mut self,
-        name: &'static str,
-        op: &Op,
-        stores: Stores,
-        stored: &[(Role, Value)],
-        computed: &Expr,
-    ) -> Result<Outputs, String> {
-        let (Bound { graph, buffers, words }, root) = (self.bound(computed), computed.root());
-        let (op, role) = match *op {
-            Op::Norm { centered, epsilon } => {
-                (Op::NormOfExpression { centered, epsilon, graph, root }, Role::Input)
-            }
-            Op::NormBackward { centered, epsilon, gradients } => (
-                Op::NormBackwardOfExpression { centered, epsilon, gradients, graph, root },
-                Role::Gradient,
-            ),
-            _ => unreachable!("it is a norm"),
-        };
-        let buffers = bare::<Vec<_>>(buffers).into_iter().map(|buffer| (role, buffer));
-        let stored = stored.iter().map(|(role, value)| (*role, self.tensor(value, false)));
-        let tensors = stored.chain(buffers).collect();
-        let launched = self.run(op, stores, tensors, &words);
-        self.counts().add_op(name, launched.is_ok());
-        launched
     }
 
     /// The expression of `x`, if it is all of a row-major f32 cell that waits.

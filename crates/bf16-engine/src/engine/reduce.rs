@@ -115,15 +115,19 @@ impl Engine {
     /// The terms of a launch, which must come next.
     fn terms(&mut self, x: &mut Value, terms: Terms) -> (Expr, Kind) {
         self.launch_batch();
+        self.store_if_heavy(x);
+        self.sweep();
+        self.prepared_terms(x, terms)
+    }
+
+    /// Stores a value that a kernel could compute, if whoever else reads it would load too much again.
+    pub(super) fn store_if_heavy(&mut self, x: &mut Value) {
         self.close_for_sum(x.cell);
         let cell = &self.values.cells[x.cell];
-        // Whoever else reads it would load all its operands again.
         let is_heavy = matches!(&cell.recipe, Some(Recipe::Expr(formula)) if 2 * traffic(&formula.expr) > 5 * cell.bytes());
         if is_heavy && !cell.is_given_up() {
             self.store(x);
         }
-        self.sweep();
-        self.prepared_terms(x, terms)
     }
 
     fn prepared_terms(&mut self, x: &Value, terms: Terms) -> (Expr, Kind) {

@@ -57,21 +57,26 @@ impl Engine {
     /// `operand`, rounded to the half type of `output`.
     pub fn narrow(&mut self, operand: Operand, factor: Factor, output: &Output) {
         self.operation(|this| {
-            let (value, element) = (this.take(operand), output.element);
-            let Element::Float(half) = element else { panic!("{element:?} is no half type") };
-            if value.len() == 0 {
-                return this.name_empty(output);
-            }
-            let value = this.uncast(&value).unwrap_or(value);
-            let cell = &this.values.cells[value.cell];
-            let lasts = factor == Factor::Parameter && cell.memory.is_some() && cell.twin.is_none();
-            let rounded = this.rounded(&value, half, factor);
-            if let Some(twin) = this.values.cells[value.cell].twin.as_ref().filter(|_| lasts) {
-                let twin = twin.cell;
-                this.persistently(|this| this.compute(twin, Siblings::None));
-            }
-            this.values.name(output.id, Value { element, ..rounded });
+            let value = this.take(operand);
+            this.name_rounded(value, factor, output);
         });
+    }
+
+    pub(super) fn name_rounded(&mut self, value: Value, factor: Factor, output: &Output) {
+        let element = output.element;
+        let Element::Float(half) = element else { panic!("{element:?} is no half type") };
+        if value.len() == 0 {
+            return self.name_empty(output);
+        }
+        let value = self.uncast(&value).unwrap_or(value);
+        let cell = &self.values.cells[value.cell];
+        let lasts = factor == Factor::Parameter && cell.memory.is_some() && cell.twin.is_none();
+        let rounded = self.rounded(&value, half, factor);
+        if let Some(twin) = self.values.cells[value.cell].twin.as_ref().filter(|_| lasts) {
+            let twin = twin.cell;
+            self.persistently(|this| this.compute(twin, Siblings::None));
+        }
+        self.values.name(output.id, Value { element, ..rounded });
     }
 
     /// Forgets every twin. A recorded graph reads and writes its buffers unseen, so a twin that

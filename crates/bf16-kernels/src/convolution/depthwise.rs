@@ -249,7 +249,8 @@ impl<'a> Cut<'a> {
     /// The strips of `images`, and the runs of a window.
     fn counts(&self, images: usize) -> (usize, usize) {
         let slides = self.slides[..self.slides.len() - 1].iter().copied().chain([self.row()]);
-        slides.fold((images, 1), |(strips, runs), slide| (strips * slide.windows, runs * slide.taps))
+        slides
+            .fold((images, 1), |(strips, runs), slide| (strips * slide.windows, runs * slide.taps))
     }
 
     fn extent(&self, x: &View, parts: usize) -> (ExtentLaunch, (CubeCount, CubeDim)) {
@@ -291,7 +292,8 @@ fn convolve(job: &Job, x: &View, slides: &[Slide], [weights, out]: [Part; 2]) {
         cut.width = 1;
     }
     let (extent, (cubes, units)) = cut.extent(x, cut.counts(x.shape[0]).0);
-    let reach = View { shape: [out.skipped + out.view.span()].into(), strides: [1].into(), ..x.clone() };
+    let reach =
+        View { shape: [out.skipped + out.view.span()].into(), strides: [1].into(), ..x.clone() };
     // SAFETY: the kernel guards its unit, and touches only positions inside each tensor.
     unsafe {
         depthwise_convolution::launch_unchecked(

@@ -90,7 +90,8 @@ fn pad_pixels<S: Numeric, N: Size>(
             let (place, channel) = channels.div_mod((index * vector.vector_size() + lane) as u32);
             let pixel = place - before;
             if pixel < pixels.len && channel < pixels.channels {
-                let offset = pixel as usize * pixels.strides.0 + channel as usize * pixels.strides.1;
+                let offset =
+                    pixel as usize * pixels.strides.0 + channel as usize * pixels.strides.1;
                 vector.insert(lane, pixels.values[start + offset]);
             }
         }
@@ -132,7 +133,12 @@ pub(super) fn padded(client: &Client, view: &View, before: usize, sizes: [usize;
 }
 
 /// The weights of a convolution in which each `merged` groups are one, with zeros between them.
-pub(super) fn block_diagonal(client: &Client, weights: &View, groups: usize, merged: usize) -> View {
+pub(super) fn block_diagonal(
+    client: &Client,
+    weights: &View,
+    groups: usize,
+    merged: usize,
+) -> View {
     let mut shape = weights.shape.clone();
     shape[weights.rank() - 1] *= merged;
     let whole = View::empty_with_pitch(client, &shape, weights.dtype, ALIGNMENT);

@@ -97,7 +97,8 @@ fn weights_gradient(job: &mut Job, x: View, dy: View, groups: usize) -> Result<V
     run(job, if convolution.is_repeatable { gemm.with_tree(tree) } else { gemm }, &out)?;
 
     // The rows of the result count taps and padded channels, unless they count the outputs.
-    let (mut out, rows_per_tap) = if is_pointwise { (out, 0) } else { (out.transposed(), rows_per_tap) };
+    let (mut out, rows_per_tap) =
+        if is_pointwise { (out, 0) } else { (out.transposed(), rows_per_tap) };
     let row = out.strides[2];
     out.shape[2] = inputs;
     let mut step = rows_per_tap * row;
@@ -127,7 +128,9 @@ fn input_windows(job: &Job, x: View, groups: usize, major: Major) -> (Unfolded, 
             let is_dense = x.strides[pixel..] == [each, 1] && each == channels;
             let in_place = (first == 0 && len <= x.shape[pixel] && is_dense)
                 .then(|| join_taps(x.clone(), taps, windows, stride))
-                .filter(|rows| rows.lines_align(pixel + 1, ALIGNMENT) && !rows.strides.contains(&0));
+                .filter(|rows| {
+                    rows.lines_align(pixel + 1, ALIGNMENT) && !rows.strides.contains(&0)
+                });
             let copied = || padded(job.client, &x, first.unsigned_abs(), [len, each]);
             (in_place.unwrap_or_else(|| join_taps(copied(), taps, windows, stride)), taps * each)
         }
@@ -171,7 +174,8 @@ fn multiply_into(job: &mut Job, lhs: Unfolded, rhs: View, out: &Part) -> Result<
         None => Gemm::of_windows(lhs, rhs),
     };
     let gemm = if job.convolution.is_repeatable { gemm.unsplit() } else { gemm };
-    let bias = job.bias.clone().map(|bias| if groups > 1 { bias.split_dim(0, groups) } else { bias });
+    let bias =
+        job.bias.clone().map(|bias| if groups > 1 { bias.split_dim(0, groups) } else { bias });
     let out = Part { view: out.view.clone().split_dim(last, groups).move_dim(last, 0), ..*out };
     // The kernels store aligned vectors.
     let is_aligned = groups == 1 || gemm.n().is_multiple_of(ALIGNMENT);

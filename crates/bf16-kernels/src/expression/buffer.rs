@@ -13,7 +13,7 @@ define_scalar!(Stored);
 define_size!(Width);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Format {
+pub(crate) struct Format {
     element: Element,
     storage: ElemType,
     /// Elements in one access.
@@ -21,16 +21,16 @@ pub(super) struct Format {
 }
 
 #[derive(CubeType)]
-pub(super) struct Buffer {
+pub(crate) struct Buffer {
     vectors: Box<[Vector<Stored, Width>]>,
     #[cube(comptime)]
     format: Format,
 }
 
-pub(super) struct BufferArgument(BufferArg, Format);
+pub(crate) struct BufferArgument(BufferArg, Format);
 
 impl BufferArgument {
-    pub(super) fn new(client: &Client, handle: &Handle, element: Element, width: usize) -> Self {
+    pub(crate) fn new(client: &Client, handle: &Handle, element: Element, width: usize) -> Self {
         // SAFETY: no kernel asks for the length, and each launcher answers for its addresses.
         let buffer = unsafe { BufferArg::from_raw_parts(handle.clone(), 1) };
         Self(buffer, Format { element, storage: element.storage(client), width })
@@ -96,8 +96,17 @@ impl Buffer {
 
     /// Rounds one number and stores it. The buffer's width must be 1.
     #[allow(unused_variables)]
-    pub(super) fn set<A: Numeric>(&mut self, index: usize, value: A) {
+    pub(crate) fn set<A: Numeric>(&mut self, index: usize, value: A) {
         intrinsic!(|scope| self.store(scope, index, Kind::Int, &[value.into()]))
+    }
+
+    /// Rounds one number for each lane, and stores them as vector `index`.
+    #[allow(unused_variables)]
+    pub(crate) fn set_lanes<A: Numeric>(&mut self, index: usize, lanes: Sequence<A>) {
+        intrinsic!(|scope| {
+            let lanes: Vec<_> = lanes.into_iter().map(Into::into).collect();
+            self.store(scope, index, Kind::Int, &lanes)
+        })
     }
 }
 

@@ -114,6 +114,11 @@ impl<B> Graph<B> {
         })
     }
 
+    /// The function of each leaf.
+    pub(crate) fn functions(&self) -> Vec<&Affine> {
+        self.leaves.iter().map(|leaf| &leaf.at).collect()
+    }
+
     /// The dimensions in the order of the largest load's memory, outermost first.
     pub fn order(&self) -> Sizes {
         let smallness = |load: &Load<B>| std::cmp::Reverse(load.at.distinct(&self.shape));

@@ -15,6 +15,9 @@ use crate::view::{ALIGNMENT, VECTOR_BYTES};
 const TILE_WIDTH: usize = 8;
 const TILE_HEIGHT: usize = CUBE_UNITS / TILE_WIDTH;
 
+/// Where rows share their parameters, a unit takes this many.
+const ROWS: usize = 4;
+
 /// One launch of the elementwise kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Map {
@@ -71,6 +74,7 @@ fn elementwise(
     outputs: &mut Sequence<Output>,
     extent: &Extent,
     #[comptime] lanes: usize,
+    #[comptime] rows: usize,
     #[comptime] is_tiled: bool,
 ) {
     await_previous_kernel();
@@ -100,7 +104,17 @@ fn elementwise(
         split(ABSOLUTE_POS, &extent.sizes, &mut at);
     }
     if inside {
-        store(source, outputs, &at, extent.width - at[0usize] * lanes - 1, lanes);
+        let mut places = Sequence::<Sequence<usize>>::new();
+        #[unroll]
+        for row in 0..rows {
+            let mut place = Sequence::<usize>::new();
+            #[unroll]
+            for axis in 0..at.len() {
+                place.push(if comptime![axis == 1] { at[axis] * rows + row } else { at[axis] });
+            }
+            places.push(place);
+        }
+        store(source, outputs, places, extent.width - at[0usize] * lanes - 1, lanes);
     }
 }
 
@@ -110,18 +124,20 @@ fn elementwise(
 fn store(
     source: &Source,
     outputs: &mut Sequence<Output>,
-    at: &Sequence<usize>,
+    places: Sequence<Sequence<usize>>,
     last_lane: usize,
     #[comptime] lanes: usize,
 ) {
     intrinsic!(|scope| {
-        let nodes = source.evaluate(scope, at, last_lane);
-        for index in 0..outputs.len() {
-            let output = outputs.__expand_index_mut_method(scope, index.into());
-            let (node, place) =
-                (&nodes[output.root as usize], output.address.__expand_of_method(scope, at));
-            let values: Vec<_> = (0..lanes).map(|lane| node.lane(lane)).collect();
-            output.buffer.store(scope, place, node.kind, &values);
+        let evaluate = |at| (source.evaluate(scope, &at, last_lane), at);
+        for (nodes, at) in places.into_iter().map(evaluate).collect::<Vec<_>>() {
+            for index in 0..outputs.len() {
+                let output = outputs.__expand_index_mut_method(scope, index.into());
+                let (node, place) =
+                    (&nodes[output.root as usize], output.address.__expand_of_method(scope, &at));
+                let values: Vec<_> = (0..lanes).map(|lane| node.lane(lane)).collect();
+                output.buffer.store(scope, place, node.kind, &values);
+            }
         }
     })
 }
@@ -146,6 +162,9 @@ impl Map {
             space.lanes = 1;
         }
 
+        let rows = if crosswise.is_none() { self.rows_per_unit(&space) } else { 1 };
+        space.walked = if rows > 1 { 1..2 } else { 0..0 };
+
         let (mut new, mut outputs) = (Vec::new(), SequenceArg::new());
         for (index, &Target { root, element, ref at, place }) in targets.iter().enumerate() {
             let argument = |handle| BufferArgument::new(client, handle, element, space.lanes);
@@ -164,7 +183,9 @@ impl Map {
         let mut sizes: Vec<_> = axes.iter().map(|axis| axis.size).collect();
         let (width, height) = (sizes[0], sizes.get(1).copied().unwrap_or(1));
         sizes[0] = width.div_ceil(space.lanes);
-        if crosswise.is_some() {
+        if rows > 1 {
+            sizes[1] /= rows;
+        } else if crosswise.is_some() {
             (sizes[0], sizes[1]) = (sizes[0].div_ceil(TILE_WIDTH), height.div_ceil(TILE_HEIGHT));
         }
         let count: usize = sizes.iter().product();
@@ -181,6 +202,7 @@ impl Map {
                 outputs,
                 ExtentLaunch::new(inner, count, width, height),
                 space.lanes,
+                rows,
                 crosswise.is_some(),
             );
         }
@@ -195,6 +217,15 @@ impl Map {
             is_load && is_long(&axes[0]) && axes[0].strides[leaf].abs() >= 16
         });
         apart.find_map(|leaf| axes.iter().position(|axis| axis.strides[leaf] == 1 && is_long(axis)))
+    }
+
+    /// The parameters of a channel norm are more bytes than its data, and L1 could not keep up if
+    /// each row loaded them.
+    fn rows_per_unit(&self, space: &Space) -> usize {
+        let [columns, rows, ..] = space.axes else { return 1 };
+        let repeats = |&leaf: &usize| columns.strides[leaf] == 1 && rows.strides[leaf] == 0;
+        let has_parameters = (0..self.graph.leaves.len()).filter(repeats).count() >= 3;
+        if has_parameters && space.lanes > 1 && rows.size.is_multiple_of(ROWS) { ROWS } else { 1 }
     }
 
     /// Enough lanes for 16 bytes of the narrowest type.

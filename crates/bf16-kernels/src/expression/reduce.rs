@@ -22,7 +22,7 @@ const MOST_THREADS: usize = 32;
 /// The most chunks that a thread takes.
 const CHUNKS_PER_THREAD: usize = 32;
 /// The index of an extremum before its first term.
-pub(super) const NO_INDEX: u32 = u32::MAX;
+pub(crate) const NO_INDEX: u32 = u32::MAX;
 
 /// How terms are joined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -104,7 +104,7 @@ impl Outputs {
 
 /// Whether `x` comes before `y` in the order of `fold`. Each is a value and its index.
 #[cube]
-pub(super) fn beats<A: Numeric>(x: (A, u32), y: (A, u32), #[comptime] fold: Fold) -> bool {
+pub(crate) fn beats<A: Numeric>(x: (A, u32), y: (A, u32), #[comptime] fold: Fold) -> bool {
     let is_first = x.1 < y.1;
     let is_better = if comptime![fold == Fold::Max] { x.0 > y.0 } else { x.0 < y.0 };
     let ordered = is_better || (x.0 == y.0 && is_first);
@@ -132,7 +132,7 @@ fn join<A: Numeric>(total: (A, u32), term: (A, u32), #[comptime] fold: Fold) -> 
 /// Joins the totals of `threads` threads that lie `spacing` apart, and leaves them with the first.
 /// `thread` is this one's place among them.
 #[cube]
-pub(super) fn join_threads<A: Numeric>(
+pub(crate) fn join_threads<A: Numeric>(
     totals: &mut Array<A>,
     indices: &mut Array<u32>,
     thread: usize,
@@ -341,7 +341,7 @@ impl Reduction {
         let (shape, (kept, reduced)) = (graph.shape(), self.split_dims());
         let [results, terms]: [usize; 2] =
             [&kept, &reduced].map(|dims| dims.iter().map(|&dim| shape[dim]).product());
-        let functions: Vec<_> = graph.leaves.iter().map(|leaf| &leaf.at).collect();
+        let functions = graph.functions();
         let mut axes = coalesce(shape, &kept, &functions);
         let first_reduced = axes.len();
         axes.extend(coalesce(shape, &reduced, &functions));

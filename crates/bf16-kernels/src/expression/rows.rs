@@ -112,7 +112,7 @@ impl Computed<'_> {
     ) -> (ComputedRowsLaunch, AddressType) {
         let Self { graph, root, buffers, words } = *self;
         let (shape, last) = (graph.shape(), graph.shape().len() - 1);
-        let functions: Vec<_> = graph.leaves.iter().map(|leaf| &leaf.at).collect();
+        let functions = graph.functions();
         let mut axes = coalesce(shape, &[last], &functions);
         axes.extend(coalesce(shape, &Vec::from_iter(0..last), &functions));
         let mut space = Space::new(&axes, 0, shape, &functions);

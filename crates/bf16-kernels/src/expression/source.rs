@@ -13,6 +13,7 @@ use super::buffer::{Buffer, BufferArgument, convert};
 use super::function::{self as f, Binary, Unary};
 use super::graph::{Node, Role};
 use super::{Affine, Element, Graph, Kind};
+use crate::view::{ALIGNMENT, VECTOR_BYTES};
 
 /// How the lanes of a leaf lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,22 +44,27 @@ pub(super) struct Program {
 
 /// An affine function of the coordinates. Negative numbers wrap.
 #[derive(CubeLaunch, CubeType)]
-pub(super) struct Address {
+pub(crate) struct Address {
     offset: usize,
     strides: Sequence<usize>,
     /// From one lane to the next.
     step: usize,
     /// Of a window.
     len: usize,
+    /// A bit for each axis that is known to have no stride.
+    #[cube(comptime)]
+    still: u32,
 }
 
 #[cube]
 impl Address {
-    pub(super) fn of(&self, at: &Sequence<usize>) -> usize {
+    pub(crate) fn of(&self, at: &Sequence<usize>) -> usize {
         let mut address = self.offset;
         #[unroll]
         for axis in 0..at.len() {
-            address += at[axis] * self.strides[axis];
+            if comptime![self.still >> axis & 1 == 0] {
+                address += at[axis] * self.strides[axis];
+            }
         }
         address
     }
@@ -74,23 +80,34 @@ impl Address {
 }
 
 /// The axes of a launch, of which one is walked `lanes` elements at a time.
-pub(super) struct Space<'a> {
+pub(crate) struct Space<'a> {
     pub(super) axes: &'a [Axis],
     pub(super) along: usize,
-    pub(super) lanes: usize,
-    pub(super) address_type: AddressType,
+    pub(crate) lanes: usize,
+    pub(crate) address_type: AddressType,
+    /// The axes along which one unit moves. A load that stays along them is then issued once.
+    pub(crate) walked: std::ops::Range<usize>,
 }
 
 impl<'a> Space<'a> {
     /// `functions` are those whose strides the axes hold.
-    pub(super) fn new(axes: &'a [Axis], along: usize, shape: &[usize], all: &[&Affine]) -> Self {
+    pub(crate) fn new(axes: &'a [Axis], along: usize, shape: &[usize], all: &[&Affine]) -> Self {
         let reach = |function: &&Affine| {
             let range = function.range(shape);
             range.start().unsigned_abs().max(range.end().unsigned_abs())
         };
         let reach = all.iter().map(reach).fold(shape.iter().product(), usize::max);
         let address_type = if reach < 1 << 31 { AddressType::U32 } else { AddressType::U64 };
-        Self { axes, along, lanes: 1, address_type }
+        Self { axes, along, lanes: 1, address_type, walked: 0..0 }
+    }
+
+    /// Takes 16 bytes of the narrowest load at a time, if those divide the axis.
+    pub(crate) fn take_vectors(&mut self, client: &Client, graph: &Graph<bool>) {
+        let narrowest = graph.loads().map(|load| load.element.size()).min().unwrap_or(4);
+        let widest = (VECTOR_BYTES / narrowest).min(ALIGNMENT);
+        let widest = widest.min(client.properties().hardware.max_vector_size);
+        let divides = |lanes: &usize| self.axes[self.along].size.is_multiple_of(*lanes);
+        self.lanes = [widest, widest / 2].into_iter().find(divides).unwrap_or(1);
     }
 
     /// Whether the lanes of a function are neighbours that start at a multiple of their number.
@@ -109,7 +126,7 @@ impl<'a> Space<'a> {
     }
 
     /// A function's argument. It counts in `unit`s of elements.
-    pub(super) fn address(
+    pub(crate) fn address(
         &self,
         function: usize,
         offset: isize,
@@ -125,11 +142,13 @@ impl<'a> Space<'a> {
             wrapped(axis.strides[function] * elements as isize)
         };
         let step = wrapped(self.axes[self.along].strides[function]);
+        let is_still = |&axis: &usize| self.axes[axis].strides[function] == 0;
         AddressLaunch::new(
             wrapped(offset),
             self.axes.iter().enumerate().map(stride).collect(),
             step,
             len,
+            self.walked.clone().filter(is_still).map(|axis| 1 << axis).sum(),
         )
     }
 
@@ -160,7 +179,7 @@ impl<'a> Space<'a> {
     }
 
     /// The leaves of `graph` must be the axes' first functions.
-    pub(super) fn source(
+    pub(crate) fn source(
         &self,
         client: &Client,
         graph: &Graph<bool>,
@@ -196,7 +215,7 @@ fn bits_of(mask: u64) -> impl Iterator<Item = usize> {
 
 /// Adds the coordinates of `index` to `at`. `sizes` start with the innermost, and lack the outermost.
 #[cube]
-pub(super) fn split(index: usize, sizes: &Sequence<usize>, at: &mut Sequence<usize>) {
+pub(crate) fn split(index: usize, sizes: &Sequence<usize>, at: &mut Sequence<usize>) {
     let mut rest = index;
     #[unroll]
     for axis in 0..sizes.len() {
@@ -207,7 +226,7 @@ pub(super) fn split(index: usize, sizes: &Sequence<usize>, at: &mut Sequence<usi
 }
 
 #[derive(CubeLaunch, CubeType)]
-pub(super) struct Source {
+pub(crate) struct Source {
     buffers: Sequence<Buffer>,
     addresses: Sequence<Address>,
     words: Sequence<u32>,
@@ -219,7 +238,7 @@ pub(super) struct Source {
 impl Source {
     /// The lanes of node `root`, converted to `A`.
     #[allow(unused_variables)]
-    pub(super) fn lanes<A: Numeric>(
+    pub(crate) fn lanes<A: Numeric>(
         &self,
         at: &Sequence<usize>,
         #[comptime] root: u8,

@@ -179,8 +179,8 @@ impl Gemm {
                 BufferArg::from_raw_parts(positions, samples.len() * 2),
                 sums.buffer(),
                 self.m(),
-self.depth(),
-self.k(),
+                self.depth(),
+                self.k(),
                 [self.dtype().storage(client), out.dtype.storage(client)],
             );
         }

@@ -82,7 +82,8 @@ impl Gemm {
         let mut shape = rhs.shape.clone();
         shape[rhs.rank() - 2] = m;
         // Only its shape is used, and it reaches no memory but the first element.
-        let sizes = View { shape, strides: vec![0; rhs.rank()].into(), ..lhs.windows.images.clone() };
+        let sizes =
+            View { shape, strides: vec![0; rhs.rank()].into(), ..lhs.windows.images.clone() };
         Self {
             summed_rank,
             out_shape: [lhs.groups, m, n].into(),
@@ -205,7 +206,7 @@ impl Unfolded {
                 out.buffer(),
                 walk(out.dims()),
                 out.shape[out.rank() - 2],
-out.width(),
+                out.width(),
                 out.len(),
                 out.dtype.storage(client),
             );

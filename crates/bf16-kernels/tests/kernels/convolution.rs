@@ -61,7 +61,8 @@ impl Case {
             return upload_as(array, self.dtype, layout);
         }
         let moved = (1..last).fold(array.clone(), |array, dim| array.swap_dims(dim, dim + 1));
-        let layout = if moved.shape[last].is_multiple_of(8) { Layout::Dense } else { Layout::Pitched };
+        let layout =
+            if moved.shape[last].is_multiple_of(8) { Layout::Dense } else { Layout::Pitched };
         let view = upload_as(&moved, self.dtype, layout);
         (1..last).rev().fold(view, |view, dim| view.swap_dims(dim, dim + 1))
     }
@@ -91,10 +92,17 @@ impl Case {
     }
 
     /// The result of each of `kernels` that applies to all the pass's products.
-    fn results(&self, pass: Pass, operands: &[Array; 2], bias: Option<&Array>, kernels: &[Kernel]) -> Vec<(Kernel, Array)> {
+    fn results(
+        &self,
+        pass: Pass,
+        operands: &[Array; 2],
+        bias: Option<&Array>,
+        kernels: &[Kernel],
+    ) -> Vec<(Kernel, Array)> {
         let (convolution, client) = (self.convolution(pass), client());
         let views = operands.each_ref().map(|operand| self.upload(operand));
-        let bias = bias.map(|bias| upload_as(bias, self.dtype, self.layout.unwrap_or(Layout::Dense)));
+        let bias =
+            bias.map(|bias| upload_as(bias, self.dtype, self.layout.unwrap_or(Layout::Dense)));
         let kernels = match self.dtype {
             Dtype::F32 => &[Kernel::F32],
             _ if convolution.geometry.is_depthwise() => &[Kernel::PLAIN],
@@ -132,7 +140,9 @@ impl Case {
 /// One of each family that applies, as each draw of a property compiles new variants.
 fn some_kernels(draw: usize) -> Vec<Kernel> {
     let all: Vec<_> = Kernel::all().filter(|kernel| !kernel.rounds_operands()).collect();
-    all.chunk_by(|a, b| a.family() == b.family()).map(|family| family[draw % family.len()]).collect()
+    all.chunk_by(|a, b| a.family() == b.family())
+        .map(|family| family[draw % family.len()])
+        .collect()
 }
 
 fn axes() -> impl Strategy<Value = Vec<Axis>> {
@@ -202,11 +212,16 @@ fn every_kernel_on_layers_like_those_of_resnet() {
     let all: Vec<_> = Kernel::all().collect();
     for (channels, taps, stride) in [(channels, 3, 2), ([3, 16], 7, 2)] {
         let side = if on_cuda() { 57 } else { 19 };
-        let ran = Case { has_bias: true, ..Case::square(batch, channels, side, taps, stride) }.check(&all);
+        let ran = Case { has_bias: true, ..Case::square(batch, channels, side, taps, stride) }
+            .check(&all);
         let ones = upload(&Array::full(&[64, 64], 1.0), Dtype::F16);
         let product = Gemm::new(ones.clone(), ones).unwrap();
         let has_loader = |kernel: &&Kernel| kernel.to_string() != "mma-128x128x64";
-        for kernel in all.iter().filter(has_loader).filter(|kernel| kernel.applies(&client(), &product).is_ok()) {
+        for kernel in all
+            .iter()
+            .filter(has_loader)
+            .filter(|kernel| kernel.applies(&client(), &product).is_ok())
+        {
             assert_eq!(ran.iter().filter(|&other| other == kernel).count(), 3, "{kernel}");
         }
     }
@@ -241,7 +256,8 @@ fn a_repeatable_convolution_has_one_result_for_each_family_and_any_batch() {
             assert!(family.iter().all(|result| result.1 == family[0].1), "{}", family[0].0);
             if pass != Pass::Weights {
                 let alone = [operands[0].narrow(0, 4, 1), operands[1].clone()];
-                let one = Case { batch: 1, ..case.clone() }.results(pass, &alone, None, &[family[0].0]);
+                let one =
+                    Case { batch: 1, ..case.clone() }.results(pass, &alone, None, &[family[0].0]);
                 assert_eq!(one[0].1, family[0].1.narrow(0, 4, 1), "{}", family[0].0);
             }
         }
@@ -251,7 +267,11 @@ fn a_repeatable_convolution_has_one_result_for_each_family_and_any_batch() {
 #[test]
 fn empty_batches_and_channels() {
     for (batch, channels) in [(0, [8, 8]), (2, [0, 8]), (2, [8, 0])] {
-        let case = Case { has_bias: true, layout: Some(Layout::Dense), ..Case::square(batch, channels, 4, 3, 1) };
+        let case = Case {
+            has_bias: true,
+            layout: Some(Layout::Dense),
+            ..Case::square(batch, channels, 4, 3, 1)
+        };
         case.check(&[Kernel::PLAIN]);
     }
 }
@@ -279,7 +299,9 @@ fn the_spot_check_passes_each_product_and_refuses_another() {
 #[test]
 fn contradictions_are_refused_with_the_reason() {
     let plain = axis(8, 3, 1, 1, [1, 1]);
-    let refusal = |batch, groups, axis| Geometry::new(batch, [6, 4], groups, &[axis]).unwrap_err().to_string();
+    let refusal = |batch, groups, axis| {
+        Geometry::new(batch, [6, 4], groups, &[axis]).unwrap_err().to_string()
+    };
     assert!(refusal(1, 3, plain).contains("3 groups do not divide 6 and 4 channels"));
     assert!(refusal(1, 1, Axis { stride: 0, ..plain }).contains("at least 1"));
     assert!(refusal(1 << 28, 1, plain).contains("limited to 2^30"));

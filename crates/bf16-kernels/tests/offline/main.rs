@@ -89,6 +89,7 @@ fn compiles_for(arch: u32) {
         mixed::rows(client, launched);
         mixed::others(client, launched);
         variants::attention(client, launched);
+        vision::norms_and_pools(client, launched);
         vision::convolutions(client, choice() == "all" && arch == 90, launched);
     });
     let applies = |kernel: &str| match kernel {

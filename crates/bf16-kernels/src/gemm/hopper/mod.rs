@@ -24,7 +24,6 @@ use super::kernel::Job;
 use super::partial_sums::Quad;
 use super::schedule::Schedule;
 use super::unfolded::Unfolding;
-use crate::{View, grid};
 use crate::ptx::barrier::{claim_registers, fence_async_proxy, release_registers};
 use crate::ptx::cluster::{announce_to_cluster, await_cluster};
 use crate::ptx::transfer::prefetch_map;
@@ -32,6 +31,7 @@ use crate::ptx::wgmma::{Accumulator, Instruction};
 use crate::ptx::{await_previous_kernel, reserve_shared, uniform_plane};
 use crate::ring::Ring;
 use crate::tensor_map::{Batch, only_loaded, operand_map, tensor_map};
+use crate::{View, grid};
 
 /// `out_map` and `out` are the same memory; the result's type decides which is written.
 #[cube(launch_unchecked, address_type = "dynamic", cluster_dim = CubeDim::new_1d(blueprint.tiling.cluster))]

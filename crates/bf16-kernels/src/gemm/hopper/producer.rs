@@ -49,10 +49,8 @@ pub(super) fn produce(
             } else {
                 (work.batch, (work.steps.start + stage) * DEPTH)
             };
-            let (row, batch) = (
-                work.row + rank * tiling.rows,
-                split_batch(batches.0, unfolding, matrix, batched),
-            );
+            let (row, batch) =
+                (work.row + rank * tiling.rows, split_batch(batches.0, unfolding, matrix, batched));
             let rhs = Corner { row: work.col, col: k, batch: batches.1.follow(batch) };
 
             ring.wait_until_empty();

@@ -45,10 +45,7 @@ impl Mode {
 
 pub(super) fn applies(client: &Client, gemm: &Gemm) -> Result<(), Error> {
     applies_if(gemm.dtype() == Dtype::Bf16 && gemm.scales.is_none(), "the operands are not bf16")?;
-    applies_if(
-        !gemm.is_repeatable(),
-        "its scales depend on all of K, so it cannot follow a tree",
-    )?;
+    applies_if(!gemm.is_repeatable(), "its scales depend on all of K, so it cannot follow a tree")?;
     applies_if(fragment_size(client, Dtype::F16).is_some(), "no tile size for this dtype")
 }
 

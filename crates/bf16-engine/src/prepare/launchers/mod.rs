@@ -1,9 +1,11 @@
 //! Hands each operation's operands to the launchers of `bf16-kernels`.
 
-use bf16_autotune::gemm::{self, Candidate};
+mod products;
+
 use bf16_kernels::attention::{Attention, Dropout, Forward};
+use bf16_kernels::channel_norm::Running;
 use bf16_kernels::expression::{Computed, Element, RowInput};
-use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Recipe, Scaling, sum_tree};
+use bf16_kernels::gemm::sum_tree;
 use bf16_kernels::index::{IndexView, Keys, clamped};
 use bf16_kernels::optimizer::{Form, Parameter, sum_of_squares};
 use bf16_kernels::{CrossEntropy, Dtype, Error, LossSums, Norm, View, cumsum_in, rotary_in};
@@ -12,10 +14,7 @@ use cubecl::server::Handle;
 
 use super::{Operands, Tallies};
 use crate::counts::Notes;
-use crate::op::{Attend, Labels, Op, Product, Role, Stores, Tensor};
-
-/// Scales this fine leave a gradient no need of E5M2's range.
-const RECIPE: Recipe = Recipe { formats: [Fp8::E4M3; 2], scaling: Scaling::Block };
+use crate::op::{Attend, Labels, Op, Role, Stores, Tensor};
 
 pub(super) struct Launcher<'a> {
     client: &'a Client,
@@ -57,6 +56,12 @@ impl<'a> Launcher<'a> {
                 };
                 Vec::new()
             }
+            Op::Resample { resample, input } => {
+                let (graph, root) = input.as_ref().expect("the engine binds it");
+                let input =
+                    Computed { graph, root: *root, buffers: &self.buffers(Role::Input), words };
+                resample.launch(client, input, stores.dtype, stores.copy)
+            }
             Op::ClampIndices { sizes, fault } => {
                 vec![retyped(clamped(client, &self.indices(), sizes, fault), Element::Int)]
             }
@@ -69,17 +74,26 @@ impl<'a> Launcher<'a> {
         Ok((outputs, self.notes, self.is_tuned))
     }
 
-    /// Times the kernels for a product, on the device itself.
-    pub(super) fn tune(mut self, op: &Op) -> Result<(), Error> {
-        let Op::Product(product) = op else { unreachable!("only a product is tuned") };
-        gemm::choose(self.client, &self.gemm(product)?, product.field).map(drop)
-    }
-
     fn floats(&mut self, op: &Op, stores: Stores, words: &[u32]) -> Result<Vec<View>, Error> {
         use Role::*;
         let (client, dtype) = (self.client, stores.dtype);
         Ok(match *op {
             Op::Product(ref product) => vec![self.product(product)?],
+            Op::Convolution { ref convolution, field } => {
+                vec![self.convolution(convolution, field)?]
+            }
+            Op::ChannelStatistics { norm, epsilon, momentum, ref graph, root } => {
+                let (gamma, means) = (self.optional(Gamma), self.optional(Moment));
+                let averages = means.map(|means| [means, self.float(Moment)]);
+                let running = momentum.map(|momentum| Running { averages, momentum: *momentum });
+                let x = Computed { graph, root, buffers: &self.buffers(Input), words };
+                norm.statistics(client, x, gamma.as_ref(), *epsilon, running)
+            }
+            Op::ChannelCorrections { norm, ref graph, roots: [root, product] } => {
+                let (statistics, gamma) = (self.float(Statistics), self.optional(Gamma));
+                let sums = Computed { graph, root, buffers: &self.buffers(Input), words };
+                norm.corrections(client, (sums, product), &statistics, gamma.as_ref())
+            }
             Op::TreeSum { nodes, dtype } => {
                 vec![sum_tree(
                     client,
@@ -181,7 +195,12 @@ impl<'a> Launcher<'a> {
                 vec![sum_of_squares(client, &gradients)?]
             }
             Op::Step(form) => self.step(form, words),
-            Op::Map(_) | Op::Reduce(_) | Op::TopK(_) | Op::Count(_) | Op::ClampIndices { .. } => {
+            Op::Map(_)
+            | Op::Reduce(_)
+            | Op::TopK(_)
+            | Op::Count(_)
+            | Op::ClampIndices { .. }
+            | Op::Resample { .. } => {
                 unreachable!("its outputs need not be floats")
             }
         })
@@ -199,65 +218,6 @@ impl<'a> Launcher<'a> {
         let (all, copy) =
             norm.backward_in(self.client, saved.each_ref(), dy, addend.as_ref(), (dtype, copy))?;
         Ok(all.into_iter().take(gradients).chain(copy).collect())
-    }
-
-    fn product(&mut self, product: &Product) -> Result<View, Error> {
-        let gemm = self.gemm(product)?;
-        if gemm.dtype() == Dtype::F32 {
-            self.notes.gemm_kernel = Some(Kernel::F32.family().into());
-            return Ok(Kernel::F32.launch(self.client, &gemm)?.with_rank(product.shape.len()));
-        }
-        let winner = gemm::known(self.client, &gemm, product.field).map_err(|why| {
-            Error::Invalid(format!(
-                "the forced kernel cannot compute this product ({why}): force a family, or none"
-            ))
-        })?;
-        let Some(winner) = winner else {
-            self.is_tuned = false;
-            return Ok(
-                gemm::rehearse(self.client, &gemm, product.field)?.with_rank(product.shape.len())
-            );
-        };
-        let suffix = if gemm.fp8().is_some() { " in fp8" } else { "" };
-        self.notes.gemm_kernel = Some(format!("{winner}{suffix}").into());
-        if let Candidate::Ours(kernel) = winner {
-            self.notes.repacks = kernel.repacks(&gemm);
-        }
-        Ok(winner.launch(self.client, &gemm)?.with_rank(product.shape.len()))
-    }
-
-    fn gemm(&mut self, product: &Product) -> Result<Gemm, Error> {
-        let Product { in_fp8, tree, transposed, ref shape, dtype, .. } = *product;
-        let operands = [self.float(Role::Lhs), self.float(Role::Rhs)];
-        let rank = operands[0].shape().len().max(operands[1].shape().len());
-        let [mut lhs, mut rhs] = operands.map(|operand| operand.with_rank(rank));
-        if transposed[0] {
-            lhs = lhs.transposed();
-        }
-        if transposed[1] {
-            rhs = rhs.transposed();
-        }
-        let batch = [&vec![1; rank - shape.len()][..], &shape[..shape.len() - 2]].concat();
-        let (mut gemm, tree) = match lhs.dtype() {
-            Dtype::F32 => (Gemm::in_f32(lhs, rhs, &batch)?, tree.and(KTree::coarse(1).ok())),
-            _ => (Gemm::summed_to(lhs, rhs, &batch)?.with_tally(self.tallies.on_f16.clone()), tree),
-        };
-        if let Some(bias) = self.optional(Role::Bias) {
-            gemm = gemm.with_bias(bias)?;
-        }
-        if let Some(tree) = tree {
-            gemm = gemm.with_tree(tree);
-        }
-        if dtype == Dtype::F32 {
-            gemm = gemm.with_f32_output();
-        }
-        match in_fp8.then(|| gemm.in_fp8(self.client, RECIPE)).transpose() {
-            Err(Error::DoesNotApply(reason)) => {
-                self.notes.not_in_fp8 = Some(reason);
-                Ok(gemm)
-            }
-            cast => Ok(cast?.unwrap_or(gemm)),
-        }
     }
 
     fn attention(&mut self, attend: Attend) -> Attention {
