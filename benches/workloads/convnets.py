@@ -31,7 +31,7 @@ def train(layers: list[nn.Module], head: list[nn.Module], setup: Setup) -> Steps
     model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), *head)
     lay_out(model, setup)
     optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9, fused=True)
-    return train_classifier(model, optimizer, setup, images(setup), CLASSES)
+    return train_classifier(model, optimizer, setup, images(setup), CLASSES, compiles_graph=True)
 
 
 class Residual(nn.Module):  # type: ignore[misc,unused-ignore]

@@ -110,5 +110,5 @@ def unet(setup: Setup) -> Steps:
         angle = steps[:, None, None, None] * (math.pi / 2 / TIMES)
         return F.mse_loss(model(images * angle.cos() + noise * angle.sin(), steps), noise)
 
-    step = stepper(loss_of, optimizer, setup)
+    step = stepper(loss_of, optimizer, setup, compiles_graph=True)
     return Steps(lambda _: step(*batch).item())

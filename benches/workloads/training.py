@@ -42,9 +42,11 @@ def stepper(
     optimizer: torch.optim.Optimizer,
     setup: Setup,
     clip: float | None = None,
+    compiles_graph: bool = False,
 ) -> Callable[..., Tensor]:
     """Makes a step on tensors that may be on the host. As a graph, it holds the optimizer too."""
-    loss_of = compiled(loss_of, setup) if setup.mode == "compile" else loss_of
+    if setup.mode == "compile" or (setup.mode == "graph" and compiles_graph):
+        loss_of = compiled(loss_of, setup)
     device = setup.device
 
     def step(*batch: Tensor) -> Tensor:
@@ -62,9 +64,16 @@ def stepper(
 
 
 def train_classifier(
-    model: nn.Module, optimizer: torch.optim.Optimizer, setup: Setup, x: Tensor, classes: int
+    model: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    setup: Setup,
+    x: Tensor,
+    classes: int,
+    compiles_graph: bool = False,
 ) -> Steps:
     """Trains on one batch with random labels, which stays on the device."""
     y = torch.randint(classes, (len(x),))
-    step = stepper(lambda x, y: F.cross_entropy(model(x), y), optimizer, setup)
+    step = stepper(
+        lambda x, y: F.cross_entropy(model(x), y), optimizer, setup, compiles_graph=compiles_graph
+    )
     return Steps(lambda _: step(x, y).item(), 12)

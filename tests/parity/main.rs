@@ -14,6 +14,7 @@ mod errors;
 mod extensions;
 mod extrema;
 mod failures;
+mod fine_tuning;
 mod formats;
 mod gates;
 mod images;

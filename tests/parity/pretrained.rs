@@ -3,7 +3,7 @@
 #[path = "../../crates/backend-parity/examples/gpt2/model.rs"]
 mod model;
 
-#[path = "../../crates/backend-parity/examples/gpt2/hub.rs"]
+#[path = "../../crates/backend-parity/examples/common/hub.rs"]
 #[expect(dead_code, reason = "no test asks the hub")]
 mod hub;
 

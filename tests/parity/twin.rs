@@ -17,11 +17,12 @@ macro_rules! scripts {
     };
 }
 
-const SCRIPTS: [(&str, &str); 15] = scripts! {
-    "torch_twin.py" "workloads/__init__.py" "workloads/blocks.py" "workloads/decoders.py"
-    "workloads/encoders.py" "workloads/experts.py" "workloads/generation.py" "workloads/gpt.py"
-    "workloads/gradients.py" "workloads/measure.py" "workloads/small.py" "workloads/speedups.py" "workloads/tokens.py"
-    "workloads/training.py" "workloads/vision.py"
+const SCRIPTS: [(&str, &str); 17] = scripts! {
+    "torch_twin.py" "workloads/__init__.py" "workloads/blocks.py" "workloads/convnets.py"
+    "workloads/decoders.py" "workloads/diffusion.py" "workloads/encoders.py" "workloads/experts.py"
+    "workloads/generation.py" "workloads/gpt.py" "workloads/gradients.py" "workloads/measure.py"
+    "workloads/small.py" "workloads/speedups.py" "workloads/tokens.py" "workloads/training.py"
+    "workloads/vision.py"
 };
 
 pub struct Twin {

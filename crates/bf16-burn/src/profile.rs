@@ -52,6 +52,7 @@ impl LaunchObserver for Stopwatch {
 /// nothing is tuned meanwhile. Other threads' kernels are counted too.
 ///
 /// A value that is dropped unread is never computed, so `work` should return its results.
+/// `RUST_LOG=bf16_burn::profile=debug` lists the launches in order.
 ///
 /// ```no_run
 /// # use burn::prelude::*;
@@ -73,10 +74,11 @@ pub fn profile<T>(device: &Device, work: impl FnOnce() -> T) -> Result<(T, Profi
     let mut totals: HashMap<(String, bool), (usize, Duration)> = HashMap::new();
     for (kernel, time) in std::mem::take(&mut *stopwatch.0.lock().expect("no holder panics")) {
         let name = type_name_format(kernel, TypeNameFormatLevel::Short);
-        let total = totals.entry((name, !kernel.starts_with("bf16_kernels"))).or_default();
-        total.0 += 1;
-        total.1 += cubecl::future::block_on(time.resolve())
+        let time = cubecl::future::block_on(time.resolve())
             .map_or(Duration::ZERO, |ticks| ticks.duration());
+        log::debug!("{name} took {time:.1?}");
+        let total = totals.entry((name, !kernel.starts_with("bf16_kernels"))).or_default();
+        *total = (total.0 + 1, total.1 + time);
     }
     let row = |((name, is_stock), (launches, time))| KernelTime { name, is_stock, launches, time };
     let mut kernels: Vec<_> = totals.into_iter().map(row).collect();

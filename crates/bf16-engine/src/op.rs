@@ -2,7 +2,7 @@
 
 use bf16_autotune::gemm::Field;
 use bf16_kernels::channel_norm::ChannelNorm;
-use bf16_kernels::convolution::Convolution;
+use bf16_kernels::convolution::{Convolution, Pass};
 use bf16_kernels::expression::{Count, Element, Graph, Map, Reduction, Sizes, TopK};
 use bf16_kernels::gemm::{KTree, Nodes};
 use bf16_kernels::index::{Fault, Lookup};
@@ -232,6 +232,12 @@ impl Op {
     /// Whether one launch can store its first output both in f32 and in a half type.
     pub(crate) fn writes_copies(&self) -> bool {
         matches!(self, Self::NormBackward { .. } | Self::Resample { .. })
+    }
+
+    /// Whether its outputs are small and outlive the large ones around them. Among those they would
+    /// keep whole pages from the first layer's gradient, which is the largest tensor of all.
+    pub(crate) fn has_lasting_outputs(&self) -> bool {
+        matches!(self, Self::Convolution { convolution, .. } if convolution.pass == Pass::Weights)
     }
 
     /// Whether it writes over an operand of this name that nothing else holds.

@@ -3,10 +3,11 @@
 use burn::nn::conv::Conv2dConfig;
 use burn::nn::{GroupNormConfig, PaddingConfig2d};
 use burn::tensor::activation::silu;
+use cubecl_runtime::memory_management::MemoryScope;
 
 use super::*;
 use crate::whole_models::check_gradients;
-use crate::workloads::named;
+use crate::workloads::{Size, named};
 
 #[test]
 fn convolutional_models_have_their_f32_gradients_with_no_stock_op_and_no_layout_copy() {
@@ -20,13 +21,49 @@ fn convolutional_models_have_their_f32_gradients_with_no_stock_op_and_no_layout_
     });
 }
 
+/// A rounding to bf16 flips so many ReLUs that it would hide a small fault in how the blocks fuse.
 #[test]
-fn they_do_with_half_tensors_too() {
+fn with_unrounded_products_they_have_them_closely() {
+    under_mixed(|device| {
+        for name in ["resnet50", "mobilenet", "unet"] {
+            let errors = bf16_burn::full_precision(|| {
+                (named(name).job)(Size::Small).errors(&device.clone().inner())
+            });
+            assert!(errors.iter().all(|&error| error < 2e-3), "{name}: {errors:?}");
+        }
+    });
+}
+
+#[test]
+fn they_train_with_half_tensors_too() {
     isolated(|| {
         for name in ["resnet18", "mnist_cnn"] {
             check_gradients(named(name), &device().inner()).unwrap();
         }
         assert!(report().stock.is_empty(), "{}", report());
+    });
+}
+
+#[test]
+fn a_weights_gradient_has_a_place_in_the_persistent_pool_which_each_step_reuses() {
+    isolated(|| {
+        let conv = Conv2dConfig::new([16, 24], [3, 3]).init(&device());
+        let reserved = || {
+            device().sync().unwrap();
+            let report = client(&device()).memory_report(MemoryScope::CurrentStream);
+            report.streams[0].pools.persistent.usage.bytes_reserved
+        };
+        let step = |batch| {
+            let gradients = conv.forward(full([batch, 16, 8, 8], 1.0, half())).sum().backward();
+            let gradient = download(conv.weight.grad(&gradients).unwrap());
+            assert_eq!(gradient, Array::full(&[24, 16, 3, 3], 36.0 * batch as f64));
+        };
+        download(conv.forward(full([1, 16, 8, 8], 1.0, half())));
+        let before = reserved();
+        step(1);
+        let first = reserved();
+        (1..4).for_each(step);
+        assert!(first > before && reserved() == first, "{before}, {first}, {}", reserved());
     });
 }
 

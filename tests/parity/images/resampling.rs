@@ -49,17 +49,18 @@ fn pools() {
 }
 
 #[test]
-fn a_maximum_names_its_first_pixel_and_lets_a_nan_through() {
+fn a_maximum_names_its_first_pixel_or_its_last_nan() {
     let row = [1.0, 3.0, 3.0, 2.0, f64::NEG_INFINITY, f64::NEG_INFINITY, 5.0, f64::NAN];
     let x = leaf::<4>(&Array::new(&[1, 1, 2, 8], [row.map(|x| x - 1.0), row].concat()), half());
     let options = MaxPoolOptions::new([2, 2]);
     let (y, indices) = max_pool2d_with_indices(x.clone(), options);
     let expected = Array::new(&[1, 1, 1, 4], [3.0, 3.0, f64::NEG_INFINITY, f64::NAN]);
     assert_rounded(&download(y.clone()), &expected, half(), "the maxima");
-    assert_eq!(indices.clone().into_data().iter::<i64>().collect::<Vec<_>>(), [9, 10, 4, 7]);
+    assert_eq!(indices.clone().into_data().iter::<i64>().collect::<Vec<_>>(), [9, 10, 4, 15]);
 
-    let chosen =
-        Array::from_fn(&[1, 1, 2, 8], |at| f64::from([9, 10, 4, 7].contains(&(at[2] * 8 + at[3]))));
+    let chosen = Array::from_fn(&[1, 1, 2, 8], |at| {
+        f64::from([9, 10, 4, 15].contains(&(at[2] * 8 + at[3])))
+    });
     let ones = y.ones_like();
     assert_eq!(gradient_of(&x, &backward_with(y, ones.clone())), chosen);
     let [kernel, none, plain] = [[2; 2], [0; 2], [1; 2]];

@@ -1,5 +1,6 @@
 //! Fine-tunes a published GPT-2 on a text file, and saves a folder that `transformers` loads.
 
+#[path = "../common/hub.rs"]
 mod hub;
 mod model;
 mod text;

@@ -95,7 +95,11 @@ impl Engine {
             let Some(table) = this.run_sums(name, op, &sums, &others, &padded) else { return };
             let corrections = [0, 1].map(|row| this.table_row(&table, row, &x.shape));
             let dx = ChannelNorm::gradient(gradient, centered, &scale, &corrections);
-            this.name_like(dx, &x, &outputs[0]);
+            let dx = this.name_like(dx, &x, &outputs[0]);
+            // It goes to the product that made the input, though another branch may come first.
+            if let Some(half) = this.common_half([&x]).filter(|_| this.half.is_some()) {
+                this.guess_twin(&dx, half);
+            }
         });
     }
 
@@ -159,11 +163,13 @@ impl Engine {
     }
 
     /// Names `expr`, which waits, and will lie in the order of `x`.
-    fn name_like(&mut self, expr: Expr, x: &Value, output: &Output) {
+    fn name_like(&mut self, expr: Expr, x: &Value, output: &Output) -> Value {
         let element = output.element;
         let at = Affine::for_tensor(&x.shape, x.at.order().into_iter(), element);
         let cell = self.deferred_cell(Formula { expr, at: at.clone(), limits: None }, element);
-        self.values.name(output.id, self.values.view(cell, &x.shape, at));
+        let value = self.values.view(cell, &x.shape, at);
+        self.values.name(output.id, value.clone());
         self.bound_readers(cell);
+        value
     }
 }

@@ -5,6 +5,7 @@ use cubecl::server::Handle;
 use smallvec::{SmallVec, smallvec};
 
 use super::Engine;
+use super::memory::traffic;
 use super::operands::fits;
 use super::values::{CellId, Expr, Formula, Memory, Pieces, Recipe, Value};
 use crate::counts::LOG;
@@ -217,6 +218,13 @@ impl Engine {
             log::debug!(target: LOG, "cast: {:?} to {:?}", expr.shape(), targets[0].element);
             self.counts().casts += 1;
         }
+        log::trace!(
+            "{:?} loads {} bytes of {} buffers, and stores {:?}",
+            expr.shape(),
+            traffic(expr),
+            buffers.len(),
+            Vec::from_iter(targets.iter().map(|target| target.element))
+        );
         buffers.extend(given);
         let launched = self.run_bare(Op::Map(Map { graph, targets }), buffers, &words);
         self.counts().add_op(NAME, launched.is_ok());

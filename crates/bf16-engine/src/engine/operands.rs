@@ -4,7 +4,7 @@
 //! rounded for all, or `x - x.max()` could be positive. So is one that is compared, and in
 //! deterministic mode every one. An f32 value has the same bits whether it was stored or not.
 
-use bf16_kernels::expression::{Affine, Element};
+use bf16_kernels::expression::{Affine, Element, Load};
 use smallvec::SmallVec;
 
 use super::Engine;
@@ -12,8 +12,9 @@ use super::compute::Siblings;
 use super::memory::LARGE;
 use super::values::{Expr, Formula, Recipe, Value};
 
-/// The most nodes, leaves and loads of an expression. It bounds a kernel's registers and compile time.
-const LARGEST: [usize; 3] = [48, 16, 8];
+/// The most nodes, leaves and loads of an expression, and the most loads that are not of a few
+/// numbers for each channel. It bounds a kernel's registers and compile time.
+const LARGEST: [usize; 4] = [48, 16, 12, 8];
 /// A value that this many launches have computed again is stored.
 const MOST_USES: u32 = 2;
 
@@ -31,9 +32,24 @@ pub(super) enum Rounding {
 pub(super) fn fits<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> bool {
     let mut left = LARGEST.map(|most| most as isize);
     for expr in exprs {
-        left.iter_mut().zip(expr.size()).for_each(|(left, size)| *left -= size as isize);
+        let ([nodes, leaves, loads], shape) = (expr.size(), expr.shape());
+        let is_per_channel =
+            |load: &Load<_>| shape.len() > 2 && load.at.strides[2..].iter().all(|&by| by == 0);
+        let sizes = [nodes, leaves, loads, loads - expr.loads().filter(is_per_channel).count()];
+        left.iter_mut().zip(sizes).for_each(|(left, size)| *left -= size as isize);
     }
     left.iter().all(|&left| left >= 0)
+}
+
+/// The same, where what they share counts once. A mask and what it masks often share most.
+fn fit_together(exprs: &[Option<Expr>]) -> bool {
+    let joined = || {
+        let [Some(first), others @ ..] = exprs else { return None };
+        others.iter().flatten().try_fold(first.clone(), |mut all, other| {
+            (all.shape() == other.shape() && fits([&all])).then(|| all.absorb(other)).map(|_| all)
+        })
+    };
+    fits(exprs.iter().flatten()) || joined().is_some_and(|all| fits([&all]))
 }
 
 impl Engine {
@@ -67,7 +83,7 @@ impl Engine {
             let size = |&index: &usize| exprs[index].as_ref().map(Expr::size);
             let largest = || (0..values.len()).filter(is_waiting).max_by_key(size);
             let unread = exprs.iter().position(Option::is_none);
-            match unread.or_else(|| (!fits(exprs.iter().flatten())).then(largest).flatten()) {
+            match unread.or_else(|| (!fit_together(&exprs)).then(largest).flatten()) {
                 Some(index) => self.spill(values[index], rounding),
                 None => break exprs,
             }

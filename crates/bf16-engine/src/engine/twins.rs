@@ -265,9 +265,12 @@ impl Engine {
                 guesses.push(self.values.view(id, expr.shape(), at.clone()));
             }
         }
-        for guess in guesses {
-            self.defer_twin(guess.cell, Some(&guess), half, Some(self.launches));
-        }
+        guesses.iter().for_each(|guess| self.guess_twin(guess, half));
+    }
+
+    /// Gives a twin to the waiting f32 cell that `whole` covers, as a product will likely ask for one.
+    pub(super) fn guess_twin(&mut self, whole: &Value, half: Element) {
+        self.defer_twin(whole.cell, Some(whole), half, Some(self.launches));
     }
 
     /// Whether `cell` should not be stored yet, as it will likely be asked only for its twin.

@@ -36,6 +36,7 @@ pub(super) struct Prepared {
     /// In bytes, of the buffers that follow the operands.
     sizes: Vec<u64>,
     new_outputs: usize,
+    has_lasting_outputs: bool,
     outputs: Vec<(Place, Shape, Strides, Element)>,
     pub(super) notes: Notes,
     /// If not, only its outputs' layouts hold, and its kernels are those that the tuner will need.
@@ -146,6 +147,7 @@ impl Prepared {
             steps: recorded.into_iter().map(step).collect(),
             sizes,
             new_outputs,
+            has_lasting_outputs: key.op.has_lasting_outputs(),
             outputs: outputs.into_iter().map(output).collect(),
             notes,
             is_tuned,
@@ -194,9 +196,10 @@ impl Replay {
         let (operands, scratch) = (buffers.len(), &prepared.sizes[prepared.new_outputs..]);
         new.extend(scratch.iter().map(|&size| batch.unallocated(size)));
         buffers.extend(new.iter().cloned().map(Handle::binding));
+        let lasts = |slot| prepared.has_lasting_outputs && slot < operands + prepared.new_outputs;
         for step in &prepared.steps {
             match step {
-                Step::Allocate(slot) if *is_persistent => {
+                Step::Allocate(slot) if *is_persistent || lasts(*slot) => {
                     set_mode(batch, MemoryAllocationMode::Persistent);
                     batch.allocate(&new[*slot - operands]);
                     set_mode(batch, MemoryAllocationMode::Auto);

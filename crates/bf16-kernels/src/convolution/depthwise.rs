@@ -68,11 +68,10 @@ impl<S: Numeric, N: Size> Strips<S, N> {
 
     fn read(&self, at: (u32, u32, usize), #[comptime] index: usize) -> Vector<f32, N> {
         let (offset, exists) = self.find(at, index);
-        let mut stored = Vector::<S, N>::new(S::from_int(0));
-        if exists {
-            stored = self.vectors[offset];
-        }
-        widen(stored)
+        // With a branch around it, each load would wait for the one before.
+        let value = widen(self.vectors[select(exists, offset, 0usize)]);
+        let mask = Vector::new(select(exists, u32::MAX, 0u32));
+        Vector::<f32, N>::reinterpret(Vector::<u32, N>::reinterpret(value) & mask)
     }
 }
 
@@ -117,7 +116,7 @@ fn depthwise_convolution<S: Numeric, O: Numeric, N: Size>(
         #[unroll]
         for tap in 0..comptime![run.taps] {
             let tap = comptime![if is_reversed { run.taps - 1 - tap } else { tap }];
-            taps.push(weights.read((0u32, own, channels), tap));
+            taps.push(widen(weights.vectors[weights.find((0u32, own, channels), tap).0]));
         }
         #[unroll]
         for input in 0..comptime![run.inputs()] {

@@ -133,7 +133,7 @@ fn log1p(x: f32) -> f32 {
 
 /// By the bits, as a shader may assume that there is no NaN.
 #[cube]
-pub(super) fn is_nan(x: f32) -> bool {
+pub(crate) fn is_nan(x: f32) -> bool {
     (u32::reinterpret(x) & 0x7fff_ffffu32) > 0x7f80_0000u32
 }
 

@@ -104,7 +104,7 @@ impl Outputs {
 
 /// Whether `x` comes before `y` in the order of `fold`. Each is a value and its index.
 #[cube]
-pub(crate) fn beats<A: Numeric>(x: (A, u32), y: (A, u32), #[comptime] fold: Fold) -> bool {
+pub(super) fn beats<A: Numeric>(x: (A, u32), y: (A, u32), #[comptime] fold: Fold) -> bool {
     let is_first = x.1 < y.1;
     let is_better = if comptime![fold == Fold::Max] { x.0 > y.0 } else { x.0 < y.0 };
     let ordered = is_better || (x.0 == y.0 && is_first);

@@ -10,6 +10,8 @@ use super::{Gemm, Nodes};
 /// them, and never so few rows that one wave of tiles is far from square.
 const GROUP_BYTES: usize = 12 << 20;
 const SMALLEST_GROUP: usize = 8;
+/// A right operand this small stays in L2 anyway, so tiles go row by row and write whole lines.
+const RESIDENT_BYTES: usize = 1 << 20;
 /// Bounds the f32 partial results of a split product.
 const MAX_SCRATCH_BYTES: usize = 128 << 20;
 const MAX_SPLITS: usize = 256;
@@ -128,9 +130,7 @@ impl Plan {
             gemm.m() as u32,
             gemm.n() as u32,
             gemm.depth() as u32,
-            (GROUP_BYTES / (2 * tile.rows as usize * gemm.k().max(1)))
-                .max(SMALLEST_GROUP)
-                .min(gemm.m().div_ceil(tile.rows as usize)) as u32,
+            group(gemm, tile) as u32,
             gemm.batches() as u32,
             gemm.folds() as u32,
             steps_per_fold.max(1) as u32,
@@ -143,6 +143,15 @@ impl Plan {
             gemm.tree.map(|tree| tree.nodes),
         )
     }
+}
+
+/// The rows of tiles that are walked together.
+fn group(gemm: &Gemm, tile: Tile) -> usize {
+    if 2 * gemm.k() * gemm.n() <= RESIDENT_BYTES {
+        return 1;
+    }
+    let rows = GROUP_BYTES / (2 * tile.rows as usize * gemm.k());
+    rows.max(SMALLEST_GROUP).min(gemm.m().div_ceil(tile.rows as usize))
 }
 
 /// `Gemm::rows` cannot cut a batch, windows or FP8's scales, an unaligned operand would be copied

@@ -5,8 +5,8 @@ use cubecl::prelude::*;
 use super::Resample;
 use super::line::{Line, line};
 use crate::expression::{
-    Address, Buffer, BufferArgument, Computed, Element, Fold, NO_INDEX, Source, Space, beats,
-    bytes_for, coalesce, split,
+    Address, Buffer, BufferArgument, Computed, Element, NO_INDEX, Source, Space, bytes_for,
+    coalesce, is_nan, split,
 };
 use crate::ptx::await_previous_kernel;
 use crate::{Dtype, View, grid};
@@ -56,11 +56,13 @@ impl Totals {
         let form = comptime![self.form];
         let terms = source.lanes::<f32>(at, comptime![form.root]);
         let chosen = source.lanes::<u32>(at, comptime![form.indices_root.unwrap_or(form.root)]);
+        let is_first = self.indices[0usize] == NO_INDEX;
         #[unroll]
         for lane in 0..comptime![form.lanes] {
             let (term, total) = (terms[lane], self.values[lane]);
             if form.takes_max {
-                let wins = beats::<f32>((term, pixel), (total, self.indices[lane]), Fold::Max);
+                // The pixels come in order, so an equal one never wins.
+                let wins = term > total || is_nan(term) || is_first;
                 self.values[lane] = select(wins, term, total);
                 self.indices[lane] = select(wins, pixel, self.indices[lane]);
             } else if comptime![form.indices_root.is_some()] {

@@ -19,7 +19,7 @@ use crate::expression::{Affine, Element, Sizes};
 /// How an output is made of the inputs along each axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
-    /// The largest of a window. A NaN wins, and of equals the first.
+    /// The largest of a window. The last NaN wins, and of equals the first.
     Max,
     /// The mean of a window, in which the padding may count.
     Average { counts_padding: bool },

@@ -11,7 +11,7 @@ pub fn fetch(model: &str, file: &str) -> Result<PathBuf> {
         let path = Path::new(model).join(file);
         ensure!(
             path.is_file(),
-            "{model} has no {file}: name a folder that `save_pretrained` wrote"
+            "{model} has no {file}: name a folder that holds the model's files, as the hub does"
         );
         return Ok(path);
     }
