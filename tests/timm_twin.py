@@ -38,7 +38,9 @@ def compare(model: str, folder: str) -> None:
         expected, allowed = logits_of(load(weights), ours["side"])
         miss = (torch.tensor(ours[when]) - expected).abs().max().item()
         largest = expected.abs().max()
-        print(f"{when}: logits up to {largest:.1f} differ by {miss:.2g}, autocast's by {allowed:.2g}")
+        print(
+            f"{when}: logits up to {largest:.1f} differ by {miss:.2g}, autocast's by {allowed:.2g}"
+        )
         agree &= miss <= 2 * allowed
     sys.exit(0 if agree else 1)
 

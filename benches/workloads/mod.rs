@@ -96,14 +96,27 @@ const ALL: &[Workload] = &[
         ..workload("moe-sorted", |size| moe::train(size, moe::Routing::Sorted), 0.7, 9.2)
     },
     // PyTorch in bf16 is off by up to 0.15 at the median and 0.23 at worst, over five seeds.
-    Workload { errors: [0.2, 0.35], ..workload("resnet18", resnet::resnet18, 0.95, 4.3) },
-    Workload { errors: [0.3, 0.45], ..workload("resnet50", resnet::resnet50, 0.95, 8.0) },
+    Workload {
+        most_casts: 1,
+        errors: [0.2, 0.35],
+        ..workload("resnet18", resnet::resnet18, 0.95, 1.85)
+    },
+    Workload {
+        most_casts: 1,
+        errors: [0.3, 0.45],
+        ..workload("resnet50", resnet::resnet50, 0.95, 6.1)
+    },
     Workload {
         gain: Some(0.3),
         errors: [0.3, 0.45],
-        ..workload("mobilenet", mobilenet::train, 0.85, 6.0)
+        ..workload("mobilenet", mobilenet::train, 0.85, 3.8)
     },
-    Workload { gain: Some(0.1), errors: [0.035, 0.08], ..workload("unet", unet::train, 0.85, 6.0) },
+    Workload {
+        gain: Some(0.1),
+        most_casts: 18,
+        errors: [0.035, 0.08],
+        ..workload("unet", unet::train, 0.85, 2.9)
+    },
     workload("vit", vit::train, 1.2, 10.4),
     // Each time step rounds its own slices, once for each gate.
     Workload { most_casts: 1283, ..workload("lstm", lstm::train, 0.8, 0.5) },
@@ -119,9 +132,8 @@ const ALL: &[Workload] = &[
     // PyTorch in bf16 is off by up to 0.1 at the median and 0.19 at worst, over eight seeds.
     Workload {
         eager_goal: Some(1.8),
-        most_casts: 1,
         errors: [0.15, 0.25],
-        ..workload("mnist-cnn", mnist::train, 0.9, 0.1)
+        ..workload("mnist-cnn", mnist::train, 0.9, 0.16)
     },
 ];
 

@@ -94,6 +94,12 @@ fn logits_agree_with_timm_and_the_learner_fine_tunes_the_model() {
             reloaded.logits(x).argmax(1).flatten(0, 1).equal(truth).all().into_scalar::<bool>()
         );
         assert!(report().stock.is_empty(), "{}", report());
+
+        let (model, photos) =
+            (published(folder.path(), device).1, photos::scan(&images, 32).unwrap().1);
+        let reckless = Schedule { epochs: 1, learning_rate: 1e30, ..schedule };
+        let diverged = fine_tune(model, photos, config.pretrained_cfg, &reckless, &logs);
+        assert!(diverged.unwrap_err().to_string().contains("lower --learning-rate"));
     });
 }
 

@@ -2,7 +2,7 @@
 
 use bf16_autotune::gemm::Field;
 use bf16_kernels::channel_norm::ChannelNorm;
-use bf16_kernels::convolution::{Convolution, Pass};
+use bf16_kernels::convolution::Convolution;
 use bf16_kernels::expression::{Count, Element, Graph, Map, Reduction, Sizes, TopK};
 use bf16_kernels::gemm::{KTree, Nodes};
 use bf16_kernels::index::{Fault, Lookup};
@@ -51,6 +51,8 @@ pub enum Op {
     /// `Lhs` and `Rhs`, which are the pass's two operands, [`Bias`].
     Convolution {
         convolution: Convolution,
+        /// Whether its result is a parameter's gradient, which has the same size in every step.
+        is_for_parameter: bool,
         /// The kernels that may compute its products.
         field: Field,
     },
@@ -237,7 +239,7 @@ impl Op {
     /// Whether its outputs are small and outlive the large ones around them. Among those they would
     /// keep whole pages from the first layer's gradient, which is the largest tensor of all.
     pub(crate) fn has_lasting_outputs(&self) -> bool {
-        matches!(self, Self::Convolution { convolution, .. } if convolution.pass == Pass::Weights)
+        matches!(self, Self::Convolution { is_for_parameter: true, .. })
     }
 
     /// Whether it writes over an operand of this name that nothing else holds.

@@ -3,6 +3,8 @@
 use burn::nn::conv::Conv2dConfig;
 use burn::nn::{GroupNormConfig, PaddingConfig2d};
 use burn::tensor::activation::silu;
+use burn::tensor::module::conv2d;
+use burn::tensor::ops::ConvOptions;
 use cubecl_runtime::memory_management::MemoryScope;
 
 use super::*;
@@ -63,7 +65,38 @@ fn a_weights_gradient_has_a_place_in_the_persistent_pool_which_each_step_reuses(
         step(1);
         let first = reserved();
         (1..4).for_each(step);
+        // Weights that are computed change their shape here, so they get no such place.
+        for taps in 1..4 {
+            let weights = full([8, 16, taps, taps], 1.0, half());
+            let options = ConvOptions::new([1; 2], [0; 2], [1; 2], 1);
+            let y = conv2d(full([1, 16, 8, 8], 1.0, half()), weights.clone() * 2.0, None, options);
+            gradient_of(&weights, &y.sum().backward());
+        }
         assert!(first > before && reserved() == first, "{before}, {first}, {}", reserved());
+    });
+}
+
+#[test]
+#[cfg(feature = "fusion")]
+fn a_shortcut_keeps_no_copy_of_what_a_norm_keeps() {
+    under_mixed(|device| {
+        let shape = [4, 32, 32, 32];
+        let conv = |from, to| Conv2dConfig::new([from, to], [1, 1]).init(device);
+        let (first, shortcut) = ([conv(32, 32), conv(32, 32)], conv(64, 8));
+        let norm = GroupNormConfig::new(8, 64).init(device);
+        let x = upload::<4>(&normal(&shape, 1, DType::F32), DType::F32, device);
+        let joined = Tensor::cat(first.iter().map(|conv| conv.forward(x.clone())).collect(), 1);
+        // A read stores only what it needs, where a `sync` would store all that waits.
+        let in_use = |loss: &Tensor<1>| {
+            download(loss.clone());
+            client(device).memory_report(MemoryScope::CurrentStream).usage().bytes_in_use
+        };
+        let normalized = norm.forward(joined.clone()).sum();
+        let before = in_use(&normalized);
+        let loss = shortcut.forward(joined).sum();
+        let (grown, copy) =
+            (in_use(&loss).saturating_sub(before), 4 * shape.iter().product::<usize>());
+        assert!(2 * grown < copy as u64, "{grown} bytes more, where a copy has {copy}");
     });
 }
 

@@ -79,6 +79,28 @@ fn an_empty_batch_passes_through_a_block() {
 }
 
 #[test]
+fn a_grid_may_have_no_samples() {
+    for (batch, rows) in [(0, 2), (1, 0)] {
+        let x = ones([batch, 2, 3, 3]);
+        let y = x.clone().grid_sample_2d(ones([batch, rows, 2, 2]), GridSampleOptions::default());
+        assert_eq!(y.dims(), [batch, 2, rows, 2]);
+        assert_eq!(gradient_of(&x, &y.sum().backward()), Array::full(&[batch, 2, 3, 3], 0.0));
+    }
+}
+
+#[test]
+fn an_infinite_input_reaches_only_the_taps_that_meet_it() {
+    for channels in [1, 8] {
+        let row = [1.0, 1.0, 1.0, 1.0, f64::INFINITY];
+        let x = leaf::<3>(&Array::from_fn(&[1, channels, 5], |at| row[at[2]]), half());
+        let weights = ones([channels, 1, 3]);
+        let y = conv1d(x, weights.clone(), None, ConvOptions::new([1], [0], [1], channels));
+        let expected = Array::from_fn(&[channels, 1, 3], |at| 3.0 * row[at[2] + 2]);
+        assert_eq!(gradient_of(&weights, &y.sum().backward()), expected);
+    }
+}
+
+#[test]
 #[ignore = "needs a CUDA card, as Burn tunes its product for minutes on lavapipe"]
 fn a_deformable_convolution_is_counted_and_sums_in_f32() {
     isolated(|| {

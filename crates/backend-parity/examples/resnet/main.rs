@@ -21,6 +21,7 @@ use self::tuning::{Schedule, fine_tune};
 
 const WEIGHTS: &str = "model.safetensors";
 const CONFIG: &str = "config.json";
+const LOGS: &str = "logs";
 
 /// Fine-tunes a published ResNet-18 on a folder of images.
 #[derive(Parser)]
@@ -57,12 +58,14 @@ fn open(kind: &str) -> Result<Device> {
 
 fn main() -> Result<()> {
     let Arguments { images, out, model: name, device, side, schedule, logits } = Arguments::parse();
+    // A run that failed leaves only its logs.
     ensure!(
-        out.read_dir().map_or(true, |mut entries| entries.next().is_none()),
+        out.read_dir().into_iter().flatten().flatten().all(|entry| entry.file_name() == LOGS),
         "{} is not empty: name a new folder",
         out.display()
     );
     let ((classes, photos), device) = (photos::scan(&images, side)?, open(&device)?);
+    println!("The {} classes are {classes:?}.", classes.len());
     let published = std::fs::read(fetch(&name, CONFIG)?)?;
     let config = ResNetConfig::parse(&published)?;
     let model = ResNet::load(&config, &fetch(&name, WEIGHTS)?, &device.clone().autodiff())?;
@@ -73,7 +76,7 @@ fn main() -> Result<()> {
         logits.then(|| values().iter().collect::<Vec<f32>>())
     };
     let (before, model) = (logits_of(&model), model.with_classes(classes.len()));
-    let model = fine_tune(model, photos, config.pretrained_cfg, &schedule, &out.join("logs"))?;
+    let model = fine_tune(model, photos, config.pretrained_cfg, &schedule, &out.join(LOGS))?;
     bf16_burn::check(&device)?;
 
     model.save(&out.join(WEIGHTS))?;

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use burn::data::dataloader::DataLoaderBuilder;
+use burn::module::Module;
 use burn::nn::loss::CrossEntropyLossConfig;
 use burn::optim::AdamWConfig;
 use burn::train::metric::{AccuracyMetric, LossMetric};
@@ -12,7 +13,7 @@ use burn::train::{
 };
 use clap::builder::RangedU64ValueParser as Range;
 
-use super::model::{Normalization, ResNet};
+use super::model::{Normalization, ResNet, test_pattern};
 use super::photos::{Batch, Photos};
 
 #[derive(clap::Args)]
@@ -21,8 +22,14 @@ pub struct Schedule {
     pub epochs: usize,
     #[arg(long, default_value_t = 32, value_parser = Range::<usize>::new().range(2..=4096))]
     pub batch: usize,
-    #[arg(long, default_value_t = 3e-4)]
+    #[arg(long, default_value_t = 3e-4, value_parser = positive)]
     pub learning_rate: f64,
+}
+
+fn positive(text: &str) -> Result<f64> {
+    let number: f64 = text.parse()?;
+    ensure!(number > 0.0 && number.is_finite(), "it must be above 0");
+    Ok(number)
 }
 
 impl InferenceStep for ResNet {
@@ -64,8 +71,14 @@ pub fn fine_tune(
         .num_epochs(schedule.epochs)
         .summary()
         .launch(Learner::new(model, AdamWConfig::new().init(), schedule.learning_rate));
-    match result.error {
-        Some(error) => bail!("the training stopped: {error}"),
-        None => Ok(result.model),
+    if let Some(error) = result.error {
+        bail!("the training stopped: {error}");
     }
+    let model = result.model.valid();
+    let logits = model.logits(test_pattern(32, &model.devices()[0]));
+    ensure!(
+        logits.is_finite().all().into_scalar::<bool>(),
+        "the training diverged: lower --learning-rate"
+    );
+    Ok(model)
 }

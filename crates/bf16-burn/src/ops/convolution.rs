@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bf16_engine::{Factor, Op, Role};
 use bf16_kernels::convolution::{Axis, Convolution, Geometry, Pass};
 use burn::backend::ops::FloatTensorOps;
-use burn::backend::{Cube, DispatchTensor, TensorMetadata};
+use burn::backend::{Cube, Dispatch, DispatchTensor, TensorMetadata};
 use burn_dispatch::overrides::ConvWindows;
 use smallvec::smallvec;
 
@@ -124,6 +124,8 @@ struct Convolve {
     installed: Arc<Installed>,
     geometry: Geometry,
     precision: Precision,
+    /// Weights that a model computes may have another shape in each step.
+    has_parameter: bool,
 }
 
 impl Convolve {
@@ -142,7 +144,8 @@ impl Convolve {
             );
         }
         let precision = Precision::of_convolution(&installed.options, operands[0].dtype());
-        Self { names, installed, geometry, precision }
+        let has_parameter = Dispatch::float_is_require_grad(&operands[1]);
+        Self { names, installed, geometry, precision, has_parameter }
     }
 
     /// The pass that makes the output, and the one that makes the input's gradient.
@@ -158,7 +161,9 @@ impl Convolve {
             is_repeatable: self.installed.options.deterministic,
         };
         let output = (convolution.result_shape().into(), self.precision.tensors);
-        let op = Op::Convolution { convolution, field: self.installed.field.with_cublas(false) };
+        let is_for_parameter = self.has_parameter && pass == Pass::Weights;
+        let field = self.installed.field.with_cublas(false);
+        let op = Op::Convolution { convolution, is_for_parameter, field };
         launch(name, op, [Role::Lhs, Role::Rhs, Role::Bias].into_iter().zip(inputs), output)
     }
 }

@@ -2,10 +2,15 @@
 //!
 //! The lookup's backward pass adds in a fixed order, which a kernel with atomics would not.
 
-use burn::backend::ops::{GridSampleOptions, GridSamplePaddingMode as Padding, InterpolateMode};
-use burn::backend::{DispatchTensor, TensorMetadata};
+use burn::backend::ops::{
+    FloatTensorOps, GridSampleOptions, GridSamplePaddingMode as Padding, InterpolateMode,
+};
+use burn::backend::{Cube, DispatchTensor, TensorMetadata};
 use burn::tensor::overrides::{from_operand, into_operand, narrowed, widened};
-use burn::tensor::{Bool, Int, Tensor};
+use burn::tensor::{Bool, Int, Shape, Tensor};
+
+use crate::autodiff::{BackwardPass, Function, apply};
+use crate::types::Raw;
 
 const OP: &str = "grid_sample";
 
@@ -20,6 +25,10 @@ pub(super) fn call(
         "{OP}: expected images [N, C, H, W] that have pixels, and a grid [N, rows, columns, 2], not {x:?} and {grid:?}"
     );
     assert!(x[0] * x[2] * x[3] < 1 << 31, "{OP}: a batch is limited to 2^31 pixels. Split it");
+    let shape = [x[0], x[1], grid[1], grid[2]];
+    if shape.contains(&0) {
+        return apply(NoSamples(shape.into()), operands);
+    }
     let [x, grid] = [(); 2].map(|()| from_operand::<4>(operands.remove(0)));
     let (dtype, [batch, channels, height, width], [_, rows, columns, _]) =
         (x.dtype(), x.dims(), grid.dims());
@@ -44,6 +53,27 @@ pub(super) fn call(
     }
     let sums = (samples * (down.weights * across.weights).reshape(shape(1))).sum_dim(0);
     into_operand(narrowed(sums.squeeze_dim::<4>(0).permute([0, 3, 1, 2]), dtype))
+}
+
+/// An empty result of this shape. Burn's `reshape` would take its 0 for a size to keep.
+struct NoSamples(Shape);
+
+fn zeros(shape: Shape, like: &Raw) -> Raw {
+    Cube::float_zeros(shape, &like.device(), like.dtype().into())
+}
+
+impl Function for NoSamples {
+    fn forward(&self, inputs: Vec<Raw>, _: &mut Vec<Raw>) -> Raw {
+        zeros(self.0.clone(), &inputs[0])
+    }
+
+    fn reads(&self, _: usize, _: &[bool]) -> bool {
+        true
+    }
+
+    fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
+        pass.inputs.all().iter().map(|input| Some(zeros(input.shape(), input))).collect()
+    }
 }
 
 /// From -1..1 to pixels, brought inside the image as the padding says.

@@ -36,6 +36,7 @@ impl Engine {
             this.store_if_heavy(&mut x);
             this.sweep();
             let input = this.one(&x, Rounding::IfShared);
+            this.values.cells[x.cell].is_normalized = true;
             let norm = ChannelNorm { over, is_channels_last: x.is_channels_last() };
             let beta = others.iter().position(|other| other.0 == Role::Bias);
             let beta = beta.map(|place| others.remove(place).1);

@@ -40,10 +40,9 @@ impl Engine {
         self.close(value.cell);
         let cell = &self.values.cells[value.cell];
         // Only the part that is still wanted need be computed.
-        if cell.memory.is_none()
-            && cell.is_given_up()
-            && 2 * value.at.distinct(&value.shape) < cell.len
-        {
+        let is_mostly_unwanted = || 2 * value.at.distinct(&value.shape) < cell.len;
+        let wants_copy = if cell.is_given_up() { is_mostly_unwanted() } else { cell.is_transient };
+        if cell.memory.is_none() && wants_copy {
             *value = self.compacted(value);
         }
         self.compute(value.cell, Siblings::Costly);

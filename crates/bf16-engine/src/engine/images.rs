@@ -5,8 +5,8 @@ use bf16_kernels::expression::{Affine, Element};
 use bf16_kernels::resample::{Resample, Resampling};
 
 use super::kernels::{Call, Named};
-use super::operands::Rounding;
-use super::values::{Formula, Value};
+use super::operands::{Rounding, viewed};
+use super::values::{Expr, Formula, Recipe, Value};
 use super::{Engine, Factor, Operand, Output};
 use crate::counts::LOG;
 use crate::op::{Op, Stores};
@@ -30,7 +30,10 @@ impl Engine {
             let (value, element) = (this.take(operand), output.element);
             let Value { shape, at, .. } = &value;
             let is_dense = at.distinct(shape) == value.len() && at.strides[innermost] == 1;
-            if is_dense || shape[innermost] < FEWEST_CHANNELS || value.len() == 0 {
+            let kept = this.kept_by_norm(&value).filter(|_| element != value.element);
+            if kept.is_none()
+                && (is_dense || shape[innermost] < FEWEST_CHANNELS || value.len() == 0)
+            {
                 return match element == value.element {
                     true => this.values.name(output.id, value),
                     false => this.name_rounded(value, factor, output),
@@ -43,10 +46,21 @@ impl Engine {
             }
             let order = (0..shape.len()).filter(|&dim| dim != innermost).chain([innermost]);
             let at = Affine::for_tensor(shape, order, element);
-            let expr = this.one(&value, Rounding::IfShared);
+            let is_transient = kept.is_some();
+            let expr = kept.unwrap_or_else(|| this.one(&value, Rounding::IfShared));
             let cell = this.deferred_cell(Formula { expr, at: at.clone(), limits: None }, element);
+            this.values.cells[cell].is_transient = is_transient;
             this.values.name(output.id, this.values.view(cell, shape, at));
         });
+    }
+
+    /// The expression of `value`, if a norm keeps what it loads anyway. The shortcut of a block that
+    /// starts with a norm then rounds it again for the backward pass, and keeps no copy of its own.
+    fn kept_by_norm(&self, value: &Value) -> Option<Expr> {
+        let cell = &self.values.cells[value.cell];
+        let Some(Recipe::Expr(formula)) = &cell.recipe else { return None };
+        let waits = cell.memory.is_none() && cell.twin.is_none() && !cell.is_given_up();
+        (cell.is_normalized && waits && value.len() > 0).then(|| viewed(formula, value))?
     }
 
     /// `operands` are what is read, and the indices for a maximum's backward pass. `outputs` are the

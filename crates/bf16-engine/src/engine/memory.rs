@@ -42,7 +42,8 @@ impl Engine {
 
     /// Whether a launch that loads its operands anyway should store this cell too.
     pub(super) fn is_costly_to_keep(&self, cell: CellId, expr: &Expr) -> bool {
-        is_costly(self.kept_by(cell), expr, self.values.cells[cell].bytes())
+        let own = &self.values.cells[cell];
+        !own.is_transient && is_costly(self.kept_by(cell), expr, own.bytes())
     }
 
     /// Whether `twin` is that of `cell`, which is still wanted in f32 but is too large to join much

@@ -114,6 +114,10 @@ pub(super) struct Cell {
     pub(super) twin: Option<Twin>,
     /// Whether it was made by replacing some elements of a tensor, as a cache is.
     pub(super) is_assigned: bool,
+    /// Whether a channel norm has read it, whose backward pass keeps it.
+    pub(super) is_normalized: bool,
+    /// Whether each reader but the last gets a copy of its own, so that it takes no memory between them.
+    pub(super) is_transient: bool,
     /// How many tensors view it, and the exclusive or of their ids, which names the last one.
     names: (u32, Id),
     /// By operations that are under way.
@@ -183,6 +187,8 @@ impl Values {
             readers: SmallVec::new(),
             twin: None,
             is_assigned: false,
+            is_normalized: false,
+            is_transient: false,
             names: (0, 0),
             holds: 1,
             uses: (0, 0),

@@ -168,10 +168,12 @@ fn depthwise_weights_gradient<S: Numeric, N: Size>(
     let (segment, index) = (part as u32 / extent.runs, part as u32 % extent.runs);
     let mut sums = zero_vectors::<N>(comptime![run.taps]);
     for strip in range_stepped(segment, extent.strips, segments) {
-        let mut gradients = Sequence::<Vector<f32, N>>::new();
+        let (mut gradients, mut exist) =
+            (Sequence::<Vector<f32, N>>::new(), Sequence::<bool>::new());
         #[unroll]
         for output in 0..STRIP {
             gradients.push(dy.read((strip, 0u32, channels), output));
+            exist.push(dy.find((strip, 0u32, channels), output).1);
         }
         #[unroll]
         for input in 0..comptime![run.inputs()] {
@@ -180,7 +182,9 @@ fn depthwise_weights_gradient<S: Numeric, N: Size>(
             for output in 0..STRIP {
                 if comptime![run.tap(output, input).is_some()] {
                     let tap = comptime![run.tap(output, input).unwrap()];
-                    sums[tap] = fma(value, gradients[output], sums[tap]);
+                    // Past the end of a row, a gradient of 0 would make NaN of an infinite input.
+                    let sum = fma(value, gradients[output], sums[tap]);
+                    sums[tap] = select(exist[output], sum, sums[tap]);
                 }
             }
         }

@@ -79,7 +79,7 @@ impl<'a> Launcher<'a> {
         let (client, dtype) = (self.client, stores.dtype);
         Ok(match *op {
             Op::Product(ref product) => vec![self.product(product)?],
-            Op::Convolution { ref convolution, field } => {
+            Op::Convolution { ref convolution, field, .. } => {
                 vec![self.convolution(convolution, field)?]
             }
             Op::ChannelStatistics { norm, epsilon, momentum, ref graph, root } => {

@@ -20,7 +20,7 @@ impl Launcher<'_> {
             Op::Product(product) => {
                 gemm::choose(client, &self.gemm(product)?, product.field).map(drop)
             }
-            Op::Convolution { convolution, field } => {
+            Op::Convolution { convolution, field, .. } => {
                 let choose = &mut |gemm: &Gemm| gemm::choose(client, gemm, *field).map(ours);
                 self.convolve(convolution, None, choose).map(drop)
             }
