@@ -1,5 +1,7 @@
 //! The windows that slide over a batch of images, and where each tap of each lies in memory.
 
+#![allow(clippy::identity_op, reason = "adding 0 makes a value of a kernel's mutable variable")]
+
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
