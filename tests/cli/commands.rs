@@ -107,7 +107,7 @@ fn tune_shows_every_candidate_and_the_cache_remembers_them() {
             })
         };
         assert!(
-            ["cmma won", "plain not tried", "wgmma-128x256 does not apply no TMA", "11 no TMA"]
+            ["cmma won", "plain not tried", "wgmma-128x256 does not apply no TMA", "13 no TMA"]
                 .into_iter()
                 .all(has_row),
             "{printed}"

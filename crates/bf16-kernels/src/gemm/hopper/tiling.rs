@@ -144,7 +144,8 @@ impl Blueprint {
     /// ptxas refuses to move any.
     pub(super) fn moves_registers(self) -> bool {
         let sums = self.tiling.blocks().per_unit() * if self.tree { 3 } else { 1 };
-        sums * self.tiling.consumers() >= 256 && (self.tree || self.tiling.cols > 64)
+        let consumers = self.tiling.consumers();
+        sums * consumers >= 256 && (self.tiling.cols > 64 || (self.tree && consumers < 3))
     }
 
     /// Of each unit of the producer and of the consumers.
