@@ -10,6 +10,7 @@
 mod activation;
 mod assemble;
 pub mod attention;
+mod axis;
 #[doc(hidden)]
 pub mod channel_norm;
 mod cluster;

@@ -3,23 +3,9 @@
 use smallvec::SmallVec;
 
 use crate::Error;
+use crate::axis::{Axis, MAX_EXTENT, check_windows, product};
 use crate::error::require;
 use crate::window::Slide;
-
-/// Kernels hold pixels, taps and positions in 32 bits.
-const MAX_EXTENT: usize = 1 << 30;
-
-/// Output `o` sums the inputs at `o * stride + tap * dilation - padding`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Axis {
-    pub inputs: usize,
-    pub outputs: usize,
-    pub taps: usize,
-    pub stride: usize,
-    pub dilation: usize,
-    /// Before the first input. That after the last follows from the sizes.
-    pub padding: usize,
-}
 
 impl Axis {
     pub(super) fn slide(&self) -> Slide {
@@ -31,13 +17,6 @@ impl Axis {
             stride: if self.outputs > 1 { self.stride } else { 1 },
             spacing: if self.taps > 1 { self.dilation } else { 1 },
         }
-    }
-
-    /// The furthest position that a kernel computes.
-    fn reach(&self) -> usize {
-        let [outputs, taps] = [(self.outputs, self.stride), (self.taps, self.dilation)]
-            .map(|(count, step)| count.max(1).saturating_mul(step));
-        outputs.saturating_add(taps).max(self.inputs.saturating_add(self.padding))
     }
 }
 
@@ -58,24 +37,17 @@ impl Geometry {
         groups: usize,
         axes: &[Axis],
     ) -> Result<Self, Error> {
-        require!((1..=3).contains(&axes.len()), "a convolution has 1 to 3 axes");
+        check_windows(axes)?;
         require!(
             groups > 0 && channels.iter().all(|count| count.is_multiple_of(groups)),
             "{groups} groups do not divide {} and {} channels: use a common divisor",
             channels[0],
             channels[1]
         );
-        require!(
-            axes.iter().all(|axis| axis.taps > 0 && axis.stride > 0 && axis.dilation > 0),
-            "the kernel's size, the stride and the dilation must each be at least 1"
-        );
-        let product = |first: usize, size: fn(&Axis) -> usize| {
-            axes.iter().map(size).fold(first, usize::saturating_mul)
-        };
         let extents = [
-            product(batch, |axis| axis.inputs),
-            product(batch, |axis| axis.outputs),
-            product(channels[0].max(channels[1]).saturating_add(64), |axis| axis.taps),
+            product(batch, axes, |axis| axis.inputs),
+            product(batch, axes, |axis| axis.outputs),
+            product(channels[0].max(channels[1]).saturating_add(64), axes, |axis| axis.taps),
         ];
         require!(
             extents.into_iter().chain(axes.iter().map(Axis::reach)).all(|n| n <= MAX_EXTENT),

@@ -15,7 +15,8 @@ mod products;
 
 use cubecl::prelude::*;
 
-pub use self::geometry::{Axis, Geometry};
+pub use self::geometry::Geometry;
+pub use crate::axis::Axis;
 use crate::copy::{copy_into, fill};
 use crate::error::require;
 use crate::gemm::{Gemm, Kernel, Tally, output};

@@ -13,6 +13,8 @@ mod line;
 use smallvec::SmallVec;
 
 use crate::Error;
+pub use crate::axis::Axis;
+use crate::axis::{MAX_EXTENT, check_windows, product};
 use crate::error::require;
 use crate::expression::{Affine, Element, Sizes};
 
@@ -35,24 +37,6 @@ pub enum Rule {
     Lanczos { aligns_corners: bool },
 }
 
-/// Only pools have windows. Other rules ignore all but the sizes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Axis {
-    pub inputs: usize,
-    pub outputs: usize,
-    pub taps: usize,
-    pub stride: usize,
-    pub dilation: usize,
-    /// On either side.
-    pub padding: usize,
-}
-
-impl Axis {
-    pub fn resized(inputs: usize, outputs: usize) -> Self {
-        Self { inputs, outputs, taps: 1, stride: 1, dilation: 1, padding: 0 }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Resampling {
     rule: Rule,
@@ -63,28 +47,14 @@ pub struct Resampling {
 impl Resampling {
     /// The forward pass. `axes` start with the outermost.
     pub fn new(rule: Rule, axes: &[Axis]) -> Result<Self, Error> {
-        /// Positions are i32.
-        const MAX_EXTENT: usize = 1 << 30;
-
-        require!((1..=3).contains(&axes.len()), "it takes 1 to 3 axes");
-        require!(
-            axes.iter().all(|axis| axis.taps > 0 && axis.stride > 0 && axis.dilation > 0),
-            "the kernel's size, the stride and the dilation must each be at least 1"
-        );
+        check_windows(axes)?;
         require!(
             axes.iter().all(|axis| axis.inputs > 0 || axis.outputs == 0),
             "an image with no pixels has nothing to sample"
         );
-        let pixels =
-            |size: fn(&Axis) -> usize| axes.iter().map(size).fold(1, usize::saturating_mul);
-        let reach = |axis: &Axis| {
-            let [windows, taps] = [(axis.outputs, axis.stride), (axis.taps, axis.dilation)]
-                .map(|(count, step)| count.saturating_mul(step));
-            windows.saturating_add(taps).saturating_add(axis.padding)
-        };
-        let extents = [pixels(|axis| axis.inputs), pixels(|axis| axis.outputs)];
+        let extents = [product(1, axes, |axis| axis.inputs), product(1, axes, |axis| axis.outputs)];
         require!(
-            extents.into_iter().chain(axes.iter().map(reach)).all(|n| n <= MAX_EXTENT),
+            extents.into_iter().chain(axes.iter().map(Axis::reach)).all(|n| n <= MAX_EXTENT),
             "the pixels of an image and each padded axis are limited to 2^30: work on tiles"
         );
         Ok(Self { rule, axes: axes.into(), is_backward: false })
