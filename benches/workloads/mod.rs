@@ -113,9 +113,9 @@ const ALL: &[Workload] = &[
     },
     Workload {
         gain: Some(0.1),
-        most_casts: 18,
+        most_casts: 17,
         errors: [0.035, 0.08],
-        ..workload("unet", unet::train, 0.85, 2.9)
+        ..workload("unet", unet::train, 0.85, 2.5)
     },
     workload("vit", vit::train, 1.2, 10.4),
     // Each time step rounds its own slices, once for each gate.

@@ -100,6 +100,57 @@ fn a_shortcut_keeps_no_copy_of_what_a_norm_keeps() {
     });
 }
 
+/// The first half of a U-Net's block on the way up, at a size where the engine weighs memory.
+fn joined_block(x: Tensor<4>, skip: Tensor<4>, weights: [Tensor<4>; 3]) -> Tensor<4> {
+    let [before, main, shortcut] = weights;
+    let conv = |x, weights| conv2d(x, weights, None, ConvOptions::new([1; 2], [0; 2], [1; 2], 1));
+    let norm = GroupNormConfig::new(8, 64).with_affine(false).init(&x.device());
+    let joined = Tensor::cat(vec![conv(x, before), skip], 1);
+    conv(silu(norm.forward(joined.clone())), main) + conv(joined, shortcut)
+}
+
+const JOINED: [[usize; 4]; 5] =
+    [[4, 8, 32, 32], [4, 24, 32, 32], [40, 8, 1, 1], [8, 64, 1, 1], [8, 64, 1, 1]];
+
+#[test]
+fn each_part_of_a_large_cat_has_its_gradient() {
+    under_mixed(|device| {
+        let block = |leaves: &Leaves| {
+            joined_block(leaves.get(0), leaves.get(1), [2, 3, 4].map(|index| leaves.get(index)))
+        };
+        let inputs = Vec::from_iter(
+            JOINED.iter().zip(1..).map(|(shape, seed)| normal(shape, seed, DType::BF16)),
+        );
+        let expected = passes(&block, &inputs, (&Device::flex().autodiff(), DType::F64), false);
+        let actual = passes(&block, &inputs, (device, DType::F32), true);
+        for (index, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+            let error = relative_l2(actual, expected);
+            assert!(error < 0.01, "result {index} is off by {error}");
+        }
+    });
+}
+
+#[test]
+#[cfg(feature = "fusion")]
+fn a_skip_connection_keeps_only_its_own_part_of_a_gradient() {
+    under_mixed(|device| {
+        let [x, skip, weights @ ..] = JOINED.map(|shape| {
+            upload::<4>(&normal(&shape, 1, DType::F32), DType::F32, device).require_grad()
+        });
+        let gradients = joined_block(x, skip.clone(), weights).square().sum().backward();
+        let gradient = skip.grad(&gradients).unwrap();
+        drop(gradients);
+        let in_use = || {
+            device.sync().unwrap();
+            client(device).memory_report(MemoryScope::CurrentStream).usage().bytes_in_use
+        };
+        let (with, own) = (in_use(), 4 * gradient.shape().num_elements() as u64);
+        drop(gradient);
+        let kept = with - in_use();
+        assert!((own..own * 5 / 4).contains(&kept), "it keeps {kept} bytes, and has {own}");
+    });
+}
+
 #[test]
 fn in_deterministic_mode_an_image_has_the_same_bits_in_any_batch() {
     isolated(|| {

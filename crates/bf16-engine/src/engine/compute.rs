@@ -5,7 +5,6 @@ use cubecl::server::Handle;
 use smallvec::{SmallVec, smallvec};
 
 use super::Engine;
-use super::memory::traffic;
 use super::operands::fits;
 use super::values::{CellId, Expr, Formula, Memory, Pieces, Recipe, Value};
 use crate::counts::LOG;
@@ -220,7 +219,7 @@ impl Engine {
         log::trace!(
             "{:?} loads {} bytes of {} buffers, and stores {:?}",
             expr.shape(),
-            traffic(expr),
+            expr.traffic(),
             buffers.len(),
             Vec::from_iter(targets.iter().map(|target| target.element))
         );

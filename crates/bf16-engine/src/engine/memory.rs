@@ -112,10 +112,5 @@ impl Engine {
 
 /// Whether `expr`, which keeps `kept` bytes alive, costs more than a result of `bytes` would.
 pub(super) fn is_costly(kept: usize, expr: &Expr, bytes: usize) -> bool {
-    4 * kept > 5 * bytes || 2 * traffic(expr) > 5 * bytes
-}
-
-/// The bytes that computing `expr` reads.
-pub(super) fn traffic(expr: &Expr) -> usize {
-    expr.loads().map(|load| load.at.distinct(expr.shape()) * load.element.size()).sum()
+    4 * kept > 5 * bytes || 2 * expr.traffic() > 5 * bytes
 }

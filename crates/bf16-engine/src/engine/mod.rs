@@ -40,7 +40,7 @@ use self::step::Batch;
 pub use self::step::Update;
 pub use self::twins::Factor;
 pub use self::values::Id;
-use self::values::{Memory, Value, Values};
+use self::values::{CellId, Memory, Value, Values};
 pub use self::views::{Slice, Slices, ViewOp};
 use crate::counts::Counts;
 use crate::op::{Op, Stores};
@@ -74,6 +74,8 @@ pub struct Engine {
     is_deterministic: bool,
     /// The threads that are in a backward pass.
     in_backward: Vec<StreamId>,
+    /// The first cell that was made since none was.
+    first_of_backward: u64,
     random: rand::rngs::SmallRng,
     /// How many launches there have been.
     launches: u64,
@@ -92,6 +94,7 @@ impl Engine {
             half: None,
             is_deterministic: false,
             in_backward: Vec::new(),
+            first_of_backward: 0,
             random: rand::make_rng(),
             launches: 0,
             first_since_drain: 0,
@@ -112,6 +115,9 @@ impl Engine {
     pub fn set_backward(&mut self, has_started: bool) {
         let stream = StreamId::current();
         if has_started {
+            if self.in_backward.is_empty() {
+                self.first_of_backward = self.values.next_serial;
+            }
             self.in_backward.push(stream);
         } else if let Some(place) = self.in_backward.iter().position(|&other| other == stream) {
             self.in_backward.swap_remove(place);
@@ -179,6 +185,11 @@ impl Engine {
 
     fn is_in_backward(&self) -> bool {
         !self.in_backward.is_empty() && self.in_backward.contains(&StreamId::current())
+    }
+
+    /// Whether `cell` was made in the backward pass that is under way.
+    fn is_gradient(&self, cell: CellId) -> bool {
+        self.is_in_backward() && self.values.cells[cell].serial >= self.first_of_backward
     }
 
     fn run(

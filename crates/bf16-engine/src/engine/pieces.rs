@@ -9,7 +9,7 @@ use bf16_kernels::expression::{Affine, Binary, Element, Scalar, Sizes};
 use cubecl_environment::stream::StreamId;
 
 use super::elementwise::Number;
-use super::memory::{LARGE, traffic};
+use super::memory::LARGE;
 use super::operands::{Rounding, fits};
 use super::values::{CellId, Expr, Formula, Memory, Piece, Pieces, Recipe, Value};
 use super::views::Slice;
@@ -254,7 +254,7 @@ impl Engine {
         let Some(Recipe::Pieces(pieces)) = &mut self.values.cells[cell].recipe else {
             unreachable!()
         };
-        pieces.held += traffic(&term.expr);
+        pieces.held += term.expr.traffic();
         pieces.terms.push(term);
     }
 
@@ -283,7 +283,10 @@ impl Engine {
         for term in terms {
             if term.is_whole(&shape) || are_few {
                 let term = zeros.clone().patched(&term.ranges, term.expr);
-                if let Some(so_far) = sum.take_if(|so_far| !fits([&*so_far, &term])) {
+                // Storing a mere load would leave as many.
+                let must_store =
+                    |so_far: &mut Expr| so_far.as_load().is_none() && !fits([&*so_far, &term]);
+                if let Some(so_far) = sum.take_if(must_store) {
                     sum = Some(load(self.keep(pieces, &so_far), &pieces.at, &shape));
                 }
                 sum = Some(sum.map_or_else(|| term.clone(), |sum| add(sum, &term)));

@@ -8,7 +8,6 @@ use cubecl::ir::{ElemType, UIntKind};
 use cubecl::server::Handle;
 
 use super::elementwise::Number;
-use super::memory::traffic;
 use super::operands::Rounding;
 use super::values::{Expr, Memory, Recipe, Value};
 use super::{Engine, Operand, Output};
@@ -124,7 +123,7 @@ impl Engine {
     pub(super) fn store_if_heavy(&mut self, x: &mut Value) {
         self.close_for_sum(x.cell);
         let cell = &self.values.cells[x.cell];
-        let is_heavy = matches!(&cell.recipe, Some(Recipe::Expr(formula)) if 2 * traffic(&formula.expr) > 5 * cell.bytes());
+        let is_heavy = matches!(&cell.recipe, Some(Recipe::Expr(formula)) if 2 * formula.expr.traffic() > 5 * cell.bytes());
         if is_heavy && !cell.is_given_up() {
             self.store(x);
         }

@@ -5,7 +5,7 @@
 //! no pass only casts, and the cell itself is stored only if something else needs it.
 
 use bf16_kernels::Dtype;
-use bf16_kernels::expression::{Affine, Element, Sizes};
+use bf16_kernels::expression::{Affine, Element, Load, Sizes};
 use smallvec::SmallVec;
 
 use super::compute::Siblings;
@@ -15,7 +15,7 @@ use super::values::{CellId, Expr, Formula, Recipe, Value};
 use super::{Engine, Operand, Output};
 
 /// A view is small if it has fewer than one in this many of its cell's elements.
-const SMALL_SHARE: usize = 8;
+pub(super) const SMALL_SHARE: usize = 8;
 /// For this many launches, a cell with a guessed twin waits to be asked for it.
 const PATIENCE: u64 = 16;
 
@@ -243,7 +243,7 @@ impl Engine {
     /// which the launch can store in place of the f32 cells.
     pub(super) fn guess_twins(&mut self, cell: CellId) {
         let half = self.values.cells[cell].element;
-        if self.half.map(Element::Float) != Some(half) || !self.is_in_backward() {
+        if self.half.map(Element::Float) != Some(half) || !self.is_gradient(cell) {
             return;
         }
         let cells = &self.values.cells;
@@ -255,11 +255,15 @@ impl Engine {
             let other = &cells[id];
             let Some(Recipe::Expr(Formula { expr, at, .. })) = &other.recipe else { continue };
             let is_open = other.element == Element::F32 && other.twin.is_none() && !other.is_held();
+            let large_loads =
+                || expr.loads().filter(|load| 2 * load.at.distinct(expr.shape()) >= len);
+            let is_shared = |load: Load<_>| {
+                own.expr.loads().any(|own| (own.buffer, own.at) == (load.buffer, load.at))
+            };
             let is_alike = expr.shape() == own.expr.shape()
-                && expr
-                    .loads()
-                    .all(|load| load.element == half || 2 * load.at.distinct(expr.shape()) < len);
-            let is_new = guesses.iter().all(|guess| guess.cell != id);
+                && large_loads().all(|load| load.element == half)
+                && large_loads().any(is_shared);
+            let is_new = self.is_gradient(id) && guesses.iter().all(|guess| guess.cell != id);
             if is_open && is_alike && is_new && is_costly(self.kept_by(id), expr, len * half.size())
             {
                 guesses.push(self.values.view(id, expr.shape(), at.clone()));

@@ -1,9 +1,11 @@
 //! Operations that only change where a tensor's elements lie.
 
-use bf16_kernels::expression::{Affine, Sizes};
+use bf16_kernels::expression::{Affine, Element, Sizes};
 use smallvec::SmallVec;
 
-use super::operands::Rounding;
+use super::memory::LARGE;
+use super::operands::{Rounding, viewed};
+use super::twins::SMALL_SHARE;
 use super::values::{Formula, Recipe, Value};
 use super::{Engine, Operand, Output};
 
@@ -109,8 +111,31 @@ impl Engine {
                 view.shape == *shape && *range.start() >= 0 && (*range.end() as usize) < len,
                 "{op:?} leaves its tensor"
             );
-            this.values.name(output.id, view);
+            let part = matches!(op, ViewOp::Slice(_)).then(|| this.part_of_gradient(&view));
+            this.values.name(output.id, part.flatten().unwrap_or(view));
         });
+    }
+
+    /// A cell of its own for a large slice of an f32 gradient that waits. The parts of a `cat` part
+    /// ways: a product soon reads one in the half type, and a skip connection keeps the other.
+    fn part_of_gradient(&mut self, slice: &Value) -> Option<Value> {
+        let cell = &self.values.cells[slice.cell];
+        let is_part = (cell.len.div_ceil(SMALL_SHARE)..cell.len).contains(&slice.len());
+        if self.half.is_none() || !self.is_gradient(slice.cell) || !is_part || cell.bytes() < LARGE
+        {
+            return None;
+        }
+        if let Some(Recipe::Pieces(_)) = cell.recipe {
+            self.close(slice.cell);
+        }
+        let cell = &self.values.cells[slice.cell];
+        let (Some(Recipe::Expr(formula)), None) = (&cell.recipe, &cell.memory) else { return None };
+        let is_exact = cell.element == Element::F32 && formula.limits.is_none();
+        let expr = viewed(formula, slice).filter(|_| is_exact)?;
+        let at = Affine::for_tensor(&slice.shape, slice.at.order().into_iter(), Element::F32);
+        let cell = self.deferred_cell(Formula { expr, at: at.clone(), limits: None }, Element::F32);
+        self.bound_readers(cell);
+        Some(self.values.view(cell, &slice.shape, at))
     }
 
     fn reshaped(&mut self, x: &Value, shape: &[usize]) -> Value {
