@@ -147,7 +147,28 @@ fn a_skip_connection_keeps_only_its_own_part_of_a_gradient() {
         let (with, own) = (in_use(), 4 * gradient.shape().num_elements() as u64);
         drop(gradient);
         let kept = with - in_use();
-        assert!((own..own * 5 / 4).contains(&kept), "it keeps {kept} bytes, and has {own}");
+        // It has a half copy, as it might have gone to a product.
+        assert!((own..=own * 3 / 2).contains(&kept), "it keeps {kept} bytes, and has {own}");
+    });
+}
+
+#[test]
+#[cfg(feature = "fusion")]
+fn the_parts_of_a_cat_reach_their_convolutions_with_no_cast() {
+    under_mixed(|device| {
+        let x = upload::<4>(&normal(&[4, 8, 32, 32], 1, DType::F32), DType::F32, device);
+        let conv = |from, to| Conv2dConfig::new([from, to], [1, 1]).init(device);
+        let (last, norm) = (conv(96, 8), GroupNormConfig::new(4, 96).init(device));
+        for count in [2, 4, 6] {
+            let branches = Vec::from_iter((0..count).map(|_| conv(8, 96 / count)));
+            let parts = branches.iter().map(|branch| branch.forward(x.clone())).collect();
+            let y = last.forward(silu(norm.forward(Tensor::cat(parts, 1))));
+            let loss = y.square().sum();
+            download(loss.clone());
+            let (before, gradients) = (report().casts, loss.backward());
+            assert_eq!(report().casts, before, "with {count} parts");
+            drop(gradients);
+        }
     });
 }
 

@@ -210,7 +210,7 @@ impl Engine {
     }
 
     /// Gives `cell` a twin that waits. With a view that covers the cell, its rows are aligned.
-    fn defer_twin(
+    pub(super) fn defer_twin(
         &mut self,
         cell: CellId,
         whole: Option<&Value>,

@@ -4,7 +4,7 @@ use bf16_kernels::expression::{Affine, Element, Sizes};
 use smallvec::SmallVec;
 
 use super::memory::LARGE;
-use super::operands::{Rounding, viewed};
+use super::operands::{Rounding, fits, viewed};
 use super::twins::SMALL_SHARE;
 use super::values::{Formula, Recipe, Value};
 use super::{Engine, Operand, Output};
@@ -116,13 +116,12 @@ impl Engine {
         });
     }
 
-    /// A cell of its own for a large slice of an f32 gradient that waits. The parts of a `cat` part
-    /// ways: a product soon reads one in the half type, and a skip connection keeps the other.
+    /// A cell of its own for a large slice of a waiting f32 gradient, if that would be stored beside
+    /// its twin. A skip connection then keeps only its part of a `cat`'s gradient.
     fn part_of_gradient(&mut self, slice: &Value) -> Option<Value> {
-        let cell = &self.values.cells[slice.cell];
+        let (cell, half) = (&self.values.cells[slice.cell], self.half?);
         let is_part = (cell.len.div_ceil(SMALL_SHARE)..cell.len).contains(&slice.len());
-        if self.half.is_none() || !self.is_gradient(slice.cell) || !is_part || cell.bytes() < LARGE
-        {
+        if !self.is_gradient(slice.cell) || !is_part || cell.bytes() < LARGE {
             return None;
         }
         if let Some(Recipe::Pieces(_)) = cell.recipe {
@@ -130,10 +129,17 @@ impl Engine {
         }
         let cell = &self.values.cells[slice.cell];
         let (Some(Recipe::Expr(formula)), None) = (&cell.recipe, &cell.memory) else { return None };
+        let (whole, is_lesser) = (&formula.expr, 2 * slice.len() <= cell.len);
         let is_exact = cell.element == Element::F32 && formula.limits.is_none();
-        let expr = viewed(formula, slice).filter(|_| is_exact)?;
+        let is_heavy = !fits([whole, whole]) || self.is_costly_to_keep(slice.cell, whole);
+        let expr = viewed(formula, slice).filter(|_| is_exact && is_heavy)?;
         let at = Affine::for_tensor(&slice.shape, slice.at.order().into_iter(), Element::F32);
         let cell = self.deferred_cell(Formula { expr, at: at.clone(), limits: None }, Element::F32);
+        // It may be stored before its turn comes to go to a product. The greater part most likely
+        // has the first turn, or goes on to the next `cat`.
+        if is_lesser {
+            self.defer_twin(cell, None, Element::Float(half), None);
+        }
         self.bound_readers(cell);
         Some(self.values.view(cell, &slice.shape, at))
     }

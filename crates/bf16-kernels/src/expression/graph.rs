@@ -114,23 +114,6 @@ impl<B> Graph<B> {
         })
     }
 
-    /// The bytes that computing it reads. A part of a `cat` is read only inside its windows.
-    pub fn traffic(&self) -> usize {
-        let inside = |count: usize, Leaf { at, role }: &Leaf<B>| {
-            let Role::Window { len } = *role else { unreachable!("only a window guards") };
-            let (least, greatest) = at.range(&self.shape).into_inner();
-            let holding = (greatest + 1).min(len as isize) - least.max(0);
-            count / (greatest + 1 - least).max(1) as usize * holding.max(0) as usize
-        };
-        let bytes = |Leaf { at, role }: &Leaf<B>| {
-            let Role::Load { element, guards, .. } = *role else { return 0 };
-            let windows = self.leaves.iter().enumerate().filter(|(bit, _)| guards >> bit & 1 == 1);
-            windows.map(|(_, window)| window).fold(at.distinct(&self.shape), inside)
-                * element.size()
-        };
-        self.leaves.iter().map(bytes).sum()
-    }
-
     /// The function of each leaf.
     pub(crate) fn functions(&self) -> Vec<&Affine> {
         self.leaves.iter().map(|leaf| &leaf.at).collect()

@@ -18,6 +18,7 @@ mod reduce;
 mod rows;
 mod source;
 mod top_k;
+mod traffic;
 
 pub(crate) use affine::coalesce;
 pub use affine::{Affine, Sizes};
