@@ -74,7 +74,7 @@ pub struct Engine {
     is_deterministic: bool,
     /// The threads that are in a backward pass.
     in_backward: Vec<StreamId>,
-    /// The first cell that was made since none was.
+    /// The first cell of those passes. Earlier cells are no gradients.
     first_of_backward: u64,
     random: rand::rngs::SmallRng,
     /// How many launches there have been.

@@ -283,7 +283,7 @@ impl Engine {
         for term in terms {
             if term.is_whole(&shape) || are_few {
                 let term = zeros.clone().patched(&term.ranges, term.expr);
-                // Storing a mere load would leave as many.
+                // Storing a sum that is only a load would not make the expression smaller.
                 let must_store =
                     |so_far: &mut Expr| so_far.as_load().is_none() && !fits([&*so_far, &term]);
                 if let Some(so_far) = sum.take_if(must_store) {
