@@ -94,15 +94,38 @@ def copy(*shape: int) -> Call:
 
 
 def attention_passes(backend: str, *shape: int) -> Call:
+    return attention_with_dropout(0.0, backend, *shape)
+
+
+def attention_with_dropout(dropout: float, backend: str, *shape: int) -> Call:
     q, k, v = (normal(*shape).requires_grad_() for _ in range(3))
     gradient = normal(*shape)
 
     def both() -> None:
         with sdpa_kernel(BACKENDS[backend]):
-            output = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+            output = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout, is_causal=True)
         torch.autograd.grad(output, (q, k, v), gradient)
 
     return both
+
+
+def sort(*shape: int) -> Call:
+    return partial(torch.randn(*shape, device="cuda").sort, descending=True)
+
+
+def top_k(k: int, *shape: int) -> Call:
+    return partial(torch.randn(*shape, device="cuda").topk, k)
+
+
+def top_p(nucleus: float, *shape: int) -> Call:
+    logits = torch.randn(*shape, device="cuda")
+
+    def sample() -> object:
+        chances, tokens = logits.softmax(1).sort(descending=True)
+        kept = chances.masked_fill(chances.cumsum(1) - chances > nucleus, 0.0)
+        return tokens.gather(1, kept.multinomial(1))
+
+    return sample
 
 
 def convolution(which: str, *layer: int) -> Call:
@@ -196,6 +219,10 @@ OPS: dict[str, Callable[..., Call]] = {
         fp8_product,
         copy,
         attention_passes,
+        attention_with_dropout,
+        sort,
+        top_k,
+        top_p,
         convolution,
         matmul_chain,
         softmax_chain,

@@ -102,7 +102,7 @@ fn a_wide_head_is_a_counted_fallback_whose_products_are_ours() {
     isolated(|| {
         let device = install(Options::default());
         let [q, k] =
-            [[1, 4, 6, 136], [1, 2, 6, 136]].map(|shape| normal(&shape, shape[1] as u64, half()));
+            [[1, 4, 6, 264], [1, 2, 6, 264]].map(|shape| normal(&shape, shape[1] as u64, half()));
         let tensors = [&q, &k].map(|array| upload::<4>(array, half(), &device));
         let y = attention(
             tensors[0].clone(),
@@ -116,7 +116,7 @@ fn a_wide_head_is_a_counted_fallback_whose_products_are_ours() {
         Tolerance::roundings(format(half()), 8).assert(&download(y), &expected, "attention");
         assert_eq!(
             (
-                report().ops["attention"].fallbacks["a head dimension over 128"],
+                report().ops["attention"].fallbacks["a head dimension over 256"],
                 report().ran("matmul")
             ),
             (1, 2)
@@ -128,13 +128,13 @@ fn a_wide_head_is_a_counted_fallback_whose_products_are_ours() {
 fn a_wide_head_broadcasts_its_query_and_has_room_for_large_scores() {
     isolated(|| {
         let device = install(Options::default());
-        // Each product is 65,536, which f16 cannot hold.
+        // Each product is 81,920, which f16 cannot hold.
         let [q, k] = [1, 4].map(|heads| {
-            upload::<4>(&Array::full(&[1, heads, 3, 256], 16.0), DType::F16, &device).require_grad()
+            upload::<4>(&Array::full(&[1, heads, 3, 320], 16.0), DType::F16, &device).require_grad()
         });
         let y = attention(q.clone(), k.clone(), k, None, None, Default::default());
-        assert_rounded(&download(y.clone()), &Array::full(&[1, 4, 3, 256], 16.0), DType::F16, "y");
-        assert_eq!(gradient_of(&q, &y.mean().backward()), Array::full(&[1, 1, 3, 256], 0.0));
+        assert_rounded(&download(y.clone()), &Array::full(&[1, 4, 3, 320], 16.0), DType::F16, "y");
+        assert_eq!(gradient_of(&q, &y.mean().backward()), Array::full(&[1, 1, 3, 320], 0.0));
     });
 }
 

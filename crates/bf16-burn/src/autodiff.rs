@@ -17,7 +17,7 @@ use burn::backend::{
     DispatchTensorKind, GradientCheckpointingStrategy,
 };
 
-use crate::types::Raw;
+use crate::types::{Raw, has_same_elements};
 
 /// The most inputs that a [`Function`] can have.
 pub(crate) const MOST_INPUTS: usize = 66;
@@ -102,6 +102,24 @@ pub(crate) fn raw(tensor: DispatchTensor) -> Raw {
 pub(crate) fn is_tracked(tensor: &DispatchTensor) -> bool {
     let DispatchTensorKind::Autodiff(inner) = &tensor.kind else { return false };
     matches!(&**inner, DispatchTensorKind::Cube(BackendTensor::Autodiff(x)) if x.is_tracked())
+}
+
+/// Whether two tensors are clones of one. `detach` shares the elements, but not the gradient.
+pub(crate) fn is_same(x: &DispatchTensor, y: &DispatchTensor) -> bool {
+    fn parts(kind: &DispatchTensorKind) -> Option<(&Raw, Option<NodeId>)> {
+        match kind {
+            DispatchTensorKind::Autodiff(inner) => parts(inner),
+            DispatchTensorKind::Cube(BackendTensor::Autodiff(x)) => {
+                Some((x.primitive(), x.is_tracked().then(|| x.id())))
+            }
+            DispatchTensorKind::Cube(BackendTensor::Float(x) | BackendTensor::Bool(x)) => {
+                Some((x, None))
+            }
+            _ => None,
+        }
+    }
+    let pair = parts(&x.kind).zip(parts(&y.kind));
+    pair.is_some_and(|((x, x_node), (y, y_node))| x_node == y_node && has_same_elements(x, y))
 }
 
 /// A float tensor outside autodiff.

@@ -134,6 +134,8 @@ pub(crate) struct Review {
 impl Review {
     pub(crate) fn start(device: &DispatchDevice) -> Option<Self> {
         let (installed, runs) = (Installed::on(device)?, Arc::<Mutex<Vec<Run>>>::default());
+        installed.state.has_captured.store(true, Ordering::Relaxed);
+        crate::patterns::compute_all(device);
         let objection = match device {
             DispatchDevice::Autodiff(_) => Some(AUTODIFF),
             _ => installed.state.is_watched.swap(true, Ordering::Acquire).then_some(BUSY),

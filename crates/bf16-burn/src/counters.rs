@@ -60,6 +60,19 @@ pub(crate) fn count_fallback(installed: &Installed, op: &'static str, reason: &'
     }
 }
 
+pub(crate) fn count_recognised(pattern: &'static str) {
+    *counters().recognised.entry(pattern).or_default() += 1;
+}
+
+pub(crate) fn count_near_miss(pattern: &'static str, reason: &'static str) {
+    let mut counters = counters();
+    let count = counters.near_misses.entry(pattern).or_default().entry(reason).or_default();
+    *count += 1;
+    if *count == 1 {
+        log::info!("near miss: {pattern} runs as it is written: {reason}");
+    }
+}
+
 pub(crate) fn count_not_in_fp8(reason: &'static str) {
     let mut counters = counters();
     let count = counters.not_in_fp8.entry(reason).or_default();

@@ -10,7 +10,9 @@ use burn::backend::{
     Dispatch, DispatchDevice, DispatchTensor as Tensor, ExecutionError, TensorMetadata,
 };
 use burn::tensor::{DType, Device, FloatDType, IndexingUpdateOp as Update, IntDType, TensorData};
-use burn_dispatch::overrides::{CaptureReview, Composite, Extremum, ImageOp, OpOverrides, Stock};
+use burn_dispatch::overrides::{
+    Argument, CaptureReview, Composite, Deferrable, Deferred, Extremum, ImageOp, OpOverrides, Stock,
+};
 
 use crate::capture::{Review, is_capturing, note_backward_pass};
 use crate::counters::counters;
@@ -20,9 +22,10 @@ use crate::integers;
 use crate::ops::attention::Scoring;
 use crate::ops::{
     accept, activation, attention, cross_entropy, cumprod, extremum, images, lookup, matmul, norm,
-    promoted, rotary, softmax, sum, widened_if_mixed,
+    promoted, rotary, softmax, sort, sum, widened_if_mixed,
 };
 use crate::optim::unrounded;
+use crate::patterns;
 
 /// Hooks Burn's operations and optimizers, once for the process.
 pub(crate) fn install() -> Result<(), Error> {
@@ -69,6 +72,7 @@ impl OpOverrides for Hook {
     }
 
     fn before_replay(&self, device: &DispatchDevice) {
+        patterns::compute_all(device);
         if let Some(installed) = Installed::on(device) {
             installed.state.queue.tell(|engine| engine.forget_twins());
         }
@@ -112,6 +116,32 @@ impl OpOverrides for Hook {
         indices: Option<IntDType>,
     ) -> Option<(Tensor, Tensor)> {
         extremum::call(x, dim, kind, indices)
+    }
+
+    fn sort(
+        &self,
+        x: &Tensor,
+        dim: usize,
+        is_descending: bool,
+        indices: Option<IntDType>,
+    ) -> Option<(Tensor, Tensor)> {
+        sort::call(x, dim, is_descending, indices)
+    }
+
+    fn defer(&self, op: Deferrable<'_>, arguments: &[Argument<'_>]) -> Option<Arc<dyn Deferred>> {
+        patterns::defer(op, arguments)
+    }
+
+    fn compute_deferred(&self, device: &DispatchDevice) {
+        patterns::compute_own(device);
+    }
+
+    fn before_assignment(&self, x: &Tensor) {
+        patterns::before_update(&x.device(), &x.shape());
+    }
+
+    fn unrepeated(&self, keys_and_values: [Argument<'_>; 2]) -> Option<[Tensor; 2]> {
+        patterns::unrepeated(keys_and_values)
     }
 
     fn composite(&self, op: Composite<'_>) -> Option<Tensor> {

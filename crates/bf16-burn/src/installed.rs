@@ -36,6 +36,8 @@ pub(crate) struct DeviceState {
     pub(crate) faults: Arc<Faults>,
     /// A device has one watcher at a time, so one capture can warm up.
     pub(crate) is_watched: AtomicBool,
+    /// Whether a graph may exist.
+    pub(crate) has_captured: AtomicBool,
     /// The thread that has the device to itself.
     sole_user: Mutex<Option<StreamId>>,
     released: Condvar,
@@ -46,8 +48,8 @@ impl DeviceState {
         client.pin_stream();
         let (tally, faults) = (Tally::new(client), Arc::new(Faults::new(client.clone())));
         let queue = Queue::new(device, Engine::new(client.clone(), tally.clone()), &faults);
-        let (is_watched, sole_user, released) = Default::default();
-        Self { queue, tally, faults, is_watched, sole_user, released }
+        let (is_watched, has_captured, sole_user, released) = Default::default();
+        Self { queue, tally, faults, is_watched, has_captured, sole_user, released }
     }
 
     /// Gives the device to this thread, once no other has it. The rest wait until [`Self::release`].

@@ -27,6 +27,7 @@ mod ops;
 mod optim;
 mod options;
 mod parallel;
+mod patterns;
 mod precision;
 mod profile;
 mod queue;

@@ -89,12 +89,22 @@ pub fn full_precision<T>(scope: impl FnOnce() -> T) -> T {
 }
 
 pub(crate) fn with_operands_in<T>(dtype: FloatDType, scope: impl FnOnce() -> T) -> T {
+    in_scope(Some(dtype), scope)
+}
+
+/// The type that this thread's innermost scope gives to f32 operands.
+pub(crate) fn current_scope() -> Option<FloatDType> {
+    SCOPE.get()
+}
+
+/// Runs `scope` as if [`current_scope`] were `dtype`.
+pub(crate) fn in_scope<T>(dtype: Option<FloatDType>, scope: impl FnOnce() -> T) -> T {
     struct Restore(Option<FloatDType>);
     impl Drop for Restore {
         fn drop(&mut self) {
             SCOPE.set(self.0);
         }
     }
-    let _outer = Restore(SCOPE.replace(Some(dtype)));
+    let _outer = Restore(SCOPE.replace(dtype));
     scope()
 }

@@ -28,6 +28,10 @@ pub struct Report {
     pub fused: BTreeMap<String, u64>,
     /// Operations that ran stock kernels or an extension's, by name. Fallbacks end up here too.
     pub stock: BTreeMap<String, u64>,
+    /// Attention and norms that were written in tensor ops, and ran as one kernel.
+    pub recognised: BTreeMap<&'static str, u64>,
+    /// Those that ran as they were written, by pattern and then by what stopped it.
+    pub near_misses: BTreeMap<&'static str, BTreeMap<&'static str, u64>>,
     /// Matrix products, by the kernel that computed them.
     pub gemm_kernels: BTreeMap<String, u64>,
     /// Forward passes of attention, by the kernel that computed them.
@@ -91,6 +95,14 @@ impl fmt::Display for Report {
         }
         if !self.fused.is_empty() {
             writeln!(f, "{} ops became views or were fused", self.fused.values().sum::<u64>())?;
+        }
+        for (pattern, count) in &self.recognised {
+            writeln!(f, "{count} were recognised as {pattern}")?;
+        }
+        for (pattern, reasons) in &self.near_misses {
+            for (reason, count) in reasons {
+                writeln!(f, "{count} nearly were {pattern}, and ran as written: {reason}")?;
+            }
         }
         for (title, counts) in [
             ("stock ops", &self.stock),

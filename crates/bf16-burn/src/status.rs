@@ -1,6 +1,6 @@
 //! Asks the installed devices what has run on them, and what went wrong.
 
-use burn::backend::{Backend, Cube};
+use burn::backend::{Backend, Cube, DispatchDevice};
 use burn::tensor::Device;
 
 use crate::counters::{add_engine_counts, counters};
@@ -39,6 +39,7 @@ pub fn check(device: &Device) -> Result<(), Error> {
 }
 
 fn faults(installed: &Installed) -> Vec<Error> {
+    crate::patterns::compute_own(&DispatchDevice::Cube(installed.device.clone()));
     match Cube::sync(&installed.device) {
         Ok(()) => installed.state.faults.read(),
         Err(error) => vec![Error::Device(error.to_string())],

@@ -21,6 +21,17 @@ pub(crate) fn spec(tensor: &Raw) -> Spec {
     (tensor.shape(), tensor.dtype())
 }
 
+#[cfg(feature = "fusion")]
+pub(crate) fn has_same_elements(x: &Raw, y: &Raw) -> bool {
+    x.id == y.id && x.client.device() == y.client.device()
+}
+
+#[cfg(not(feature = "fusion"))]
+pub(crate) fn has_same_elements(x: &Raw, y: &Raw) -> bool {
+    let place = |x: &Raw| (x.handle.memory.descriptor().id, x.handle.offset_start, x.dtype);
+    place(x) == place(y) && x.meta == y.meta
+}
+
 pub(crate) fn kernel_dtype(dtype: DType) -> Option<Dtype> {
     match dtype {
         DType::BF16 => Some(Dtype::Bf16),

@@ -1,6 +1,7 @@
 //! Our operations as data. Two that are equal, on operands of equal layouts, launch the same kernels.
 
 use bf16_autotune::gemm::Field;
+use bf16_kernels::attention::{Masking, Terms};
 use bf16_kernels::channel_norm::ChannelNorm;
 use bf16_kernels::convolution::Convolution;
 use bf16_kernels::expression::{Count, Element, Graph, Map, Reduction, Sizes, TopK};
@@ -88,7 +89,12 @@ pub enum Op {
     /// The same, `Output`, `Statistics`, `Gradient`; three gradients, and the bias's if asked.
     AttentionBackward {
         attend: Attend,
-        of_bias: bool,
+        of_bias: Option<(Sizes, Dtype)>,
+    },
+    /// `Seed`; 1 for each weight of attention that its dropout keeps, and 0 for the others.
+    KeptWeights {
+        shape: Sizes,
+        dropout: OrderedFloat<f64>,
     },
     /// `Input`.
     Softmax {
@@ -171,6 +177,10 @@ pub enum Op {
     Reduce(Reduction),
     TopK(TopK),
     Count(Count),
+    ScanMasks {
+        masking: Masking,
+        terms: Terms,
+    },
 }
 
 /// The types in which a launch stores its first output, where that is not the operation's to say.
@@ -212,7 +222,7 @@ pub struct Product {
 }
 
 /// All about a call of attention but its tensors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Attend {
     pub engine: attention::Engine,
     pub scale: Option<OrderedFloat<f32>>,
@@ -221,6 +231,17 @@ pub struct Attend {
     pub masked_score: OrderedFloat<f32>,
     pub is_quiet: bool,
     pub dropout: OrderedFloat<f64>,
+    /// Whether a query whose scores are all minus infinity gives NaN, and not 0.
+    pub is_nan_if_blind: bool,
+    pub is_batch_invariant: bool,
+    /// The masks and the bias, once the launch has bound them. Each buffer is then a `Mask`.
+    pub terms: Option<Terms>,
+}
+
+impl Attend {
+    pub(crate) fn masking(&self, sizes: attention::Sizes) -> Masking {
+        Masking::new(sizes, self.is_causal, *self.masked_score, self.is_nan_if_blind)
+    }
 }
 
 /// How cross-entropy reads its targets.

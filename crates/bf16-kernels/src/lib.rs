@@ -27,6 +27,7 @@ pub mod gemm;
 mod grid;
 pub mod index;
 mod math;
+mod merge;
 mod norm;
 pub mod optimizer;
 mod ptx;

@@ -34,10 +34,6 @@ pub(crate) struct Batch {
 
 #[cube]
 impl Batch {
-    pub(crate) fn coordinates(&self, matrix: u32, #[comptime] present: bool) -> BatchCoordinates {
-        self.follow(self.split(matrix, present))
-    }
-
     /// Where `matrix` would lie if nothing were broadcast.
     pub(crate) fn split(&self, matrix: u32, #[comptime] present: bool) -> BatchCoordinates {
         let rest = matrix / self.inner_size;

@@ -7,6 +7,7 @@ mod formats;
 mod gemm;
 mod host;
 mod row;
+mod sort;
 mod step;
 
 use std::process::Stdio;

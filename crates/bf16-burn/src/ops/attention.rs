@@ -9,14 +9,14 @@ use burn::backend::{Cube, Dispatch, DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Distribution, FloatDType};
 use burn_dispatch::overrides::{OpOverrides, Stock};
 
-use super::{accept, require_one_device};
+use super::{accept, require_one_device, require_one_dtype};
 use crate::autodiff::{BackwardPass, Function, apply, raw};
 use crate::counters::count_fallback;
 use crate::error::or_panic;
 use crate::installed::Installed;
 use crate::launch::{convert, launch_many};
 use crate::precision::{Precision, with_operands_in};
-use crate::types::{Raw, spec};
+use crate::types::{Raw, kernel_dtype, spec};
 
 const OP: &str = "attention";
 
@@ -27,6 +27,9 @@ pub(crate) fn attention(
     options: AttentionModuleOptions,
 ) -> DispatchTensor {
     let masks = mask.as_ref();
+    if let Some(bias) = bias.as_ref().filter(|bias| Installed::on(&bias.device()).is_some()) {
+        require_one_dtype(OP, &[&inputs[0], bias]);
+    }
     if let Some(call) =
         fused(inputs.each_ref(), masks.as_slice(), bias.as_ref(), Scoring::of(options))
     {
@@ -65,17 +68,27 @@ fn ungrouped(tensor: DispatchTensor, heads: usize) -> DispatchTensor {
 }
 
 /// Everything about a call but its tensors.
-#[derive(Clone, Copy)]
 pub(crate) struct Scoring {
     pub(crate) options: AttentionModuleOptions,
     pub(crate) masked_score: f32,
     pub(crate) quiet: bool,
     pub(crate) dropout: f64,
+    /// That of the dropout, if it has been drawn already.
+    pub(crate) seed: Option<Raw>,
+    /// Whether a query whose scores are all minus infinity gives NaN, as their softmax does.
+    pub(crate) is_nan_if_blind: bool,
 }
 
 impl Scoring {
     pub(crate) fn of(options: AttentionModuleOptions) -> Self {
-        Self { options, masked_score: f32::NEG_INFINITY, quiet: false, dropout: 0.0 }
+        Self {
+            options,
+            masked_score: f32::NEG_INFINITY,
+            quiet: false,
+            dropout: 0.0,
+            seed: None,
+            is_nan_if_blind: false,
+        }
     }
 }
 
@@ -94,9 +107,8 @@ pub(crate) fn fused(
     bias: Option<&DispatchTensor>,
     scoring: Scoring,
 ) -> Option<Call> {
-    let floats: Vec<_> = inputs.into_iter().chain(bias).collect();
-    let installed = accept(OP, &floats)?;
-    require_one_device(OP, &[&floats[..1], masks].concat());
+    let installed = accept(OP, &inputs)?;
+    require_one_device(OP, &[&inputs[..1], masks, bias.as_slice()].concat());
     assert!(scoring.options.softcap.is_none_or(|cap| cap > 0.0), "{OP}: softcap must be positive");
     let Some(precision) = installed.precision(inputs[0].dtype()) else {
         count_fallback(&installed, OP, "its operands are f32, and autocast is off");
@@ -120,9 +132,10 @@ pub(crate) fn fused(
     };
 
     // From Burn's generator, so that `device.seed` decides it.
-    let seed = (scoring.dropout > 0.0).then(|| {
+    let draw = || {
         Cube::float_random([1].into(), Distribution::Default, &installed.device, FloatDType::F32)
-    });
+    };
+    let seed = scoring.seed.or_else(|| (scoring.dropout > 0.0).then(draw));
     let masks = masks.iter().map(|&mask| (Role::Mask, raw(mask.clone())));
     let function = Attention {
         attend: Attend {
@@ -133,6 +146,9 @@ pub(crate) fn fused(
             masked_score: scoring.masked_score.into(),
             is_quiet: scoring.quiet,
             dropout: scoring.dropout.into(),
+            is_nan_if_blind: scoring.is_nan_if_blind,
+            is_batch_invariant: installed.options.deterministic,
+            terms: None,
         },
         constants: masks.chain(seed.map(|seed| (Role::Seed, seed))).collect(),
         sizes,
@@ -182,12 +198,14 @@ impl Function for Attention {
         let [output, statistics] = self.sizes.forward_shapes();
         let outputs = [(output.into(), self.precision.operands), (statistics.into(), DType::F32)];
         *kept =
-            launch_many(OP, Op::Attention(self.attend), self.operands(inputs), &outputs).into_vec();
+            launch_many(OP, Op::Attention(self.attend.clone()), self.operands(inputs), &outputs)
+                .into_vec();
         convert(kept[0].clone(), self.precision.tensors)
     }
 
-    fn operand(&self, _: usize, input: Raw) -> Raw {
-        self.precision.operand(input, Factor::Data)
+    /// No product reads the bias, so it is not rounded.
+    fn operand(&self, index: usize, input: Raw) -> Raw {
+        if index < 3 { self.precision.operand(input, Factor::Data) } else { input }
     }
 
     fn keeps_operands(&self) -> bool {
@@ -205,11 +223,13 @@ impl Function for Attention {
             inputs[..3 + usize::from(of_bias)].iter().map(|input| spec(&input.1)).collect();
         inputs.extend([Role::Output, Role::Statistics].into_iter().zip(pass.kept));
         inputs.push((Role::Gradient, self.precision.operand(pass.gradient, Factor::Data)));
-        let op = Op::AttentionBackward { attend: self.attend, of_bias };
-        let gradients = launch_many("attention_backward", op, inputs, &outputs);
-        gradients
-            .into_iter()
-            .map(|gradient| Some(convert(gradient, self.precision.tensors)))
-            .collect()
+        let of_bias = outputs
+            .get(3)
+            .map(|(shape, dtype)| (shape[..].into(), kernel_dtype(*dtype).expect("accepted")));
+        let op = Op::AttentionBackward { attend: self.attend.clone(), of_bias };
+        let mut gradients = launch_many("attention_backward", op, inputs, &outputs).into_iter();
+        let of_inputs =
+            gradients.by_ref().take(3).map(|x| Some(convert(x, self.precision.tensors)));
+        of_inputs.collect::<Vec<_>>().into_iter().chain(gradients.map(Some)).collect()
     }
 }

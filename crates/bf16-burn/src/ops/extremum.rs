@@ -5,11 +5,11 @@
 //! the engine has its own kernel for most types.
 
 use burn::backend::ops::{FloatTensorOps, IntTensorOps};
-use burn::backend::{Dispatch, DispatchTensor, TensorMetadata};
+use burn::backend::{Dispatch, DispatchAutodiffContext, DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Device, FloatDType, IntDType};
 use burn_dispatch::overrides::Extremum;
 
-use crate::autodiff::is_tracked;
+use crate::autodiff::{is_tracked, raw, untracked};
 use crate::installed::Installed;
 use crate::types::kernel_dtype;
 
@@ -25,6 +25,10 @@ pub(crate) fn call(
     let dtype = indices.or_else(|| is_tracked(x).then(usual))?;
     let is_engines =
         cfg!(feature = "fusion") && kernel_dtype(x.dtype()).is_some() && dtype != IntDType::U64;
+    if let (Extremum::TopK(k), Some(_), true) = (extremum, indices, is_engines) {
+        return (x.autodiff != DispatchAutodiffContext::Disabled)
+            .then(|| below_autodiff(x, dim, k, dtype));
+    }
     (!is_engines && DType::from(dtype).size() != x.dtype().size()).then_some(())?;
     let indices = match extremum {
         Extremum::Max => Dispatch::float_argmax(x.clone(), dim, dtype),
@@ -32,6 +36,18 @@ pub(crate) fn call(
         Extremum::TopK(k) => return Some(top_k(x, dim, k, dtype)),
     };
     Some((Dispatch::float_gather(dim, x.clone(), indices.clone()), indices))
+}
+
+/// Autodiff has no such op, and would sort on the host.
+fn below_autodiff(
+    x: &DispatchTensor,
+    dim: usize,
+    k: usize,
+    dtype: IntDType,
+) -> (DispatchTensor, DispatchTensor) {
+    let (values, indices) =
+        Dispatch::float_topk_with_indices(untracked(raw(x.clone())), dim, k, dtype);
+    super::sort::picked(x, dim, raw(values), raw(indices))
 }
 
 /// Burn's `argtopk` gives -1 for an element of minus infinity, so its indices cannot be gathered.

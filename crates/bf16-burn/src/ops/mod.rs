@@ -16,6 +16,7 @@ mod patches;
 mod resample;
 pub(crate) mod rotary;
 pub(crate) mod softmax;
+pub(crate) mod sort;
 pub(crate) mod sum;
 mod unfold;
 #[cfg(not(feature = "fusion"))]

@@ -63,6 +63,7 @@ impl DynOptimizer for MixedPrecision {
     ) -> (BridgeTensor, Option<DynState>) {
         crate::capture::note_optimizer_step();
         let update = Update { rate, weights: weights.into(), gradient: gradient.into() };
+        crate::patterns::before_update(&update.weights.device(), &[]);
         let installed = accept("optimizer", &[&update.weights]);
         let state = state.map(DynState::downcast::<State>);
         // A parameter may have moved to or from an installed device.

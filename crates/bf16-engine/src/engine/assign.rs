@@ -1,6 +1,6 @@
 //! `slice_assign`: an expression on a constant, and otherwise a write in place where that is safe.
 
-use bf16_kernels::expression::{Affine, Element};
+use bf16_kernels::expression::{Affine, Element, Scalar};
 
 use super::operands::Rounding;
 use super::values::{Assignment, CellId, Expr, Memory, Piece, Recipe, Value};
@@ -19,10 +19,17 @@ impl Engine {
             let is_plain = slices.iter().all(|slice| slice.step == 1 || slice.len <= 1);
             let ranges = slices.iter().map(|slice| slice.first..slice.first + slice.len).collect();
             let is_float = matches!(output.element, Element::Float(_));
-            let result = match this.constant(&base).filter(|_| is_plain) {
+            // That is how Burn spells the gradient of a slice.
+            let fill = this.constant(&base);
+            let is_gradient =
+                fill.is_some_and(Scalar::is_zero) && is_float && this.is_in_backward();
+            let result = match fill.filter(|_| is_plain) {
                 _ if value.len() == 0 => base,
-                // That is how Burn spells the gradient of a slice.
-                Some(fill) if fill.is_zero() && is_float && this.is_in_backward() => {
+                None if is_gradient && let Some(sum) = this.interleaved(slices, &value, output) => {
+                    this.counts().add_op("slice_backward", true);
+                    sum
+                }
+                Some(_) if is_gradient => {
                     this.counts().add_op("slice_backward", true);
                     let piece = Piece { ranges, expr: this.one(&value, Rounding::Never) };
                     this.sum_of(&output.shape, output.element, piece)

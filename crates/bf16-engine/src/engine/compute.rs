@@ -93,12 +93,21 @@ impl Engine {
         }
     }
 
-    /// Stores every waiting cell that is numbered `first` or later.
+    /// Stores every waiting cell that is numbered `first` or later, unless it is implicit.
     pub(super) fn compute_from(&mut self, first: u64) {
         // The later of two related cells is the larger expression, and stores the other too.
         for cell in self.values.waiting_from(first).into_iter().rev() {
-            if self.values.cells.contains_key(cell) {
+            if self.values.cells.contains_key(cell) && !self.is_implicit(cell) {
                 self.settle(cell, if first == 0 { Siblings::All } else { Siblings::None });
+            }
+        }
+    }
+
+    /// Stores the rest, as a recorded graph's inputs must have memory.
+    pub(super) fn compute_implicit(&mut self) {
+        for cell in self.values.waiting_from(0) {
+            if self.values.cells.contains_key(cell) && self.is_implicit(cell) {
+                self.compute(cell, Siblings::None);
             }
         }
     }

@@ -79,7 +79,9 @@ impl Engine {
                 {
                     let sum = match this.add_in_kernel(new, old) {
                         true => new.clone(),
-                        false => this.accumulate(old, new),
+                        false => this
+                            .accumulate_interleaved(old, new)
+                            .unwrap_or_else(|| this.accumulate(old, new)),
                     };
                     this.values.name(id, sum);
                 }

@@ -57,6 +57,9 @@ impl Engine {
             let mut values: Named =
                 operands.iter().map(|&(role, operand)| (role, this.take(operand))).collect();
             this.launch_batch();
+            if let Op::Attention(_) | Op::AttentionBackward { .. } = op {
+                return this.attend(name, op, values, outputs);
+            }
             let first = &outputs[0];
             let half =
                 this.half.filter(|_| first.element == Element::F32 && !first.shape.contains(&0));
@@ -324,6 +327,6 @@ impl Engine {
     }
 }
 
-fn operand(operands: &Named, role: Role) -> &Value {
+pub(super) fn operand(operands: &Named, role: Role) -> &Value {
     &operands.iter().find(|operand| operand.0 == role).expect("an operand of that name").1
 }

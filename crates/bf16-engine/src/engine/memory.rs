@@ -3,16 +3,19 @@
 use super::Engine;
 use super::compute::Siblings;
 use super::operands::fits;
-use super::values::{CellId, Expr, Recipe};
+use super::values::{CellId, Expr, Formula, Recipe};
 
 /// From this many bytes on, a buffer is worth a launch of its own to free.
 pub(super) const LARGE: usize = 1 << 20;
+/// From this many elements on, a mask that is an expression of positions stays one.
+const HUGE: usize = 1 << 24;
 /// The most recipes that may load one cell. Each of a model's gradients loads the clipping factor.
 const MOST_READERS: usize = 1024;
 
 impl Engine {
     /// Call it before a kernel allocates. By then the drops that follow a last use have arrived.
     pub(super) fn sweep(&mut self) {
+        self.prune_scans();
         for id in self.values.take_suspects() {
             // The operation under way decides for its own operands.
             let Some(cell) = self.values.cells.get(id).filter(|cell| !cell.is_held()) else {
@@ -38,6 +41,19 @@ impl Engine {
                 _ => {}
             }
         }
+    }
+
+    /// Whether a waiting cell is a huge mask or bias that its readers can compute from next to
+    /// nothing. Neither a `sync` nor frequent use stores it.
+    pub(super) fn is_implicit(&self, cell: CellId) -> bool {
+        let cell = &self.values.cells[cell];
+        let (Some(Recipe::Expr(Formula { expr, .. })), None) = (&cell.recipe, &cell.memory) else {
+            return false;
+        };
+        cell.len >= HUGE
+            && 64 * expr.traffic() <= cell.len
+            && !expr.is_random()
+            && expr.tells_positions_apart()
     }
 
     /// Whether a launch that loads its operands anyway should store this cell too.

@@ -4,12 +4,15 @@
 //! kernel, another crate or a read needs it stored, or when waiting would cost memory. What is
 //! dropped before then is never computed. No choice depends on timing.
 
+mod append;
 mod assign;
+mod attention;
 mod channel_norm;
 mod compute;
 mod elementwise;
 mod exchange;
 mod images;
+mod interleave;
 mod kernels;
 mod memory;
 mod norm;
@@ -30,6 +33,7 @@ use cubecl::MemoryAllocationMode;
 use cubecl::prelude::Client;
 use cubecl_environment::stream::StreamId;
 
+use self::attention::Scan;
 pub use self::channel_norm::Normalization;
 pub use self::elementwise::{Function, Number};
 pub use self::exchange::Access;
@@ -68,6 +72,8 @@ pub struct Engine {
     queue: Queue,
     /// The optimizer's next launches.
     batches: Vec<Batch>,
+    /// Of the latest masks, the last one first.
+    scans: Vec<Scan>,
     /// Under mixed precision, the type that products read.
     half: Option<Dtype>,
     /// Whether each operation rounds its result, so that what was fused cannot change any bits.
@@ -91,6 +97,7 @@ impl Engine {
             values: Values::default(),
             queue: Queue::new(client, tally),
             batches: Vec::new(),
+            scans: Vec::new(),
             half: None,
             is_deterministic: false,
             in_backward: Vec::new(),
@@ -142,8 +149,9 @@ impl Engine {
         self.values.free(id)
     }
 
-    /// Launches all that is waiting, so that every tensor is a view of memory.
+    /// Launches all that is waiting, so that every tensor is a view of memory or is implicit.
     pub fn drain(&mut self) {
+        self.scans.clear();
         self.operation(|this| {
             this.launch_batch();
             this.compute_from(0);

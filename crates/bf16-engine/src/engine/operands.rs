@@ -145,9 +145,9 @@ impl Engine {
         let is_repeated =
             cell.uses.0 >= MOST_USES && cell.uses.1 != self.launches && !cell.is_given_up();
         let is_broadcast = len >= LARGE && len >= 8 * cell.len;
-        if (is_repeated && !cell.loads.is_empty())
-            || ((is_repeated || is_broadcast) && formula.expr.is_costly())
-        {
+        let is_worth_storing = (is_repeated && !cell.loads.is_empty())
+            || ((is_repeated || is_broadcast) && formula.expr.is_costly());
+        if is_worth_storing && !self.is_implicit(value.cell) {
             return None;
         }
         let expr = viewed(formula, value)?;

@@ -71,7 +71,15 @@ impl Engine {
             if output.shape.contains(&0) {
                 return this.name_empty(output);
             }
-            let joined = this.joined(values, dim, output.element);
+            let appended = match &values[..] {
+                [base, tail] => this.appended(base, tail, dim),
+                _ => None,
+            };
+            let joined = appended.unwrap_or_else(|| {
+                let joined = this.joined(values, dim, output.element);
+                this.set_room(&joined, dim, 0);
+                joined
+            });
             assert_eq!(joined.shape, output.shape, "the parts must fill the whole");
             this.values.name(output.id, joined);
         });
@@ -241,7 +249,7 @@ impl Engine {
     }
 
     /// The sum that `value` is, if more may be added to it.
-    fn open_sum(&self, value: &Value) -> Option<&Pieces> {
+    pub(super) fn open_sum(&self, value: &Value) -> Option<&Pieces> {
         let Some(Recipe::Pieces(pieces)) = &self.values.cells[value.cell].recipe else {
             return None;
         };

@@ -71,6 +71,18 @@ impl Engine {
 
     /// The largest along `dim`, in descending order, and as many as the outputs have there.
     pub fn top_k(&mut self, operand: Operand, dim: usize, outputs: [Option<&Output>; 2]) {
+        self.sort("topk", operand, dim, true, outputs);
+    }
+
+    /// The values in order along `dim`, and their indices: as many as the outputs have there.
+    pub fn sort(
+        &mut self,
+        name: &'static str,
+        operand: Operand,
+        dim: usize,
+        is_descending: bool,
+        outputs: [Option<&Output>; 2],
+    ) {
         self.operation(|this| {
             let (mut x, first) =
                 (this.take(operand), outputs.into_iter().flatten().next().expect("an output"));
@@ -79,15 +91,16 @@ impl Engine {
             if first.shape.contains(&0) {
                 return outputs.into_iter().flatten().for_each(|output| this.name_empty(output));
             }
-            // Each round reads every term again.
+            // The kernels read a term more than once.
             this.store(&mut x);
             let (expr, kind) = this.terms(&mut x, Terms::Plain);
             let Bound { graph, buffers, words } = this.bound(&expr);
             let [values, indices] = outputs.map(|output| output.map(|output| output.element));
-            let top_k = TopK { graph, root: expr.root(), kind, dim, k, values, indices };
+            let top_k =
+                TopK { graph, root: expr.root(), kind, dim, k, is_descending, values, indices };
             let result = top_k.result();
             let launched = this.run_bare(Op::TopK(top_k), buffers, &words);
-            this.name_results("topk", launched, result, outputs);
+            this.name_results(name, launched, result, outputs);
         });
     }
 

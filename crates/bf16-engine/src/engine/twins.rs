@@ -79,9 +79,11 @@ impl Engine {
         self.values.name(output.id, Value { element, ..rounded });
     }
 
-    /// Forgets every twin. A recorded graph reads and writes its buffers unseen, so a twin that
-    /// crossed its start or a replay would be stale.
+    /// Forgets every twin, scan and room. A recorded graph reads and writes its buffers unseen, so
+    /// one that crossed its start or a replay would be stale.
     pub fn forget_twins(&mut self) {
+        self.scans.clear();
+        self.values.cells.values_mut().for_each(|cell| cell.room = None);
         let twinned = self.values.cells.iter().filter(|(_, cell)| cell.twin.is_some());
         for cell in twinned.map(|(id, _)| id).collect::<Vec<_>>() {
             if self.values.cells.contains_key(cell) {
@@ -93,6 +95,7 @@ impl Engine {
     /// Also gives each f32 tensor f32 memory, so that a graph's inputs can be updated in place.
     pub fn prepare_for_capture(&mut self) {
         self.forget_twins();
+        self.operation(|this| this.compute_implicit());
         let narrow = self.values.named().filter(|(_, value)| self.values.is_narrow(value));
         let mut ids: Vec<_> = narrow.map(|(id, _)| id).collect();
         ids.sort_unstable();

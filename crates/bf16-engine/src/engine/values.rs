@@ -13,6 +13,7 @@ use foldhash::HashMap;
 use slotmap::{SlotMap, new_key_type};
 use smallvec::SmallVec;
 
+use super::append::Room;
 use super::kernels::Call;
 use super::twins::Twin;
 
@@ -112,6 +113,7 @@ pub(super) struct Cell {
     pub(super) readers: SmallVec<[CellId; 2]>,
     /// It holds that cell for as long as it can be asked for itself.
     pub(super) twin: Option<Twin>,
+    pub(super) room: Option<Box<Room>>,
     /// Whether it was made by replacing some elements of a tensor, as a cache is.
     pub(super) is_assigned: bool,
     /// Whether a channel norm has read it, whose backward pass keeps it.
@@ -186,6 +188,7 @@ impl Values {
             loads: SmallVec::new(),
             readers: SmallVec::new(),
             twin: None,
+            room: None,
             is_assigned: false,
             is_normalized: false,
             is_transient: false,

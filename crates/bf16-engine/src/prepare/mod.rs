@@ -15,6 +15,7 @@ mod recording;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use bf16_kernels::attention::TileCounter;
 use bf16_kernels::gemm::Tally;
 use cubecl::MemoryAllocationMode;
 use cubecl::prelude::Client;
@@ -46,6 +47,7 @@ pub(crate) struct Tallies {
     pub(crate) on_f16: Tally,
     /// The integers that a half type could not hold.
     pub(crate) integers: Tally,
+    pub(crate) tiles: TileCounter,
 }
 
 /// The one way from an engine to its device.
@@ -84,7 +86,11 @@ impl Queue {
     pub(crate) fn new(client: Client, tally: Tally) -> Self {
         Self {
             compiler: Compiler::new(&client),
-            tallies: Tallies { on_f16: tally, integers: Tally::new(&client) },
+            tallies: Tallies {
+                on_f16: tally,
+                integers: Tally::new(&client),
+                tiles: TileCounter::new(&client),
+            },
             client,
             counts: Counts::default(),
             patience: Patience::default(),

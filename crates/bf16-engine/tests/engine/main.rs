@@ -1,5 +1,6 @@
 //! Which launches a list of operations becomes, on a device that runs nothing.
 
+mod attention;
 #[path = "../../../bf16-kernels/tests/offline/card.rs"]
 #[expect(dead_code, reason = "no kernel is compiled here")]
 mod card;

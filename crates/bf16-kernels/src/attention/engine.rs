@@ -2,12 +2,13 @@
 
 use cubecl::prelude::*;
 
-use super::passes::{Outputs, OutputsLaunch, Task, TaskLaunch};
-use super::schedule::{Place, Work};
+use super::blueprint::{Blueprint, Pass};
+use super::launch::Job;
+use super::schedule::{Place, Schedule};
 use super::{hopper, mma, portable};
 use crate::ptx::transfer::has_async_copies;
 use crate::ptx::wgmma;
-use crate::{Dtype, Error, View};
+use crate::{Dtype, Error};
 
 /// A way to compute attention's products.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,16 +58,39 @@ impl Engine {
             .unwrap_or(Self::Portable)
     }
 
-    /// Rows of the resident tile and of a streamed one, as far as the registers allow.
-    pub(super) fn tile(self, pass: Pass, depth: u32, plain: bool) -> (u32, u32) {
-        let crowded = pass == Pass::Keys && depth > 64;
-        match self {
-            Self::Wgmma if plain => (128, if crowded { 64 } else { 128 }),
-            Self::Wgmma => (128, if pass == Pass::Keys { 32 } else { 64 }),
-            Self::Mma if pass != Pass::Forward && (depth > 64 || !plain) => (128, 32),
-            Self::Mma => (128, 64),
+    /// The largest tiles that the registers and the shared memory allow. A step `is_crowded` if it
+    /// holds more than its scores. That changes no forward pass, so a mask changes no other bits.
+    pub(super) fn blueprint(
+        self,
+        pass: Pass,
+        dtype: Dtype,
+        dimensions: [usize; 2],
+        is_crowded: bool,
+    ) -> Blueprint {
+        let depths = dimensions.map(|dimension| dimension.next_multiple_of(32) as u32);
+        let widths = depths.map(|depth| self.width(depth));
+        let mut blueprint =
+            Blueprint { pass, dtype, rows: 128, cols: 64, depths, widths, is_split: false };
+        let (sums, widest) = (blueprint.first_sum(2), widths[0].max(widths[1]));
+        (blueprint.rows, blueprint.cols) = match (self, pass) {
+            (Self::Wgmma, Pass::Forward) if sums <= 64 && widest < 256 => (128, 128),
+            (Self::Wgmma, Pass::Forward | Pass::Values) => (128, 64),
+            (Self::Wgmma, _) if is_crowded => {
+                (128, if pass == Pass::Queries && sums <= 64 { 64 } else { 32 })
+            }
+            (Self::Wgmma, _) => (128, if sums <= 64 && widest <= 128 { 128 } else { 64 }),
+            (Self::Mma, _) if widest > 128 => (64, 32 / pass.residents() as u32),
+            (Self::Mma, Pass::Forward) => (128, 64),
+            (Self::Mma, _) => (128, if widest > 64 || is_crowded { 32 } else { 64 }),
             _ => (portable::ROWS, portable::BLOCK),
-        }
+        };
+        blueprint
+    }
+
+    /// A head dimension as it lies in shared memory and in the sums.
+    pub(super) fn width(self, depth: u32) -> u32 {
+        let width = depth.next_multiple_of(64);
+        if self == Self::Mma { width.next_power_of_two() } else { width }
     }
 
     pub(super) fn launch(self, job: Job) {
@@ -80,81 +104,16 @@ impl Engine {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Pass {
-    /// Keeps Q; K and V stream past.
-    Forward,
-    /// Keeps Q and dO; K and V stream past. Its result is dQ.
-    Queries,
-    /// Keeps K and V; Q and dO stream past. Its results are dK and dV.
-    Keys,
-}
-
-/// A kernel's compile-time choices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Blueprint {
-    pub(super) pass: Pass,
-    pub(super) dtype: Dtype,
-    /// Of the resident tile. A cube has two units for each.
-    pub(super) rows: u32,
-    /// Rows of a streamed tile, which are the columns of the scores.
-    pub(super) cols: u32,
-    /// The larger head dimension, rounded up to 32.
-    pub(super) depth: u32,
-}
-
-impl Blueprint {
-    /// The head dimension in shared memory and in the sums.
-    pub(super) fn width(self) -> u32 {
-        self.depth.next_multiple_of(64)
-    }
-
-    /// Tensors that stay in the cube, and so products of scores.
-    pub(super) fn residents(self) -> usize {
-        if self.pass == Pass::Forward { 1 } else { 2 }
-    }
-
-    pub(super) fn results(self) -> usize {
-        if self.pass == Pass::Keys { 2 } else { 1 }
-    }
-
-    /// Scores of one step that each unit holds.
-    pub(super) fn scores(self) -> usize {
-        self.cols as usize / 2
-    }
-
-    /// Sums of one result that each unit holds.
-    pub(super) fn sums(self) -> usize {
-        self.width() as usize / 2
-    }
-}
-
-/// What an engine's launcher is given.
-pub(super) struct Job<'a> {
-    pub(super) client: &'a Client,
-    pub(super) blueprint: Blueprint,
-    /// `[batch, heads, length, dimension]`: two resident ones, then two streamed ones.
-    pub(super) operands: [&'a View; 4],
-    pub(super) source: &'a super::problem::Launch<'a>,
-}
-
-impl Job<'_> {
-    pub(super) fn task<S: Numeric, M: Numeric>(&self) -> (TaskLaunch<S, M>, OutputsLaunch<S>) {
-        (Task::argument(self.source, self.blueprint), Outputs::argument(self.source))
-    }
-}
-
-/// The products of a pass, which may run in the background until [`Products::wait`].
-///
-/// There are two sides. The scores of a side are its resident tile times its streamed tile,
-/// transposed. A result is a sum over steps of weights times a streamed tile. A unit holds scores,
-/// weights and sums as NVIDIA's matrix instructions lay them out.
+/// The products of a pass, which may run in the background until [`Products::wait`]. A unit holds
+/// scores, weights and sums as NVIDIA's matrix instructions lay them out.
 #[cube]
 pub(super) trait Products: CubeType {
     /// This unit's place among those that compute.
     fn unit(&self) -> u32;
-    /// Takes in the resident tiles, and clears the results.
-    fn begin(&mut self, work: &Work);
+    /// The item that this cube takes after the one that it has finished, or one past the last.
+    fn next_item(&mut self, schedule: &Schedule) -> u32;
+    /// Takes in the resident tiles, and clears the results. `first` is the first streamed tile.
+    fn begin(&mut self, resident: Place, first: Place);
     /// No more scores will be asked for.
     fn end(&mut self);
     /// Takes in a side's next streamed tile. `next` is the one after it, if `more`.
@@ -162,20 +121,21 @@ pub(super) trait Products: CubeType {
     /// Every product that reads that tile has been waited for.
     fn release(&mut self, #[comptime] side: usize);
     fn issue_scores(&mut self, #[comptime] side: usize);
-    /// Rounds the weights of a result's next product.
-    fn set_weights(&mut self, #[comptime] result: usize, weights: &Array<f32>);
-    /// `step` counts the products that this result has had.
-    fn issue_sums(&mut self, #[comptime] result: usize, #[comptime] side: usize, step: u32);
+    /// Rounds the weights of a side's next sum.
+    fn set_weights(&mut self, #[comptime] side: usize, weights: &Array<f32>);
+    /// `step` counts the products that this side's result has had.
+    fn issue_sums(&mut self, #[comptime] side: usize, step: u32);
     /// Blocks until at most `pending` products are in flight.
     fn wait(&self, #[comptime] pending: u32);
     fn score(&self, #[comptime] side: usize, #[comptime] index: usize) -> f32;
-    fn sum(&self, #[comptime] result: usize, #[comptime] index: usize) -> f32;
+    fn sum(&self, #[comptime] side: usize, #[comptime] index: usize) -> f32;
+    /// Of the forward pass's result.
     fn scale_sum(&mut self, #[comptime] index: usize, factor: f32);
-    /// The statistics of two queries of the first side's tile, which is `table[first]` on.
+    /// Entry `index` of the statistics of side 0's tile, which are `table[first]` on.
     fn statistics(
         &self,
-        table: &[Vector<f32, Const<4>>],
+        table: &[Vector<f32, Const<2>>],
         first: usize,
-        pair: u32,
-    ) -> Vector<f32, Const<4>>;
+        index: u32,
+    ) -> Vector<f32, Const<2>>;
 }

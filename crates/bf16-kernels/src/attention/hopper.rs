@@ -3,45 +3,65 @@
 use cubecl::prelude::*;
 use cubecl_cpp::cuda::ptx::tensor_map_address;
 
-use super::engine::{Blueprint, Job, Pass, Products, ProductsExpand};
-use super::passes::{Outputs, Task, run};
-use super::schedule::{Place, Work};
-use crate::grid;
+use super::blueprint::{Blueprint, Pass};
+use super::engine::{Products, ProductsExpand};
+use super::launch::Job;
+use super::outputs::Outputs;
+use super::schedule::{Place, Schedule, Work};
+use super::statistics::FIELDS;
+use super::task::{Task, run};
+use crate::copy::fill;
 use crate::ptx::barrier::{Barrier, claim_registers, fence_async_proxy, release_registers};
 use crate::ptx::matrix::pack;
-use crate::ptx::transfer::{Corner, global_address, load_box, load_bytes, read_shared_quad};
+use crate::ptx::transfer::read_shared_pair;
+use crate::ptx::transfer::{BatchCoordinates, Corner, global_address, load_box, load_bytes};
+use crate::ptx::transfer::{read_shared_word, take_number, write_shared_word, written_address};
 use crate::ptx::wgmma::{self, Accumulator, Instruction, ROW_BYTES, SHARED_BYTES, descriptor};
 use crate::ptx::{await_previous_kernel, reserve_shared, uniform_plane};
 use crate::ring::{Ring, RingLayout};
 use crate::tensor_map::{Batch, operand_map};
+use crate::view::shared_counter;
+use crate::{Dtype, View, grid};
 
 const MOST_STAGES: u32 = 4;
-/// The rings come last. Before them lie their barriers, and the statistics of the first side.
-const STATISTICS_START: u32 = 1024;
-const RINGS_START: u32 = STATISTICS_START + MOST_STAGES * 1024;
+/// The rings come last. Before them lie their barriers, the item of each resident stage, and the
+/// statistics of each stage of side 0.
+const ITEMS_START: u32 = 3 * MOST_STAGES * 16;
+const STATISTICS_START: u32 = 256;
+
+fn statistics_bytes(blueprint: Blueprint) -> u32 {
+    if blueprint.pass.is_transposed() { blueprint.cols * FIELDS as u32 * 4 } else { 0 }
+}
 
 /// The ring of the resident tiles, then of each side. A tile is blocks of 64 columns.
 fn rings(blueprint: Blueprint) -> [RingLayout; 3] {
-    let resident = blueprint.residents() as u32 * blueprint.rows * blueprint.width() * 2;
-    let streamed = blueprint.cols * blueprint.width() * 2;
-    let room = SHARED_BYTES - RINGS_START;
+    let bytes =
+        [blueprint.resident_bytes(), blueprint.streamed_bytes(0), blueprint.streamed_bytes(1)];
+    let start = |stages: [u32; 3], ring: usize| {
+        let header = STATISTICS_START + stages[1] * statistics_bytes(blueprint);
+        let earlier = (0..ring).map(|earlier| stages[earlier] * bytes[earlier]);
+        header.next_multiple_of(1024) + earlier.sum::<u32>()
+    };
     // A second resident stage lets the next tile load during this one's epilogue.
-    let residents = if 2 * resident + 4 * streamed <= room { 2 } else { 1 };
-    let stages = ((room - residents * resident) / (2 * streamed)).min(MOST_STAGES);
-    let ring = |index: u32, start, stages, stage_bytes| RingLayout {
-        start: RINGS_START + start,
-        stages,
-        stage_bytes,
-        barriers: index * MOST_STAGES * 16,
+    let mut stages = [1; 3];
+    for ring in [1, 2, 0, 1, 2, 1, 2] {
+        stages[ring] += 1;
+        stages[ring] -= u32::from(start(stages, 3) > SHARED_BYTES);
+    }
+    std::array::from_fn(|ring| RingLayout {
+        start: start(stages, ring),
+        stages: stages[ring],
+        stage_bytes: bytes[ring],
+        barriers: ring as u32 * MOST_STAGES * 16,
         readers: 8,
         cluster: 1,
-    };
-    let sides = residents * resident;
-    [
-        ring(0, 0, residents, resident),
-        ring(1, sides, stages, streamed),
-        ring(2, sides + stages * streamed, stages, streamed),
-    ]
+    })
+}
+
+/// The registers of a unit of the producer's warpgroup, and of the other two.
+fn registers(blueprint: Blueprint) -> [u32; 2] {
+    let is_wide = blueprint.widths.iter().any(|&width| width > 128);
+    if is_wide || blueprint.pass == Pass::Forward { [40, 232] } else { [24, 240] }
 }
 
 #[cube]
@@ -54,23 +74,22 @@ fn first_stages(base: u32, #[comptime] blueprint: Blueprint) -> Sequence<Ring> {
     all
 }
 
-#[derive(CubeLaunch, CubeType)]
-struct MapIndex {
-    batch: Batch,
-    heads: u32,
-}
-
 #[cube]
 fn load_tile(
     target: u32,
     map: u64,
-    operand: &MapIndex,
+    operand: &Batch,
     place: Place,
     full: Barrier,
     #[comptime] rows: u32,
     #[comptime] width: u32,
 ) {
-    let batch = operand.batch.coordinates(place.batch * operand.heads + place.head, true);
+    let batch = operand.follow(BatchCoordinates {
+        inner: place.head,
+        middle: place.batch,
+        outer: 0u32.runtime(),
+        present: true,
+    });
     #[unroll]
     for block in 0..comptime![width / 64] {
         let corner = Corner { row: place.row, col: comptime![block * 64].runtime(), batch };
@@ -78,72 +97,101 @@ fn load_tile(
     }
 }
 
-#[cube]
-fn produce<S: Numeric, M: Numeric>(
-    maps: &Sequence<u64>,
-    operands: &Sequence<MapIndex>,
-    task: &Task<S, M>,
+/// How the cubes come by the items after their first.
+#[derive(CubeLaunch, CubeType)]
+struct Handout {
+    counter: Box<[u32]>,
+    /// 1 if the counter says which is next. Otherwise the cubes take turns.
+    is_counted: u32,
+}
+
+/// The one unit that loads tiles.
+#[derive(CubeType)]
+struct Producer {
+    maps: Sequence<u64>,
+    rings: Sequence<Ring>,
     base: u32,
-) {
-    let blueprint = comptime![task.blueprint];
-    let (rows, cols, width) =
-        (comptime![blueprint.rows], comptime![blueprint.cols], comptime![blueprint.width()]);
-    let mut all = first_stages(base, blueprint);
-    for turn in 0..task.schedule.turns() {
-        let work = task.schedule.work(turn);
-        if work.exists {
-            all[0usize].wait_until_empty();
-            all[0usize].full().expect(comptime![rings(blueprint)[0].stage_bytes]);
-            #[unroll]
-            for side in 0..comptime![blueprint.residents()] {
-                let target = all[0usize].address() + comptime![side as u32 * rows * width * 2];
-                load_tile(
-                    target,
-                    maps[side],
-                    &operands[side],
-                    work.resident,
-                    all[0usize].full(),
-                    rows,
-                    width,
+}
+
+#[cube]
+impl Producer {
+    fn run(&mut self, operands: &Sequence<Batch>, task: &Task, handout: &Handout) {
+        let items = task.schedule.items;
+        let mut item = CUBE_POS as u32;
+        while item < items {
+            let work = task.schedule.work(item);
+            self.announce(item);
+            self.load_resident(operands, work.resident, comptime![task.blueprint]);
+            for step in 0..work.steps {
+                self.load_streamed(operands, task, &work, step);
+            }
+            // Each item takes one number, so the last leaves the counter at 0.
+            if handout.is_counted == 1 {
+                item = take_number(written_address::<u32>(&handout.counter), items - 1);
+            }
+            item += CUBE_COUNT as u32;
+        }
+        self.announce(item);
+        self.rings[0usize].full().arrive();
+    }
+
+    /// Tells the warpgroups which item the next resident stage holds.
+    fn announce(&self, item: u32) {
+        self.rings[0usize].wait_until_empty();
+        write_shared_word(self.base + ITEMS_START + self.rings[0usize].index() * 4, item);
+    }
+
+    fn load_resident(
+        &mut self,
+        operands: &Sequence<Batch>,
+        place: Place,
+        #[comptime] blueprint: Blueprint,
+    ) {
+        let ring = self.rings.index_mut(0usize);
+        ring.full().expect(comptime![blueprint.resident_bytes()]);
+        #[unroll]
+        for side in 0..comptime![blueprint.pass.residents()] {
+            load_tile(
+                ring.address() + comptime![blueprint.resident_start(side)],
+                self.maps[side],
+                &operands[side],
+                place,
+                ring.full(),
+                blueprint.rows,
+                comptime![blueprint.widths[side]],
+            );
+        }
+        ring.advance();
+    }
+
+    fn load_streamed(&mut self, operands: &Sequence<Batch>, task: &Task, work: &Work, step: u32) {
+        let (blueprint, place) = (comptime![task.blueprint], task.schedule.streamed(work, step).0);
+        #[unroll]
+        for side in 0..2usize {
+            let ring = self.rings.index_mut(comptime![side + 1]);
+            let statistics = comptime![if side == 0 { statistics_bytes(blueprint) } else { 0 }];
+            ring.wait_until_empty();
+            ring.full().expect(comptime![blueprint.streamed_bytes(side) + statistics]);
+            load_tile(
+                ring.address(),
+                self.maps[comptime![side + 2]],
+                &operands[comptime![side + 2]],
+                place,
+                ring.full(),
+                blueprint.cols,
+                comptime![blueprint.widths[side]],
+            );
+            if comptime![statistics > 0] {
+                let query = u64::cast_from(task.schedule.query_index(place));
+                load_bytes(
+                    self.base + STATISTICS_START + ring.index() * statistics,
+                    global_address::<Vector<f32, Const<2>>>(&task.statistics)
+                        + query * comptime![FIELDS as u64 * 4],
+                    ring.full(),
+                    statistics,
                 );
             }
-            all.index_mut(0usize).advance();
-
-            for step in 0..work.steps {
-                let place = task.schedule.place(&work, step);
-                #[unroll]
-                for side in 0..2usize {
-                    let ring = all.index_mut(comptime![side + 1]);
-                    let statistics = comptime![if side == 0 && blueprint.pass == Pass::Keys {
-                        cols * 8
-                    } else {
-                        0
-                    }];
-                    ring.wait_until_empty();
-                    ring.full().expect(comptime![cols * width * 2 + statistics]);
-                    load_tile(
-                        ring.address(),
-                        maps[comptime![side + 2]],
-                        &operands[comptime![side + 2]],
-                        place,
-                        ring.full(),
-                        cols,
-                        width,
-                    );
-                    if comptime![statistics > 0] {
-                        let skipped = u64::cast_from(task.schedule.query_index(place)) * 8;
-                        let source =
-                            global_address::<Vector<f32, Const<4>>>(&task.statistics) + skipped;
-                        load_bytes(
-                            base + STATISTICS_START + ring.index() * 1024,
-                            source,
-                            ring.full(),
-                            statistics,
-                        );
-                    }
-                    ring.advance();
-                }
-            }
+            ring.advance();
         }
     }
 }
@@ -152,7 +200,7 @@ fn produce<S: Numeric, M: Numeric>(
 struct Warpgroups {
     scores: Sequence<Accumulator>,
     sums: Sequence<Accumulator>,
-    /// Packed pairs, for one result after the other.
+    /// Packed pairs, for one side after the other.
     weights: Array<u32>,
     rings: Sequence<Ring>,
     base: u32,
@@ -168,9 +216,14 @@ impl Products for Warpgroups {
         self.plane * 32 + UNIT_POS_X % 32
     }
 
-    fn begin(&mut self, _work: &Work) {
+    fn next_item(&mut self, _schedule: &Schedule) -> u32 {
         self.rings[0usize].wait_until_full();
+        let item = read_shared_word(self.base + ITEMS_START + self.rings[0usize].index() * 4);
+        // The broadcast tells ptxas that it is uniform.
+        plane_broadcast(item, 0u32)
     }
+
+    fn begin(&mut self, _resident: Place, _first: Place) {}
 
     fn end(&mut self) {
         self.rings.index_mut(0usize).release();
@@ -182,7 +235,7 @@ impl Products for Warpgroups {
 
     fn release(&mut self, #[comptime] side: usize) {
         // The plane's reads of the statistics must be done before one lane speaks for it.
-        if comptime![side == 0 && self.blueprint.pass == Pass::Keys] {
+        if comptime![side == 0 && self.blueprint.pass.is_transposed()] {
             sync_plane();
         }
         self.rings.index_mut(comptime![side + 1]).release();
@@ -197,13 +250,16 @@ impl Products for Warpgroups {
             lhs_transposed: false,
             rhs_transposed: false
         }];
-        let resident =
-            self.rings[0usize].address() + comptime![side as u32 * rows * blueprint.width() * 2];
+        let mut resident = self.rings[0usize].address() + comptime![blueprint.resident_start(side)];
+        // Without a shuffle, ptxas would keep the descriptor of every slice, and spill them.
+        if comptime![blueprint.depths[side] > 128] {
+            resident = plane_broadcast(resident, 0u32);
+        }
         let lhs = descriptor(resident + self.plane / 4 * 64 * ROW_BYTES, 0u32);
         let rhs = descriptor(self.rings[comptime![side + 1]].address(), 0u32);
         wgmma::fence();
         #[unroll]
-        for slice in 0..comptime![blueprint.depth / 16] {
+        for slice in 0..comptime![blueprint.depths[side] / 16] {
             // A descriptor counts in units of 16 bytes.
             self.scores[side].multiply(
                 lhs + comptime![u64::from(slice / 4 * rows * ROW_BYTES + slice % 4 * 32) / 16],
@@ -216,19 +272,19 @@ impl Products for Warpgroups {
         wgmma::commit();
     }
 
-    fn set_weights(&mut self, #[comptime] result: usize, weights: &Array<f32>) {
+    fn set_weights(&mut self, #[comptime] side: usize, weights: &Array<f32>) {
         let pairs = comptime![self.blueprint.scores() / 2];
         #[unroll]
         for i in 0..pairs {
-            self.weights[result * pairs + i] =
+            self.weights[side * pairs + i] =
                 pack(weights[2 * i], weights[2 * i + 1], comptime![self.blueprint.dtype]);
         }
     }
 
-    fn issue_sums(&mut self, #[comptime] result: usize, #[comptime] side: usize, step: u32) {
+    fn issue_sums(&mut self, #[comptime] side: usize, step: u32) {
         let blueprint = comptime![self.blueprint];
         let instruction = comptime![Instruction {
-            cols: blueprint.width(),
+            cols: blueprint.widths[side],
             dtype: blueprint.dtype,
             lhs_transposed: false,
             rhs_transposed: true
@@ -240,9 +296,9 @@ impl Products for Warpgroups {
         wgmma::fence();
         #[unroll]
         for slice in 0..comptime![blueprint.cols as usize / 16] {
-            self.sums[result].multiply_registers(
+            self.sums[side].multiply_registers(
                 &self.weights,
-                comptime![result * blueprint.scores() / 2 + slice * 4],
+                comptime![side * blueprint.scores() / 2 + slice * 4],
                 rhs + comptime![slice as u64 * u64::from(ROW_BYTES)],
                 if comptime![slice == 0] { step } else { 1u32.runtime() },
                 instruction,
@@ -259,33 +315,33 @@ impl Products for Warpgroups {
         self.scores[side].read(comptime![index as u32])
     }
 
-    fn sum(&self, #[comptime] result: usize, #[comptime] index: usize) -> f32 {
-        self.sums[result].read(comptime![index as u32])
+    fn sum(&self, #[comptime] side: usize, #[comptime] index: usize) -> f32 {
+        self.sums[side].read(comptime![index as u32])
     }
 
     fn scale_sum(&mut self, #[comptime] index: usize, factor: f32) {
-        self.sums[0usize].scale(comptime![index as u32], factor);
+        self.sums[1usize].scale(comptime![index as u32], factor);
     }
 
     fn statistics(
         &self,
-        _table: &[Vector<f32, Const<4>>],
+        _table: &[Vector<f32, Const<2>>],
         _first: usize,
-        pair: u32,
-    ) -> Vector<f32, Const<4>> {
-        read_shared_quad(
-            self.base + STATISTICS_START + self.rings[1usize].index() * 1024 + pair * 16,
-        )
+        index: u32,
+    ) -> Vector<f32, Const<2>> {
+        let stage = self.rings[1usize].index() * comptime![statistics_bytes(self.blueprint)];
+        read_shared_pair(self.base + STATISTICS_START + stage + index * 8)
     }
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn hopper_attention<S: Numeric, M: Numeric>(
+fn hopper_attention<O: Numeric>(
     maps: &Sequence<TensorMap<u16, Tiled>>,
-    operands: &Sequence<MapIndex>,
-    task: &Task<S, M>,
-    outputs: &mut Outputs<S>,
-    #[define(S, M)] _types: [ElemType; 2],
+    operands: &Sequence<Batch>,
+    task: &Task,
+    outputs: &mut Outputs<O>,
+    handout: &Handout,
+    #[define(O)] _storage: ElemType,
 ) {
     let blueprint = comptime![task.blueprint];
     #[unroll]
@@ -302,7 +358,7 @@ fn hopper_attention<S: Numeric, M: Numeric>(
         ));
         sums.push(Accumulator::declare(
             comptime![["first", "second"][index]],
-            comptime![blueprint.sums() as u32],
+            comptime![blueprint.sums(index).max(1) as u32],
         ));
     }
     let last = comptime![rings(blueprint)[2]];
@@ -316,15 +372,11 @@ fn hopper_attention<S: Numeric, M: Numeric>(
     await_previous_kernel();
 
     // Narrow tiles need no more than an equal share, and ptxas then refuses to move any.
-    let moves_registers = comptime![blueprint.cols.max(blueprint.width()) > 64];
+    let moves_registers = comptime![blueprint.cols as usize + blueprint.first_sum(2) > 96];
     let plane = uniform_plane();
     if plane < 4 {
         if moves_registers {
-            release_registers(comptime![if blueprint.pass == Pass::Queries {
-                24u32
-            } else {
-                40u32
-            }]);
+            release_registers(comptime![registers(blueprint)[0]]);
         }
         if plane == 0 {
             if plane_elect() {
@@ -333,18 +385,16 @@ fn hopper_attention<S: Numeric, M: Numeric>(
                 for index in 0..4usize {
                     addresses.push(tensor_map_address(&maps[index]));
                 }
-                produce::<S, M>(&addresses, operands, task, base);
+                let rings = first_stages(base, blueprint);
+                let mut producer = Producer { maps: addresses, rings, base };
+                producer.run(operands, task, handout);
             }
         }
     } else {
         if moves_registers {
-            claim_registers(comptime![if blueprint.pass == Pass::Queries {
-                240u32
-            } else {
-                232u32
-            }]);
+            claim_registers(comptime![registers(blueprint)[1]]);
         }
-        let weights = Array::<u32>::new(comptime![blueprint.results() * blueprint.scores() / 2]);
+        let weights = Array::<u32>::new(comptime![blueprint.scores()]);
         let mut engine = Warpgroups {
             scores,
             sums,
@@ -354,21 +404,28 @@ fn hopper_attention<S: Numeric, M: Numeric>(
             plane: plane - 4,
             blueprint,
         };
-        run::<Warpgroups, S, M>(&mut engine, task, outputs);
+        let first = engine.next_item(&task.schedule);
+        run::<Warpgroups, O>(&mut engine, task, outputs, first);
     }
 }
 
 pub(super) fn launch(job: Job) {
     let Job { client, blueprint, source, .. } = job;
     let (mut maps, mut operands) = (SequenceArg::new(), SequenceArg::new());
-    for (index, view) in job.operands.into_iter().enumerate() {
+    for (index, view) in source.operands.into_iter().enumerate() {
         let (map, batch) =
             operand_map(view, if index < 2 { blueprint.rows } else { blueprint.cols });
         maps.push(map);
-        operands.push(MapIndexLaunch::new(batch, view.shape[1] as u32));
+        operands.push(batch);
     }
-    let (task, outputs) = job.task();
-    let cubes = source.items(blueprint).min(grid::processors(client));
+    let cubes = job.items().min(grid::processors(client));
+    let is_counted = job.is_uneven() && job.items() > cubes;
+    let counter = source.problem.counter.as_ref().map(|counter| counter.0.clone());
+    let counter = counter.unwrap_or_else(|| {
+        let new = View::empty(client, &[4], Dtype::F32);
+        is_counted.then(|| fill(client, &new, 0.0));
+        new.handle
+    });
     // SAFETY: TMA clips its boxes, the statistics fill whole tiles, and stores are guarded.
     unsafe {
         let (cubes, units) = (CubeCount::Static(cubes as u32, 1, 1), CubeDim::new_1d(384));
@@ -376,12 +433,13 @@ pub(super) fn launch(job: Job) {
             client,
             cubes,
             units,
-            source.address_type(),
+            job.address_type(),
             maps,
             operands,
-            task,
-            outputs,
-            source.types(),
+            job.task(),
+            job.outputs(),
+            HandoutLaunch::new(shared_counter(&counter, 1), is_counted.into()),
+            job.types()[1],
         );
     }
 }

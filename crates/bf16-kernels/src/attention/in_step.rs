@@ -2,13 +2,14 @@
 
 use cubecl::prelude::*;
 
-use super::engine::{Blueprint, Products, ProductsExpand};
-use super::schedule::{Place, Work};
+use super::blueprint::Blueprint;
+use super::engine::{Products, ProductsExpand};
+use super::schedule::{Place, Schedule};
 
 /// Tiles, and products that add to registers.
 #[cube]
 pub(super) trait Tiles: CubeType {
-    fn begin(&mut self, work: &Work);
+    fn begin(&mut self, resident: Place, first: Place);
     fn acquire(&mut self, #[comptime] side: usize, place: Place, next: Place, more: bool);
     /// Adds a side's scores to `scores`, from `first` on.
     fn add_scores(
@@ -17,14 +18,8 @@ pub(super) trait Tiles: CubeType {
         scores: &mut Array<f32>,
         #[comptime] first: usize,
     );
-    /// Adds a result's `weights` times a side's tile to its `sums`.
-    fn add_sums(
-        &mut self,
-        #[comptime] side: usize,
-        weights: &Array<f32>,
-        sums: &mut Array<f32>,
-        #[comptime] result: usize,
-    );
+    /// Adds a side's `weights` times its tile to its `sums`.
+    fn add_sums(&mut self, #[comptime] side: usize, weights: &Array<f32>, sums: &mut Array<f32>);
 }
 
 #[derive(CubeType)]
@@ -42,9 +37,9 @@ impl<T: Tiles> InStep<T> {
     pub(super) fn new(tiles: T, #[comptime] blueprint: Blueprint) -> InStep<T> {
         InStep::<T> {
             tiles,
-            scores: Array::new(comptime![blueprint.residents() * blueprint.scores()]),
-            weights: Array::new(comptime![blueprint.results() * blueprint.scores()]),
-            sums: Array::new(comptime![blueprint.results() * blueprint.sums()]),
+            scores: Array::new(comptime![blueprint.pass.residents() * blueprint.scores()]),
+            weights: Array::new(comptime![2 * blueprint.scores()]),
+            sums: Array::new(comptime![blueprint.first_sum(2)]),
             blueprint,
         }
     }
@@ -56,10 +51,15 @@ impl<T: Tiles> Products for InStep<T> {
         UNIT_POS_X
     }
 
-    fn begin(&mut self, work: &Work) {
-        self.tiles.begin(work);
+    /// A cube takes one item, and the device hands the cubes out.
+    fn next_item(&mut self, schedule: &Schedule) -> u32 {
+        schedule.items
+    }
+
+    fn begin(&mut self, resident: Place, first: Place) {
+        self.tiles.begin(resident, first);
         #[unroll]
-        for i in 0..comptime![self.blueprint.results() * self.blueprint.sums()] {
+        for i in 0..comptime![self.blueprint.first_sum(2)] {
             self.sums[i] = 0.0f32;
         }
     }
@@ -81,16 +81,16 @@ impl<T: Tiles> Products for InStep<T> {
         self.tiles.add_scores(side, &mut self.scores, comptime![side * len]);
     }
 
-    fn set_weights(&mut self, #[comptime] result: usize, weights: &Array<f32>) {
+    fn set_weights(&mut self, #[comptime] side: usize, weights: &Array<f32>) {
         let len = comptime![self.blueprint.scores()];
         #[unroll]
         for i in 0..len {
-            self.weights[result * len + i] = weights[i];
+            self.weights[side * len + i] = weights[i];
         }
     }
 
-    fn issue_sums(&mut self, #[comptime] result: usize, #[comptime] side: usize, _step: u32) {
-        self.tiles.add_sums(side, &self.weights, &mut self.sums, result);
+    fn issue_sums(&mut self, #[comptime] side: usize, _step: u32) {
+        self.tiles.add_sums(side, &self.weights, &mut self.sums);
     }
 
     fn wait(&self, #[comptime] _pending: u32) {}
@@ -99,8 +99,8 @@ impl<T: Tiles> Products for InStep<T> {
         self.scores[comptime![side * self.blueprint.scores() + index]]
     }
 
-    fn sum(&self, #[comptime] result: usize, #[comptime] index: usize) -> f32 {
-        self.sums[comptime![result * self.blueprint.sums() + index]]
+    fn sum(&self, #[comptime] side: usize, #[comptime] index: usize) -> f32 {
+        self.sums[comptime![self.blueprint.first_sum(side) + index]]
     }
 
     fn scale_sum(&mut self, #[comptime] index: usize, factor: f32) {
@@ -109,10 +109,10 @@ impl<T: Tiles> Products for InStep<T> {
 
     fn statistics(
         &self,
-        table: &[Vector<f32, Const<4>>],
+        table: &[Vector<f32, Const<2>>],
         first: usize,
-        pair: u32,
-    ) -> Vector<f32, Const<4>> {
-        table[first + pair as usize]
+        index: u32,
+    ) -> Vector<f32, Const<2>> {
+        table[first + index as usize]
     }
 }

@@ -3,11 +3,13 @@
 
 use cubecl::prelude::*;
 
-use super::engine::{Blueprint, Job};
+use super::blueprint::Blueprint;
 use super::in_step::{InStep, Tiles, TilesExpand};
+use super::launch::Job;
 use super::operand::{Operand, operands};
-use super::passes::{Outputs, Task, run};
-use super::schedule::{Place, Work};
+use super::outputs::Outputs;
+use super::schedule::Place;
+use super::task::{Task, run};
 use crate::grid;
 use crate::ptx::matrix::{Fragments, multiply_add, pack};
 use crate::ptx::transfer::{commit_copies, copy_async, global_address, wait_for_copies};
@@ -27,31 +29,27 @@ struct AsyncTiles<S: Numeric> {
     blueprint: Blueprint,
 }
 
-fn swizzle(blueprint: Blueprint, transposed: bool) -> Swizzle {
-    Swizzle { chunks: blueprint.width() / 8, transposed }
+fn swizzle(blueprint: Blueprint, side: usize, transposed: bool) -> Swizzle {
+    Swizzle { chunks: blueprint.widths[side] / 8, transposed }
 }
 
-/// Of a resident tile. The streamed ones begin where a tile `residents()` would.
-fn resident_start(blueprint: Blueprint, side: usize) -> u32 {
-    side as u32 * blueprint.rows * blueprint.width() * 2
-}
-
-fn streamed_bytes(blueprint: Blueprint) -> u32 {
-    blueprint.cols * blueprint.width() * 2
+/// Of a side's first stage. Side 2 is the end of the last.
+fn streamed_start(blueprint: Blueprint, side: usize) -> u32 {
+    let earlier = (0..side).map(|earlier| 2 * blueprint.streamed_bytes(earlier));
+    blueprint.resident_bytes() + earlier.sum::<u32>()
 }
 
 #[cube]
 impl<S: Numeric> AsyncTiles<S> {
     fn streamed(&self, #[comptime] side: usize, stage: u32) -> u32 {
-        let first = comptime![resident_start(self.blueprint, self.blueprint.residents())];
         self.base
-            + first
-            + (stage + comptime![side as u32 * 2]) * comptime![streamed_bytes(self.blueprint)]
+            + comptime![streamed_start(self.blueprint, side)]
+            + stage * comptime![self.blueprint.streamed_bytes(side)]
     }
 
     /// Starts to copy `rows` rows, with zeros past the operand's edges.
     fn fetch(&self, target: u32, #[comptime] operand: usize, place: Place, #[comptime] rows: u32) {
-        let swizzle = comptime![swizzle(self.blueprint, false)];
+        let swizzle = comptime![swizzle(self.blueprint, operand % 2, false)];
         let (operand, spacing) =
             (&self.operands[operand], comptime![self.blueprint.rows * 2 / swizzle.chunks]);
         let (line, chunk) = (UNIT_POS_X / swizzle.chunks, UNIT_POS_X % swizzle.chunks);
@@ -72,22 +70,20 @@ impl<S: Numeric> AsyncTiles<S> {
 
 #[cube]
 impl<S: Numeric> Tiles for AsyncTiles<S> {
-    fn begin(&mut self, work: &Work) {
+    fn begin(&mut self, resident: Place, first: Place) {
         let blueprint = comptime![self.blueprint];
-        // Other planes may still be reading the previous tiles.
-        sync_cube();
         #[unroll]
-        for side in 0..comptime![blueprint.residents()] {
+        for side in 0..comptime![blueprint.pass.residents()] {
             self.fetch(
-                self.base + comptime![resident_start(blueprint, side)],
+                self.base + comptime![blueprint.resident_start(side)],
                 side,
-                work.resident,
+                resident,
                 blueprint.rows,
             );
         }
         #[unroll]
         for side in 0..2usize {
-            self.fetch(self.streamed(side, 0u32), comptime![side + 2], work.first, blueprint.cols);
+            self.fetch(self.streamed(side, 0u32), comptime![side + 2], first, blueprint.cols);
             commit_copies();
             self.stages[side] = 1;
         }
@@ -121,14 +117,14 @@ impl<S: Numeric> Tiles for AsyncTiles<S> {
         #[comptime] first: usize,
     ) {
         let blueprint = comptime![self.blueprint];
-        let swizzle = comptime![swizzle(blueprint, false)];
+        let swizzle = comptime![swizzle(blueprint, side, false)];
         let (resident, origin) = (
-            self.base + comptime![resident_start(blueprint, side)],
+            self.base + comptime![blueprint.resident_start(side)],
             fragment_origin(uniform_plane() * 16, 0u32, swizzle),
         );
         let mut lhs = Array::<u32>::new(4usize);
         #[unroll]
-        for slice in 0..comptime![blueprint.depth / 16] {
+        for slice in 0..comptime![blueprint.depths[side] / 16] {
             load_fragment(resident, origin, comptime![(0, slice)], &mut lhs, 0usize, swizzle);
             add_slice(
                 &lhs,
@@ -140,27 +136,21 @@ impl<S: Numeric> Tiles for AsyncTiles<S> {
         }
     }
 
-    fn add_sums(
-        &mut self,
-        #[comptime] side: usize,
-        weights: &Array<f32>,
-        sums: &mut Array<f32>,
-        #[comptime] result: usize,
-    ) {
+    fn add_sums(&mut self, #[comptime] side: usize, weights: &Array<f32>, sums: &mut Array<f32>) {
         let blueprint = comptime![self.blueprint];
         let mut lhs = Array::<u32>::new(4usize);
         #[unroll]
         for index in 0..comptime![blueprint.cols / 16] {
             #[unroll]
             for i in 0..4usize {
-                let at = comptime![result * blueprint.scores() + index as usize * 8 + i * 2];
+                let at = comptime![side * blueprint.scores() + index as usize * 8 + i * 2];
                 lhs[i] = pack(weights[at], weights[at + 1], blueprint.dtype);
             }
             let slice = comptime![Slice {
                 index,
-                cols: blueprint.depth,
-                first: result * blueprint.sums(),
-                swizzle: swizzle(blueprint, true)
+                cols: blueprint.depths[side],
+                first: blueprint.first_sum(side),
+                swizzle: swizzle(blueprint, side, true)
             }];
             add_slice(&lhs, self.streamed(side, self.stages[side]), sums, slice, blueprint);
         }
@@ -209,38 +199,34 @@ fn add_slice(
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn mma_attention<S: Numeric, M: Numeric>(
+fn mma_attention<S: Numeric, O: Numeric>(
     operands: Sequence<Operand<S>>,
-    task: &Task<S, M>,
-    outputs: &mut Outputs<S>,
-    #[define(S, M)] _types: [ElemType; 2],
+    task: &Task,
+    outputs: &mut Outputs<O>,
+    #[define(S, O)] _types: [ElemType; 2],
 ) {
     let blueprint = comptime![task.blueprint];
-    let base = reserve_shared(comptime![
-        resident_start(blueprint, blueprint.residents()) + 4 * streamed_bytes(blueprint)
-    ]);
+    let base = reserve_shared(comptime![streamed_start(blueprint, 2)]);
     let tiles =
         AsyncTiles::<S> { operands, base, stages: Array::new(2usize), latest: 0u32, blueprint };
     let mut engine = InStep::<AsyncTiles<S>>::new(tiles, blueprint);
-    run::<InStep<AsyncTiles<S>>, S, M>(&mut engine, task, outputs);
+    run::<InStep<AsyncTiles<S>>, O>(&mut engine, task, outputs, CUBE_POS as u32);
 }
 
 pub(super) fn launch(job: Job) {
     let Job { client, blueprint, source, .. } = job;
-    let (cubes, units) =
-        (grid::cubes(client, source.items(blueprint)), CubeDim::new_1d(blueprint.rows * 2));
-    let (task, outputs) = job.task();
+    let (cubes, units) = (grid::cubes(client, job.items()), CubeDim::new_1d(blueprint.rows * 2));
     // SAFETY: copies past an edge read no bytes, and stores are guarded.
     unsafe {
         mma_attention::launch_unchecked(
             client,
             cubes,
             units,
-            source.address_type(),
-            operands(job.operands),
-            task,
-            outputs,
-            source.types(),
+            job.address_type(),
+            operands(source.operands),
+            job.task(),
+            job.outputs(),
+            job.types(),
         );
     }
 }

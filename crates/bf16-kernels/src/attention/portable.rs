@@ -4,13 +4,15 @@
 use cubecl::cmma::{self, Matrix, MatrixIdent, MatrixLayout};
 use cubecl::prelude::*;
 
-use super::engine::{Blueprint, Job};
+use super::blueprint::Blueprint;
 use super::in_step::{InStep, Tiles, TilesExpand};
+use super::launch::Job;
 use super::on_f16::pack_row;
 use super::operand::{Operand, operands};
-use super::passes::{Outputs, Task, run};
-use super::schedule::{Place, Work};
+use super::outputs::Outputs;
+use super::schedule::Place;
 use super::scoring::offsets;
+use super::task::{Task, run};
 use crate::dtype::{narrow_one, widen_one};
 use crate::gemm::{Tile, fragment_size};
 use crate::{Dtype, grid};
@@ -194,10 +196,10 @@ fn multiply_fragments<S: Numeric>(
 
 #[cube]
 impl<S: Numeric, P: Numeric> Tiles for Blocks<S, P> {
-    fn begin(&mut self, work: &Work) {
-        self.places[0] = work.resident.head;
-        self.places[1] = work.resident.row;
-        self.places[6] = work.resident.batch;
+    fn begin(&mut self, resident: Place, _first: Place) {
+        self.places[0] = resident.head;
+        self.places[1] = resident.row;
+        self.places[6] = resident.batch;
     }
 
     fn acquire(&mut self, #[comptime] side: usize, place: Place, _next: Place, _more: bool) {
@@ -212,7 +214,7 @@ impl<S: Numeric, P: Numeric> Tiles for Blocks<S, P> {
         #[comptime] first: usize,
     ) {
         let (resident, streamed) = (self.place(0usize), self.place(comptime![side + 1]));
-        for block in 0..comptime![self.blueprint.depth / BLOCK] {
+        for block in 0..comptime![self.blueprint.depths[side] / BLOCK] {
             stage::<S>(&mut self.lhs, &self.operands[side], resident, block * BLOCK, ROWS, false);
             stage::<S>(
                 &mut self.rhs,
@@ -227,22 +229,16 @@ impl<S: Numeric, P: Numeric> Tiles for Blocks<S, P> {
         }
     }
 
-    fn add_sums(
-        &mut self,
-        #[comptime] side: usize,
-        weights: &Array<f32>,
-        sums: &mut Array<f32>,
-        #[comptime] result: usize,
-    ) {
+    fn add_sums(&mut self, #[comptime] side: usize, weights: &Array<f32>, sums: &mut Array<f32>) {
         let streamed = self.place(comptime![side + 1]);
         #[unroll]
         for i in 0..SHARE {
             let (row, col) = own(i);
             self.lhs[row * comptime![BLOCK as usize] + col] =
-                narrow_one::<S>(weights[result * SHARE + i]);
+                narrow_one::<S>(weights[side * SHARE + i]);
         }
         // Only the choice of registers is unrolled: a CPU driver is slow to compile each barrier.
-        let blocks = comptime![self.blueprint.depth / BLOCK];
+        let blocks = comptime![self.blueprint.depths[side] / BLOCK];
         for block in 0..blocks {
             let operand = &self.operands[comptime![side + 2]];
             stage::<S>(&mut self.rhs, operand, streamed, block * BLOCK, BLOCK, true);
@@ -250,7 +246,7 @@ impl<S: Numeric, P: Numeric> Tiles for Blocks<S, P> {
             #[unroll]
             for target in 0..blocks {
                 if block == target {
-                    let first = comptime![result * self.blueprint.sums() + target as usize * SHARE];
+                    let first = comptime![self.blueprint.first_sum(side) + target as usize * SHARE];
                     self.add_product(sums, first);
                 }
             }
@@ -259,13 +255,13 @@ impl<S: Numeric, P: Numeric> Tiles for Blocks<S, P> {
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn portable_attention<S: Numeric, M: Numeric, P: Numeric>(
+fn portable_attention<S: Numeric, O: Numeric, P: Numeric>(
     operands: Sequence<Operand<S>>,
-    task: &Task<S, M>,
-    outputs: &mut Outputs<S>,
+    task: &Task,
+    outputs: &mut Outputs<O>,
     #[comptime] fragment: Option<Tile>,
     #[comptime] packs: bool,
-    #[define(S, M)] _types: [ElemType; 2],
+    #[define(S, O)] _types: [ElemType; 2],
     #[define(P)] _multiplied: ElemType,
 ) {
     let packed_rows = comptime![if packs { (ROWS + BLOCK) as usize } else { 1 }];
@@ -283,29 +279,29 @@ fn portable_attention<S: Numeric, M: Numeric, P: Numeric>(
         blueprint,
     };
     let mut engine = InStep::<Blocks<S, P>>::new(tiles, blueprint);
-    run::<InStep<Blocks<S, P>>, S, M>(&mut engine, task, outputs);
+    run::<InStep<Blocks<S, P>>, O>(&mut engine, task, outputs, CUBE_POS as u32);
 }
 
 /// On the matrix units of the first of `dtypes` that the device has them for, if any.
 pub(super) fn launch(dtypes: &[Dtype], job: Job) {
     let Job { client, blueprint, source, .. } = job;
-    let (cubes, units) = (grid::cubes(client, source.items(blueprint)), CubeDim::new_1d(UNITS));
+    let (cubes, units) = (grid::cubes(client, job.items()), CubeDim::new_1d(UNITS));
     let usable = dtypes.iter().find(|&&dtype| fragment_size(client, dtype).is_some());
     let fragment = usable.and_then(|&dtype| fragment_size(client, dtype));
-    let ((task, outputs), multiplied) = (job.task(), *usable.unwrap_or(&blueprint.dtype));
+    let multiplied = *usable.unwrap_or(&blueprint.dtype);
     // SAFETY: reads and stores are guarded by each tensor's length and dimension.
     unsafe {
         portable_attention::launch_unchecked(
             client,
             cubes,
             units,
-            source.address_type(),
-            operands(job.operands),
-            task,
-            outputs,
+            job.address_type(),
+            operands(source.operands),
+            job.task(),
+            job.outputs(),
             fragment,
             multiplied != blueprint.dtype,
-            source.types(),
+            job.types(),
             multiplied.storage(client),
         );
     }

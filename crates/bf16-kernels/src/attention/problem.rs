@@ -2,14 +2,14 @@
 
 use cubecl::prelude::*;
 
-use super::engine::{Blueprint, Engine, Job, Pass};
-use super::schedule::schedule;
-use super::statistics;
+use super::blueprint::Pass;
+use super::launch::{Launch, Masks};
+use super::{BlockMask, Dropout, Engine, Masking, ScoreMod, Sizes, TileCounter, statistics};
 use crate::copy::{copy_into, fill};
-use crate::error::{applies_if, require, require_alike};
+use crate::error::{require, require_alike};
 use crate::index::IndexView;
 use crate::view::ALIGNMENT;
-use crate::{Dtype, Error, Sum, View, grid};
+use crate::{Dtype, Error, Sum, View};
 
 /// `softmax(mask(cap(scale * Q Kᵀ)) + bias) V`. A query that sees no key gives 0.
 #[derive(Clone, Debug)]
@@ -26,7 +26,8 @@ pub struct Attention {
     pub softcap: Option<f32>,
     /// Integers of one type, broadcast to `[B, H, Lq, Lk]`. Anything but 0 masks a score.
     pub masks: Vec<IndexView>,
-    /// What a masked score becomes: minus infinity by default.
+    /// What a masked score becomes: minus infinity by default. At -10,000 or below, bias included,
+    /// it weighs nothing if its query sees another key.
     pub masked_score: f32,
     /// Of the inputs' type, broadcast like a mask.
     pub bias: Option<View>,
@@ -34,15 +35,18 @@ pub struct Attention {
     pub quiet: bool,
     /// On the weights, after the softmax.
     pub dropout: Option<Dropout>,
-}
-
-/// Which weights are dropped depends only on the seed and their positions.
-#[derive(Clone, Debug)]
-pub struct Dropout {
-    /// Of dropping each.
-    pub probability: f64,
-    /// Its first 32 bits are the seed.
-    pub seed: View,
+    /// In place of `masks` and `bias`: their expression, and its scan under this problem's options.
+    #[doc(hidden)]
+    pub scanned: Option<(ScoreMod, BlockMask)>,
+    /// A query whose scores are all minus infinity gives NaN, as a softmax of them does.
+    #[doc(hidden)]
+    pub is_nan_if_blind: bool,
+    /// Whether a query must have the same bits alone as among others. It is true by default.
+    #[doc(hidden)]
+    pub is_batch_invariant: bool,
+    /// It saves the launch that would clear a new one.
+    #[doc(hidden)]
+    pub counter: Option<TileCounter>,
 }
 
 /// The result of the forward pass.
@@ -52,111 +56,6 @@ pub struct Forward {
     pub output: View,
     /// For the backward pass, in f32.
     pub statistics: View,
-}
-
-/// The extents of a problem.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sizes {
-    pub(super) batch: usize,
-    pub(super) heads: usize,
-    pub(super) key_heads: usize,
-    pub(super) queries: usize,
-    pub(super) keys: usize,
-    dimensions: [usize; 2],
-}
-
-impl Sizes {
-    /// From the shapes of the three inputs, and of any masks and bias.
-    pub fn of([q, k, v]: [&[usize]; 3], per_score: &[&[usize]]) -> Result<Self, Error> {
-        require!(
-            [q.len(), k.len(), v.len()] == [4; 3]
-                && (q[0], q[3], &k[..3]) == (k[0], k[3], &v[..3])
-                && (q[1] == k[1] || (k[1] > 0 && q[1].is_multiple_of(k[1]))),
-            "expected queries [B, H, Lq, D], keys [B, Hk, Lk, D] and values [B, Hk, Lk, Dv], with \
-             H a multiple of Hk, not {q:?}, {k:?} and {v:?}"
-        );
-        let scores = [q[0], q[1], q[2], k[2]];
-        for shape in per_score {
-            let fits = shape.len() == 4
-                && shape.iter().zip(scores).all(|(&size, all)| size == all || size == 1);
-            require!(
-                fits,
-                "a mask or bias of shape {shape:?} does not broadcast to the scores, {scores:?}"
-            );
-        }
-        let longest = q[2].max(k[2]);
-        require!(
-            longest <= 1 << 29 && q[0] * q[1] * longest.div_ceil(64) < 1 << 31,
-            "lengths are limited to 2^29, and batch x heads x length to 2^37: split the batch"
-        );
-        applies_if(q[3].max(v[3]) <= 128, "a head dimension over 128")?;
-        applies_if(q[3] > 0, "a head dimension of 0")?;
-        Ok(Self {
-            batch: q[0],
-            heads: q[1],
-            key_heads: k[1],
-            queries: q[2],
-            keys: k[2],
-            dimensions: [q[3], v[3]],
-        })
-    }
-
-    /// Of [`Forward::output`] and [`Forward::statistics`].
-    pub fn forward_shapes(&self) -> [[usize; 4]; 2] {
-        [
-            [self.batch, self.heads, self.queries, self.dimensions[1]],
-            statistics::shape(self.batch, self.heads, self.queries),
-        ]
-    }
-
-    fn is_empty(&self) -> bool {
-        [self.batch, self.heads, self.queries, self.keys, self.dimensions[1]].contains(&0)
-    }
-}
-
-/// One pass's tensors.
-pub(super) struct Launch<'a> {
-    pub(super) client: &'a Client,
-    pub(super) problem: &'a Attention,
-    pub(super) sizes: Sizes,
-    operands: [&'a View; 4],
-    /// Of the forward pass, and for the backward ones. The forward pass reads neither.
-    pub(super) statistics: [&'a View; 2],
-    pub(super) results: &'a [&'a View],
-    pub(super) extra: Option<&'a View>,
-}
-
-impl Launch<'_> {
-    fn run(&self, engine: Engine, pass: Pass) {
-        let depth =
-            self.sizes.dimensions[0].max(self.sizes.dimensions[1]).next_multiple_of(32) as u32;
-        let (rows, cols) = engine.tile(pass, depth, self.problem.is_plain());
-        let blueprint = Blueprint { pass, dtype: self.operands[0].dtype, rows, cols, depth };
-        engine.launch(Job {
-            client: self.client,
-            blueprint,
-            operands: self.operands,
-            source: self,
-        });
-    }
-
-    pub(super) fn items(&self, blueprint: Blueprint) -> usize {
-        schedule(&self.sizes, self.problem.causal, blueprint, grid::processors(self.client)).1
-    }
-
-    pub(super) fn address_type(&self) -> AddressType {
-        let floats = self.operands.iter().chain(&self.statistics).chain(self.results).copied();
-        match self.problem.masks.iter().all(|mask| mask.span() < 1 << 31) {
-            true => grid::address_type(floats.chain(self.extra).chain(&self.problem.bias)),
-            false => AddressType::U64,
-        }
-    }
-
-    /// Of the floats and of the masks.
-    pub(super) fn types(&self) -> [ElemType; 2] {
-        let mask = self.problem.masks.first().map_or(u32::elem_type_native(), |mask| mask.dtype);
-        [self.operands[0].dtype.storage(self.client), mask]
-    }
 }
 
 impl Attention {
@@ -172,6 +71,10 @@ impl Attention {
             bias: None,
             quiet: false,
             dropout: None,
+            scanned: None,
+            is_nan_if_blind: false,
+            is_batch_invariant: true,
+            counter: None,
         }
     }
 
@@ -190,17 +93,22 @@ impl Attention {
             fill(client, &output, 0.0);
         } else {
             let [q, k, v] = &self.inputs.each_ref().map(|input| readable(client, input, engine));
-            let unread = &View::empty(client, &[4], Dtype::F32);
+            let masks = self.masks(client, sizes);
             let launch = Launch {
                 client,
                 problem: self,
                 sizes,
+                masks: masks.as_ref(),
+                parts: None,
                 operands: [q, q, k, v],
-                statistics: [unread; 2],
+                statistics: q,
                 results: &[&output],
-                extra: Some(&statistics),
+                forward_statistics: Some(&statistics.clone().narrow(2, 0, sizes.queries)),
+                of_scores: None,
             };
-            launch.run(engine, Pass::Forward);
+            if !launch.decode(engine) {
+                launch.forward(engine);
+            }
         }
         Ok(Forward { output, statistics })
     }
@@ -247,6 +155,21 @@ impl Attention {
         into: &[View; 3],
         of_bias: bool,
     ) -> Result<Option<View>, Error> {
+        let bias = self.bias.as_ref().filter(|_| of_bias).map(|bias| (bias.shape(), bias.dtype));
+        self.backward_with_bias(client, engine, forward, gradient, into, bias)
+    }
+
+    /// The same, given the shape and the type of the bias's gradient.
+    #[doc(hidden)]
+    pub fn backward_with_bias(
+        &self,
+        client: &Client,
+        engine: Engine,
+        forward: &Forward,
+        gradient: &View,
+        into: &[View; 3],
+        bias: Option<(&[usize], Dtype)>,
+    ) -> Result<Option<View>, Error> {
         let sizes = self.check(client, engine)?;
         let Forward { output, statistics } = forward;
         require!(
@@ -266,48 +189,74 @@ impl Attention {
                 "a gradient's rows must be whole aligned pairs"
             );
         }
-        let bias = self.bias.as_ref().filter(|_| of_bias);
-        let scores = bias.map(|_| {
-            View::empty(client, &[sizes.batch, sizes.heads, sizes.queries, sizes.keys], Dtype::F32)
-        });
-        // A causal pass skips tiles.
+        let scores = bias.map(|_| View::empty(client, &sizes.scores(), Dtype::F32));
+        // The passes skip tiles.
         scores.iter().for_each(|scores| fill(client, scores, 0.0));
 
         if sizes.is_empty() {
             into.iter().for_each(|target| fill(client, target, 0.0));
         } else {
-            let doubling = self.is_plain().then_some(std::f32::consts::LN_2 / self.scale);
-            let prepared = statistics::for_backward(client, output, gradient, statistics, doubling);
+            let prepared = statistics::for_backward(client, self, forward, gradient);
             let [q, k, v] = &self.inputs.each_ref().map(|input| readable(client, input, engine));
-            let gradient = &readable(client, gradient, engine);
+            let (gradient, masks) =
+                (&readable(client, gradient, engine), self.masks(client, sizes));
             let queries = Launch {
                 client,
                 problem: self,
                 sizes,
+                masks: masks.as_ref(),
+                parts: None,
                 operands: [q, gradient, k, v],
-                statistics: [statistics, &prepared],
+                statistics: &prepared,
                 results: &[&into[0]],
-                extra: scores.as_ref(),
+                forward_statistics: None,
+                of_scores: scores.as_ref(),
             };
             queries.run(engine, Pass::Queries);
-            Launch {
-                operands: [k, v, q, gradient],
-                results: &[&into[1], &into[2]],
-                extra: None,
-                ..queries
+            let keys = Launch { operands: [k, v, q, gradient], of_scores: None, ..queries };
+            let widths = sizes.dimensions.map(|dimension| engine.width(dimension as u32));
+            if widths[0] + widths[1] <= 256 {
+                Launch { results: &[&into[1], &into[2]], ..keys }.run(engine, Pass::KeysAndValues);
+            } else {
+                Launch { results: &[&into[1]], ..keys }.run(engine, Pass::Keys);
+                Launch { results: &[&into[2]], ..keys }.run(engine, Pass::Values);
             }
-            .run(engine, Pass::Keys);
         }
-        let summed = bias.zip(scores).map(|(bias, scores)| {
-            let dims: Vec<_> = (0..4).filter(|&dim| bias.shape[dim] == 1).collect();
-            Sum::over(&dims).into_dtype(bias.dtype).launch(client, &scores)
+        let summed = bias.zip(scores).map(|((shape, dtype), scores)| {
+            let dims: Vec<_> = (0..4).filter(|&dim| shape[dim] == 1).collect();
+            Sum::over(&dims).into_dtype(dtype).launch(client, &scores)
         });
         summed.transpose()
     }
 
-    pub(super) fn is_plain(&self) -> bool {
-        let adjusts = self.softcap.is_some() || !self.masks.is_empty() || self.bias.is_some();
-        (1e-6..1e6).contains(&self.scale) && !adjusts && !self.quiet && self.dropout.is_none()
+    fn masks(&self, client: &Client, sizes: Sizes) -> Option<Masks> {
+        let masking = Masking::new(sizes, self.causal, self.masked_score, self.is_nan_if_blind);
+        let (score_mod, blocks) = self.scanned.clone().or_else(|| {
+            let score_mod = ScoreMod::of_views(client, self, &sizes.scores())?;
+            let blocks = masking.scan(client, &score_mod);
+            Some((score_mod, blocks))
+        })?;
+        Some(Masks { layout: masking.layout(&score_mod.terms), score_mod, blocks })
+    }
+
+    /// Whether a kernel's scores are scaled dot products. Bare ones save a multiplication.
+    pub(super) fn scales_scores(&self) -> bool {
+        self.softcap.is_some() || !(1e-6..1e6).contains(&self.scale)
+    }
+
+    /// The factor from a kernel's score to the exponent of 2 that is its weight.
+    pub(super) fn rate(&self) -> f32 {
+        std::f32::consts::LOG2_E * if self.scales_scores() { 1.0 } else { self.scale }
+    }
+
+    /// The factor of the weights that dropout keeps.
+    pub(super) fn gain(&self) -> f32 {
+        self.dropout.as_ref().map_or(1.0, Dropout::gain)
+    }
+
+    /// The output of a query that has no weights.
+    pub(super) fn blind(&self) -> f32 {
+        if self.is_nan_if_blind { f32::NAN } else { 0.0 }
     }
 
     fn check(&self, client: &Client, engine: Engine) -> Result<Sizes, Error> {
@@ -343,7 +292,9 @@ fn heads_last(client: &Client, shape: &[usize], dtype: Dtype) -> View {
 }
 
 fn is_readable(view: &View, engine: Engine) -> bool {
-    let repeats_one_row = view.shape[2] > 1 && view.strides[2] == 0;
+    // The heads of a single query may become rows.
+    let rows = if view.shape[2] > 1 { 2 } else { 1 };
+    let repeats_one_row = view.shape[rows] > 1 && view.strides[rows] == 0;
     !matches!(engine, Engine::Wgmma | Engine::Mma)
         || (view.lines_align(3, ALIGNMENT) && !repeats_one_row)
 }

@@ -1,21 +1,29 @@
-//! From a dot product to a score: scale, cap, masks and bias; and dropout.
+//! From a dot product to a score: scale, cap, masks and bias.
+//!
+//! With a usual scale and no cap, a score is kept as the bare dot product, and the scale goes into
+//! the exponent's one multiplication. Masked scores and biases are brought to those units.
 
 use cubecl::prelude::*;
 
-use super::Attention;
+use super::block_mask::{EXACT, PARTIAL};
+use super::dropout::Draws;
+use super::launch::Launch;
 use super::schedule::{Place, Schedule};
-use crate::View;
-use crate::dtype::widen_one;
+use super::score_mod::Evaluator;
 use crate::math::{exp2, logistic, minus_infinity};
-use crate::random::{bits, mix};
 
-/// Where a unit's scores of one step lie.
+/// Where a unit's scores of one step lie, and what the masks do to them.
 #[derive(CubeType, Clone, Copy)]
 #[expand(derive(Clone, Copy))]
 pub(super) struct Patch {
     /// The query and the key of its first score.
     pub(super) query: Place,
     pub(super) key: u32,
+    /// Whether some of the tile's scores are in the future or past the last key.
+    pub(super) is_at_edge: bool,
+    /// Of its block, and the bits of its two rows if that has any.
+    pub(super) kind: u32,
+    pub(super) bits: (u32, u32),
     /// Rows are keys, and columns are queries.
     #[cube(comptime)]
     pub(super) transposed: bool,
@@ -25,6 +33,16 @@ pub(super) struct Patch {
 pub(super) fn offsets(index: usize, transposed: bool) -> (u32, u32) {
     let (row, col) = ((index / 2 % 2 * 8) as u32, (index / 4 * 8 + index % 2) as u32);
     if transposed { (col, row) } else { (row, col) }
+}
+
+/// That of score `index`, in the word of its row.
+fn bit(index: usize) -> u32 {
+    1 << (index / 4 * 2 + index % 2)
+}
+
+#[cube]
+fn is_set(bits: (u32, u32), #[comptime] index: usize) -> bool {
+    (if comptime![index / 2 % 2 == 0] { bits.0 } else { bits.1 }) & comptime![bit(index)] != 0
 }
 
 #[cube]
@@ -51,124 +69,119 @@ impl Patch {
     }
 }
 
-/// A tensor with an element for each score, which may be broadcast.
-#[derive(CubeLaunch, CubeType)]
-pub(super) struct PerScore<T: Numeric> {
-    pub(super) values: Box<[T]>,
-    strides: (usize, usize, usize, usize),
-}
-
-pub(super) fn per_score<T: Numeric, D>(view: &View<D>) -> PerScoreLaunch<T> {
-    let stride = |dim: usize| if view.shape[dim] == 1 { 0 } else { view.strides[dim] };
-    PerScoreLaunch::new(view.buffer(), (stride(0), stride(1), stride(2), stride(3)))
-}
-
-#[cube]
-impl<T: Numeric> PerScore<T> {
-    /// Of the nearest score that exists.
-    pub(super) fn offset(
-        &self,
-        patch: &Patch,
-        #[comptime] index: usize,
-        schedule: &Schedule,
-    ) -> usize {
-        let head = patch.query.batch as usize * self.strides.0
-            + patch.query.head as usize * self.strides.1;
-        let query = min(patch.query_of(index), schedule.queries - 1) as usize;
-        head + query * self.strides.2
-            + min(patch.key_of(index), schedule.keys - 1) as usize * self.strides.3
-    }
-
-    fn read(&self, patch: &Patch, #[comptime] index: usize, schedule: &Schedule) -> T {
-        self.values[self.offset(patch, index, schedule)]
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Style {
-    /// Nothing but a positive scale and causality. A score is then the bare dot product, and the
-    /// scale goes into the exponent's one multiplication.
-    pub(super) plain: bool,
-    capped: bool,
-    pub(super) quiet: bool,
+    /// Whether a score is the scaled dot product, and not the bare one.
+    is_scaled: bool,
+    pub(super) is_capped: bool,
+    pub(super) is_quiet: bool,
+    pub(super) is_masked: bool,
+    pub(super) has_bits: bool,
 }
 
 #[derive(CubeLaunch, CubeType)]
-pub(super) struct Scoring<S: Numeric, M: Numeric> {
+pub(super) struct Scoring {
     pub(super) scale: f32,
+    /// Of a score, to its weight's exponent of 2.
+    rate: f32,
+    /// Of a bias, to the units of a score.
+    unit: f32,
     cap: f32,
-    masks: Sequence<PerScore<M>>,
     masked_score: f32,
-    /// None or one.
-    bias: Sequence<PerScore<S>>,
-    seed: ComptimeOption<Box<[u32]>>,
-    /// Of dropping a weight, in units of 2^-32.
-    chance: u32,
-    /// Of the weights that are kept.
-    gain: f32,
+    /// For the exact path, if bits cannot serve it.
+    evaluator: ComptimeOption<Evaluator>,
+    draws: ComptimeOption<Draws>,
+    /// Of the weights that dropout keeps.
+    pub(super) gain: f32,
+    /// The output of a query that has no weights: 0 or NaN.
+    pub(super) blind: f32,
     #[cube(comptime)]
     pub(super) style: Style,
 }
 
-pub(super) fn scoring<S: Numeric, M: Numeric>(problem: &Attention) -> ScoringLaunch<S, M> {
-    let chance = problem.dropout.as_ref().map_or(0.0, |dropout| dropout.probability);
-    ScoringLaunch::new(
-        problem.scale,
-        problem.softcap.unwrap_or(1.0),
-        problem.masks.iter().map(per_score).collect(),
-        problem.masked_score,
-        problem.bias.iter().map(per_score).collect(),
-        problem.dropout.as_ref().map(|dropout| dropout.seed.buffer()).into(),
-        (chance * 2f64.powi(32)) as u32,
-        if chance < 1.0 { (1.0 / (1.0 - chance)) as f32 } else { 0.0 },
-        Style {
-            plain: problem.is_plain(),
-            capped: problem.softcap.is_some(),
-            quiet: problem.quiet,
-        },
-    )
+impl Launch<'_> {
+    pub(super) fn scoring(&self, address_type: AddressType) -> ScoringLaunch {
+        let problem = self.problem;
+        let evaluated = self.masks.filter(|masks| masks.are_evaluated());
+        ScoringLaunch::new(
+            problem.scale,
+            problem.rate(),
+            if problem.scales_scores() { 1.0 } else { problem.scale.recip() },
+            problem.softcap.unwrap_or(1.0),
+            problem.masked_score,
+            evaluated.map(|masks| masks.score_mod.evaluator(self.client, address_type)).into(),
+            problem.dropout.as_ref().map(|dropout| dropout.draws(self.sizes.heads)).into(),
+            problem.gain(),
+            problem.blind(),
+            Style {
+                is_scaled: problem.scales_scores(),
+                is_capped: problem.softcap.is_some(),
+                is_quiet: problem.quiet,
+                is_masked: self.masks.is_some(),
+                has_bits: self.masks.is_some_and(|masks| masks.layout.has_bits),
+            },
+        )
+    }
 }
 
 #[cube]
-impl<S: Numeric, M: Numeric> Scoring<S, M> {
-    /// Turns `len` dot products into scores, and sets `slopes` to their derivatives over the scale.
-    /// `at_edge` says that some may be in the future or past the last key.
+impl Scoring {
+    /// Turns `len` dot products into scores, and sets `slopes` to the derivatives of a cap. On the
+    /// exact path it returns the bits of the scores that are masked.
     pub(super) fn apply(
         &self,
         scores: &mut Array<f32>,
         slopes: &mut Array<f32>,
         patch: &Patch,
-        at_edge: bool,
         schedule: &Schedule,
         #[comptime] len: usize,
-    ) {
-        if comptime![self.style.plain] {
-            if at_edge {
-                #[unroll]
-                for i in 0..len {
-                    scores[i] = select(patch.sees(i, schedule), scores[i], minus_infinity());
-                }
-            }
-        } else {
+    ) -> (u32, u32) {
+        if comptime![self.style.is_scaled] {
             #[unroll]
             for i in 0..len {
-                let (score, slope) = self.adjust(scores[i] * self.scale, patch, i, schedule);
-                scores[i] = select(patch.sees(i, schedule), score, minus_infinity());
+                let (score, slope) = self.capped(scores[i] * self.scale);
+                scores[i] = score;
                 slopes[i] = slope;
             }
         }
+        let mut masked = Array::<u32>::new(2usize);
+        masked[0] = patch.bits.0;
+        masked[1] = patch.bits.1;
+        #[comptime]
+        match &self.evaluator {
+            ComptimeOption::Some(evaluator) => {
+                if comptime![self.style.has_bits] {
+                    if patch.kind == PARTIAL {
+                        fill(scores, patch.bits, minus_infinity(), len);
+                    }
+                }
+                if patch.kind == EXACT {
+                    self.evaluate(evaluator, scores, &mut masked, patch, schedule, len);
+                }
+            }
+            ComptimeOption::None => {
+                if comptime![self.style.is_masked] {
+                    if patch.kind >= PARTIAL {
+                        let exact = self.in_units(self.masked_score);
+                        let score = select(patch.kind == EXACT, exact, minus_infinity());
+                        fill(scores, patch.bits, score, len);
+                    }
+                }
+            }
+        }
+        if patch.is_at_edge {
+            #[unroll]
+            for i in 0..len {
+                scores[i] = select(patch.sees(i, schedule), scores[i], minus_infinity());
+            }
+        }
+        (masked[0], masked[1])
     }
 
-    fn adjust(
-        &self,
-        scaled: f32,
-        patch: &Patch,
-        #[comptime] index: usize,
-        schedule: &Schedule,
-    ) -> (f32, f32) {
+    fn capped(&self, scaled: f32) -> (f32, f32) {
         let mut score = scaled;
         let mut slope = 1.0f32;
-        if comptime![self.style.capped] {
+        if comptime![self.style.is_capped] {
             let twice = scaled * (2.0f32 / self.cap);
             let (up, down) = logistic(twice);
             // Near 0 the difference cancels, so the series of tanh takes over.
@@ -177,46 +190,57 @@ impl<S: Numeric, M: Numeric> Scoring<S, M> {
             score = select(square < 0.004f32, series, (up - down) * self.cap);
             slope = 4.0f32 * up * down;
         }
-        #[unroll]
-        for mask in 0..self.masks.len() {
-            let masked = self.masks[mask].read(patch, index, schedule) != M::from_int(0);
-            score = select(masked, self.masked_score, score);
-            slope = select(masked, 0.0f32, slope);
-        }
-        #[unroll]
-        for bias in 0..self.bias.len() {
-            score += widen_one::<S>(self.bias[bias].read(patch, index, schedule));
-        }
         (score, slope)
+    }
+
+    fn evaluate(
+        &self,
+        evaluator: &Evaluator,
+        scores: &mut Array<f32>,
+        masked: &mut Array<u32>,
+        patch: &Patch,
+        schedule: &Schedule,
+        #[comptime] len: usize,
+    ) {
+        masked[0] = 0;
+        masked[1] = 0;
+        #[unroll]
+        for i in 0..len {
+            let query = min(patch.query_of(i), schedule.queries - 1);
+            let key = min(patch.key_of(i), schedule.keys - 1);
+            let (is_masked, bias) = evaluator.at(patch.query.batch, patch.query.head, query, key);
+            let term = self.in_units(select(is_masked, self.masked_score, 0.0f32) + bias);
+            scores[i] = select(is_masked, 0.0f32, scores[i]) + term;
+            masked[comptime![i / 2 % 2]] |= select(is_masked, comptime![bit(i)], 0u32);
+        }
+    }
+
+    /// What is finite stays so, as a row of such scores still has weights.
+    fn in_units(&self, term: f32) -> f32 {
+        let scaled = term * self.unit;
+        select(scaled < f32::MIN && term >= f32::MIN, f32::MIN, scaled)
     }
 
     /// The weight of `score` beside one of `shift`, which weighs 1.
     pub(super) fn weight(&self, score: f32, shift: f32) -> f32 {
-        let rate = if comptime![self.style.plain] {
-            self.scale * std::f32::consts::LOG2_E
-        } else {
-            std::f32::consts::LOG2_E.runtime()
-        };
         // One fma would need `shift * rate`, whose rounding error grows with the scores.
-        exp2((score - shift) * rate)
+        exp2((score - shift) * self.rate)
     }
 
-    /// `value`, after the dropout of its score.
-    pub(super) fn dropped(
-        &self,
-        value: f32,
-        patch: &Patch,
-        #[comptime] index: usize,
-        schedule: &Schedule,
-    ) -> f32 {
+    /// Zeroes those of `len` values whose weights dropout takes. The gain is left to the results.
+    pub(super) fn drop_out(&self, values: &mut Array<f32>, patch: &Patch, #[comptime] len: usize) {
         #[comptime]
-        match &self.seed {
-            ComptimeOption::Some(seed) => {
-                let head = bits(seed[0], patch.query.batch * schedule.heads + patch.query.head);
-                let draw = bits(mix(head + patch.query_of(index)), patch.key_of(index));
-                select(draw < self.chance, 0.0f32, value * self.gain)
-            }
-            ComptimeOption::None => value,
+        if let ComptimeOption::Some(draws) = &self.draws {
+            draws.apply(values, patch, len);
         }
+    }
+}
+
+/// Puts `value` in place of those of `len` values whose bits are set.
+#[cube]
+pub(super) fn fill(values: &mut Array<f32>, bits: (u32, u32), value: f32, #[comptime] len: usize) {
+    #[unroll]
+    for i in 0..len {
+        values[i] = select(is_set(bits, i), value, values[i]);
     }
 }

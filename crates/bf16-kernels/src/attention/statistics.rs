@@ -1,21 +1,32 @@
-//! The two numbers for each query that the backward passes start from.
+//! The numbers for each query that the backward passes start from.
 
 use cubecl::prelude::*;
 
-use crate::math::minus_infinity;
+use super::{Attention, Forward};
+use crate::math::{exp2, minus_infinity};
 use crate::rows::{Appetite, Extent, Layout, Rows, Team, rows_argument};
 use crate::{Dtype, View, grid};
 
 /// A head's statistics fill whole tiles, so that no read of them needs a guard.
 pub(super) const PADDING: usize = 128;
 
-/// `[batch, heads, padded queries, 2]`.
+/// A backward pass reads these fields. Each holds those of two neighbouring queries.
+pub(super) const FIELDS: usize = 3;
+/// The score that would weigh 1.
+pub(super) const SHIFT: usize = 0;
+/// Of the output and its gradient.
+pub(super) const DOT: usize = 1;
+/// The factor of each weight that undoes the shift's rounding. Beside a masked score of -1e9, that
+/// loses the whole sum.
+pub(super) const CORRECTION: usize = 2;
+
+/// Of the forward pass's: `[batch, heads, padded queries, 2]`.
 pub(super) fn shape(batch: usize, heads: usize, queries: usize) -> [usize; 4] {
     [batch, heads, queries.next_multiple_of(PADDING), 2]
 }
 
-/// From each query's largest score and log2 of its sum, to what its scores are shifted by and
-/// the dot product of its output and gradient. Padding is shifted by infinity, so it weighs 0.
+/// From each query's largest score and log2 of its sum, to the fields above. Padding is shifted by
+/// infinity, so it weighs 0.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn backward_statistics<S: Numeric, N: Size>(
     tensors: &Sequence<Rows<S, N>>,
@@ -23,8 +34,10 @@ fn backward_statistics<S: Numeric, N: Size>(
     backward: &mut [f32],
     extent: &Extent,
     queries: usize,
-    doubling: f32,
-    #[comptime] plain: bool,
+    rate: f32,
+    kept_share: f32,
+    blind: f32,
+    zero: u32,
     #[comptime] layout: Layout,
     #[define(S)] _storage: ElemType,
 ) {
@@ -42,26 +55,30 @@ fn backward_statistics<S: Numeric, N: Size>(
     }
     let dot = team.sum(own);
     if team.unit == 0 && head * queries < extent.rows {
-        let shift = if plain {
-            fma(forward[index * 2 + 1], doubling, forward[index * 2])
-        } else {
-            forward[index * 2]
-        };
-        backward[index * 2] = select(query < queries, shift, -minus_infinity());
-        backward[index * 2 + 1] = select(query < queries, dot, 0.0f32);
+        let exists = query < queries;
+        let (largest, logarithm) = (forward[index * 2], forward[index * 2 + 1]);
+        let is_blind = logarithm > f32::MAX;
+        let weighs = exists && !is_blind;
+        // A compiler that saw through this would cancel the rounding that is to be measured.
+        let shift = f32::reinterpret(u32::reinterpret(largest + logarithm / rate) ^ zero);
+        let correction = exp2((shift - largest) * rate - logarithm);
+        let at = index / 2 * comptime![2 * FIELDS] + index % 2;
+        let unweighted = select(exists, blind, 0.0f32) - minus_infinity();
+        backward[at + 2 * SHIFT] = select(weighs, shift, unweighted);
+        backward[at + 2 * DOT] = select(exists, dot * kept_share, 0.0f32);
+        backward[at + 2 * CORRECTION] = select(weighs, correction, 1.0f32);
     }
 }
 
-/// For plain scores the shift includes the logarithm of the sum. `doubling` is the rise in such a
-/// score that doubles its weight.
 pub(super) fn for_backward(
     client: &Client,
-    output: &View,
+    problem: &Attention,
+    Forward { output, statistics: forward }: &Forward,
     gradient: &View,
-    forward: &View,
-    doubling: Option<f32>,
 ) -> View {
-    let backward = View::empty(client, forward.shape(), Dtype::F32);
+    let backward = View::empty(client, &[forward.height(), FIELDS], Dtype::F32);
+    // The passes leave dropout's gain to their results.
+    let kept_share = problem.dropout.as_ref().map_or(1.0, |dropout| 1.0 - dropout.probability);
     let layout = Layout::new(
         client,
         &[output, gradient],
@@ -73,15 +90,17 @@ pub(super) fn for_backward(
             client,
             layout.cube_count(client, backward.height()),
             layout.cube_dim(),
-            grid::address_type([output, gradient, forward]),
+            grid::address_type([output, gradient, &backward]),
             layout.vector,
             [output, gradient].map(|view| rows_argument(view, layout)).into_iter().collect(),
             forward.buffer(),
             backward.buffer(),
             Layout::extent(output),
             output.shape[2],
-            doubling.unwrap_or_default(),
-            doubling.is_some(),
+            problem.rate(),
+            kept_share as f32,
+            problem.blind(),
+            0,
             layout,
             output.dtype.storage(client),
         );

@@ -291,6 +291,13 @@ impl<B: Clone + PartialEq> Expr<B> {
         nodes[other.root as usize]
     }
 
+    /// One expression for those of `parts` that exist, and the place of each one's result.
+    pub fn joined<const N: usize>(parts: [Option<Self>; N]) -> Option<(Self, [Option<u8>; N])> {
+        let mut whole = parts.iter().flatten().next()?.clone();
+        let roots = parts.map(|part| Some(whole.absorb(&part?)));
+        Some((whole, roots))
+    }
+
     /// The place of the result among the nodes.
     pub fn root(&self) -> u8 {
         self.root
@@ -313,6 +320,17 @@ impl<B: Clone + PartialEq> Expr<B> {
             }
             node => matches!(node, Node::Random(..)),
         })
+    }
+
+    pub fn is_random(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node, Node::Random(..)))
+    }
+
+    /// Whether it reads a position or compares, as a mask or a bias does and a plain broadcast does not.
+    pub fn tells_positions_apart(&self) -> bool {
+        let compares = |node: &Node| matches!(node, Node::Binary(by, ..) if by.is_comparison());
+        self.nodes.iter().any(compares)
+            || self.leaves.iter().any(|leaf| leaf.role == Role::Position)
     }
 
     /// Its value, if it is one scalar.

@@ -16,6 +16,7 @@ mod graph;
 mod map;
 mod reduce;
 mod rows;
+mod sort;
 mod source;
 mod top_k;
 mod traffic;

@@ -1,6 +1,7 @@
-//! The largest `k` of an expression along one dimension, in descending order.
+//! The first `k` of an expression in order, along one dimension.
 //!
-//! Each round finds the best term that comes after the last round's, so the cost is `k` passes.
+//! For a few of the largest, each round finds the best term that comes after the last round's, so
+//! the cost is `k` passes. Anything else is sorted.
 
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -20,6 +21,7 @@ pub struct TopK {
     pub kind: Kind,
     pub dim: usize,
     pub k: usize,
+    pub is_descending: bool,
     /// The type of the values, if they are wanted.
     pub values: Option<Element>,
     /// The type of their indices, likewise.
@@ -92,6 +94,12 @@ impl TopK {
         (0..self.graph.shape.len()).filter(|&dim| dim != self.dim)
     }
 
+    /// A sort costs about ten passes, but unlike a round it spreads one row over the card.
+    fn takes_rounds(&self, rows: usize) -> bool {
+        let work = self.graph.shape[self.dim] * self.k;
+        self.is_descending && self.k <= 8 && (work <= 1 << 14 || rows >= 128)
+    }
+
     /// The shape and the layout of the results.
     pub fn result(&self) -> (Sizes, Affine) {
         let mut shape = self.graph.shape.clone();
@@ -109,7 +117,7 @@ impl TopK {
         let (graph, shape) = (&self.graph, self.graph.shape());
         let functions: Vec<_> = graph.leaves.iter().map(|leaf| &leaf.at).collect();
         let mut axes = coalesce(shape, &Vec::from_iter(self.kept()), &functions);
-        let (kept, rows) = (
+        let (kept, rows): (Vec<_>, _) = (
             axes[..axes.len() - 1].iter().map(|axis| axis.size).collect(),
             axes.iter().map(|axis| axis.size).product::<usize>(),
         );
@@ -117,6 +125,14 @@ impl TopK {
         let space = Space::new(&axes, 0, shape, &functions);
         let threads = shape[self.dim].div_ceil(8).next_power_of_two().min(CUBE_UNITS);
         let (handles, outputs) = outputs(client, [self.values, self.indices], rows * self.k);
+        if !self.takes_rounds(rows) {
+            let source = || space.source(client, graph, buffers, words);
+            // SAFETY: the caller answers for the loads.
+            unsafe {
+                self.launch_sort(client, (source, space.address_type), (&kept, rows), outputs)
+            };
+            return handles;
+        }
         let accumulator = self.kind.accumulator();
         let storage = accumulator.storage(client);
         // SAFETY: the kernel guards its row and its terms, and the caller answers for the loads.
@@ -128,7 +144,13 @@ impl TopK {
                 space.address_type,
                 space.source(client, graph, buffers, words),
                 outputs,
-                ExtentLaunch::new(kept, rows, shape[self.dim], self.k, threads),
+                ExtentLaunch::new(
+                    kept.into_iter().collect(),
+                    rows,
+                    shape[self.dim],
+                    self.k,
+                    threads,
+                ),
                 Fold::Max.identity(accumulator, storage),
                 self.root,
                 storage,

@@ -170,7 +170,7 @@ impl Keys {
     }
 }
 
-pub(super) fn empty_list(client: &Client, len: usize, dtype: ElemType) -> IndexView {
+pub(crate) fn empty_list(client: &Client, len: usize, dtype: ElemType) -> IndexView {
     let handle = client.empty((len.max(1) * dtype.size()).next_multiple_of(16));
     View { handle, shape: [len].into(), strides: [1].into(), dtype }
 }

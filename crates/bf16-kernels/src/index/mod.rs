@@ -9,11 +9,11 @@ mod gather;
 mod indices;
 mod keys;
 mod scatter;
-mod sort;
 
 pub use clamp::clamped;
 pub use fault::Fault;
 pub(crate) use fault::FaultSlot;
 pub use indices::IndexView;
 pub(crate) use indices::{Indices, indices_argument};
+pub(crate) use keys::empty_list;
 pub use keys::{Keys, Lookup};

@@ -4,14 +4,16 @@ use cubecl::prelude::*;
 
 use super::Keys;
 use super::gather::Sizes;
-use super::sort::{Sorted, lower_bound, sort, sorted_argument};
 use crate::copy::{copy_into, fill};
 use crate::elements::{Elements, elements};
 use crate::error::require;
 use crate::math::nan;
+use crate::merge::{Runs, Sorted, bound, sorted_argument};
 use crate::ptx::await_previous_kernel;
 use crate::{Dtype, Error, View, grid};
 
+/// Runs of keys that one launch merges. The lists are short, so launches cost most.
+const FAN_IN: usize = 16;
 /// Sorted values that are added ahead if they share a key, so that a common key is not one long loop.
 const BLOCK: usize = 32;
 
@@ -74,9 +76,9 @@ fn scatter_add<B: Numeric, S: Numeric, O: Numeric, K: Int, N: Size>(
         ComptimeOption::Some(base) => base.read(ABSOLUTE_POS),
         ComptimeOption::None => Vector::<f32, N>::new(0.0f32),
     };
-    let start = lower_bound::<K>(&sorted.keys, 0usize, sizes.count, key);
+    let start = bound::<K>(&sorted.keys, 0usize, sizes.count, K::cast_from(key), false);
     if usize::cast_from(sorted.keys[min(start, sizes.count - 1)]) == key {
-        let end = lower_bound::<K>(&sorted.keys, start, sizes.count, key + 1);
+        let end = bound::<K>(&sorted.keys, start, sizes.count, K::cast_from(key), true);
         let head_end = min(start.div_ceil(BLOCK) * BLOCK, end);
         let tail_start = max(end / BLOCK * BLOCK, head_end);
         sum += sum_places(values, sorted, (start, head_end), (outer, column), sizes);
@@ -136,7 +138,8 @@ impl Keys {
         let (width, address) = (self.vector_width(client, &views), grid::address_type(views));
         let [outer, _, inner] = self.extents();
         let blocks = View::empty(client, &[outer, self.list.len() / BLOCK, inner], Dtype::F32);
-        let sorted = sort(client, &self.list);
+        let runs = Runs { rows: 1, width: self.list.len(), run: 1 };
+        let sorted = runs.merged(client, self.list.clone(), None, FAN_IN, runs.width);
         let [first, terms, sums] =
             [base.unwrap_or(values), values, &table].map(|view| view.dtype.storage(client));
         // SAFETY: both kernels guard their positions, and read only the blocks and places that exist.

@@ -122,10 +122,30 @@ pub(crate) fn load_bytes(target: u32, source: u64, full: Barrier, #[comptime] by
 }
 
 #[cube]
-pub(crate) fn read_shared_quad(address: u32) -> Vector<f32, Const<4>> {
-    let quad: Vector<f32, Const<4>>;
-    gpu_asm!("ld.shared.v4.f32 {}, [{}];", out(_) quad, in(_) r(address));
-    quad
+pub(crate) fn read_shared_pair(address: u32) -> Vector<f32, Const<2>> {
+    let pair: Vector<f32, Const<2>>;
+    gpu_asm!("ld.shared.v2.f32 {}, [{}];", out(_) pair, in(_) r(address));
+    pair
+}
+
+#[cube]
+pub(crate) fn read_shared_word(address: u32) -> u32 {
+    let word: u32;
+    gpu_asm!("ld.shared.u32 {}, [{}];", out(_) word, in(_) r(address));
+    word
+}
+
+#[cube]
+pub(crate) fn write_shared_word(address: u32, word: u32) {
+    gpu_asm!("st.shared.u32 [{}], {};", in(_) r(address), in(_) r(word));
+}
+
+/// Returns the counter at `address`, and raises it by one. After `last` it is 0 again.
+#[cube]
+pub(crate) fn take_number(address: u64, last: u32) -> u32 {
+    let number: u32;
+    gpu_asm!("atom.global.inc.u32 {}, [{}], {};", out(_) number, in(_) l(address), in(_) r(last));
+    number
 }
 
 /// Stores one box through a map of rank 3, and commits it as a group of its own.

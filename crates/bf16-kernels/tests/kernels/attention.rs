@@ -74,6 +74,7 @@ impl Case {
     ) {
         let mut problem = self.problem([q, k, v], &reference);
         problem.dropout = dropout;
+        problem.is_batch_invariant = false;
         let [expected, peer] = [None, Some(format(self.dtype))].map(|rounding| {
             let mut results = Reference { rounding, ..reference.clone() }.run([q, k, v], gradient);
             if let Some(bias) = &reference.bias {
@@ -144,6 +145,10 @@ fn every_head_dimension_in_both_types() {
         ([96, 96], Dtype::Bf16),
         ([20, 7], Dtype::F16),
         ([128, 40], Dtype::Bf16),
+        ([160, 160], Dtype::F16),
+        ([256, 256], Dtype::Bf16),
+        ([192, 128], Dtype::F16),
+        ([40, 200], Dtype::Bf16),
     ];
     for (index, (dimensions, dtype)) in
         all.into_iter().enumerate().filter(|(index, _)| on_cuda() || index % 3 != 2)
@@ -224,6 +229,83 @@ fn a_finite_masked_score_spreads_a_hidden_row_evenly_unless_the_softmax_is_quiet
     }
 }
 
+/// A mask of `[batch, heads]` matrices, from a score's batch, head, query and key.
+fn mask(matrices: [usize; 2], lengths: [usize; 2], hides: fn([usize; 4]) -> bool) -> Array {
+    Array::from_fn(&[matrices, lengths].concat(), |at| hides(at.try_into().unwrap()).into())
+}
+
+#[test]
+fn masks_that_empty_whole_blocks() {
+    let (lengths, heads) = ([390, 420], [4, 2]);
+    let window = mask([1, 1], lengths, |[.., query, key]| key + 70 < query);
+    let padding = mask([2, 1], [1, 420], |[batch, .., key]| key >= [100, 300][batch]);
+    let documents = mask([2, 1], lengths, |[batch, _, query, key]| {
+        query / (130 + 126 * batch) != key / (130 + 126 * batch)
+    });
+    // The heads of a group skip different blocks, some of them in the middle.
+    let holes = mask([1, 4], lengths, |[_, head, _, key]| key / 128 == head);
+    let all = [(vec![window.clone()], true), (vec![documents], false), (vec![holes], false)];
+    let dimensions: &[_] = if on_cuda() { &[32, 128, 256] } else { &[32] };
+    for (masks, causal) in all.into_iter().chain([(vec![window, padding], false)]) {
+        for (&dimension, masked_score) in dimensions.iter().zip([None, Some(-1e4), None]) {
+            let reference =
+                Reference { masks: masks.clone(), causal, masked_score, ..Default::default() };
+            Case { lengths, heads, dimensions: [dimension; 2], ..USUAL }.check(reference, None);
+        }
+    }
+}
+
+#[test]
+fn a_skipped_block_is_never_read() {
+    let case = Case { batch: 1, lengths: [384; 2], ..USUAL };
+    let [q, k, v, gradient] = &case.arrays();
+    let masks = vec![mask([1, 1], [1, 384], |[.., key]| key / 128 == 1)];
+    let reference = Reference { masks, masked_score: Some(-1e4), ..Default::default() };
+    let spoilt = Array::from_fn(&v.shape, |at| if at[2] / 128 == 1 { f64::NAN } else { v.at(at) });
+    for engine in engines() {
+        let [whole, with_hole] = [v, &spoilt].map(|v| {
+            run(&case.problem([q, k, v], &reference), engine, &upload(gradient, case.dtype))
+        });
+        assert_eq!(whole[..2], with_hole[..2], "{engine:?}");
+    }
+}
+
+#[test]
+fn what_still_weighs_is_not_skipped() {
+    let case = Case { batch: 1, lengths: [260, 390], dtype: Dtype::Bf16, ..USUAL };
+    let future = mask([1, 1], case.lengths, |[.., query, key]| key > query);
+    let blind = mask([1, 1], case.lengths, |[.., query, key]| key > query || query == 140);
+    let additive = |mask: &Array| Some(mask.map(|x| x * -16384.0));
+    // Every score is near the threshold of what is hidden, and some are past it.
+    let sunk = Array::from_fn(&[1, 1, 1, 390], |at| if at[3] < 128 { -9984.0 } else { -10048.0 });
+    let usual = Reference::default;
+    for reference in [
+        Reference { masks: vec![future.clone()], masked_score: Some(-1.0), ..usual() },
+        Reference { masks: vec![blind.clone()], masked_score: Some(-1e9), ..usual() },
+        Reference { masks: vec![blind.clone()], masked_score: Some(f32::MIN.into()), ..usual() },
+        Reference { bias: additive(&future), ..usual() },
+        Reference { bias: additive(&blind), ..usual() },
+        Reference { bias: Some(sunk), scale: Some(8.0), ..usual() },
+    ] {
+        case.check(reference, None);
+    }
+}
+
+#[test]
+fn a_few_queries_split_their_keys() {
+    for (batch, heads, lengths) in
+        [(1, [6, 2], [1, 700]), (2, [2, 2], [1, 129]), (1, [4, 1], [5, 400]), (70, [4, 2], [1, 40])]
+    {
+        let case = Case { batch, heads, lengths, dimensions: [64, 39], ..USUAL };
+        case.check(causal(), None);
+        // Some parts are left with no keys.
+        let masks = vec![mask([batch, 1], [1, lengths[1]], |[.., key]| (30..600).contains(&key))];
+        case.check(Reference { masks: masks.clone(), quiet: true, ..causal() }, None);
+        let bias = Some(Array::normal(&[1, heads[0], 1, lengths[1]], 8, format(case.dtype)));
+        case.check(Reference { masks, bias, ..causal() }, None);
+    }
+}
+
 #[test]
 fn all_passes_drop_the_same_weights() {
     let case = Case { lengths: [150, 32], ..USUAL };
@@ -248,6 +330,8 @@ fn all_passes_drop_the_same_weights() {
         &first * first.select(1, &[1, 0]),
     ];
     assert!(independent.into_iter().all(|product| (mean(product) - 1.0).abs() < 0.03));
+    let kept = dropout(1.0).kept(&client(), &first.shape, Dtype::F16);
+    assert_eq!(download(&kept).map(|x| x / 0.75), first);
     case.check(Reference { dropout: Some(first), ..Default::default() }, Some(dropout(1.0)));
 }
 
@@ -268,6 +352,15 @@ fn a_query_has_the_same_bits_alone_and_on_every_run() {
             let alone =
                 USUAL.problem(past.each_ref(), &causal()).forward(&client(), engine).unwrap();
             assert_eq!(download(&alone.output), results[0].narrow(2, position, 1), "{engine:?}");
+        }
+        let future = mask([1, 1], USUAL.lengths, |[.., query, key]| key > query);
+        let bias = Some(future.map(|x| if x == 0.0 { 0.0 } else { f64::NEG_INFINITY }));
+        for reference in [
+            Reference { masks: vec![future], masked_score: Some(-1e4), ..Default::default() },
+            Reference { bias, ..Default::default() },
+        ] {
+            let masked = USUAL.problem([q, k, v], &reference).forward(&client(), engine).unwrap();
+            assert_eq!(download(&masked.output), results[0], "{engine:?}");
         }
     }
 }

@@ -101,8 +101,10 @@ pub fn reductions(client: &Client, launched: Launched) {
         // SAFETY: this device runs nothing.
         unsafe {
             reduction.launch(client, &buffers, &words);
-            if element == HALF {
-                TopK { graph, root, kind, dim: dims as usize - 1, k: 3, values, indices }
+            // The first takes rounds, and the second sorts.
+            for is_descending in [true, false].into_iter().filter(|_| element == HALF) {
+                let (graph, dim) = (graph.clone(), dims as usize - 1);
+                TopK { graph, root, kind, dim, k: 3, is_descending, values, indices }
                     .launch(client, &buffers, &words);
             }
         }

@@ -38,7 +38,11 @@ fn compile_all(arch: u32, processors: u32, launch: impl FnOnce(&Client, Launched
         }
         for (index, (kernel, transpiled)) in sources {
             let stem = folder.join(format!("{launch}-{index}"));
-            let instruction = if index == 0 { instruction } else { "" };
+            let is_main = match launch.starts_with("attention") {
+                true => kernel.contains("_attention::"),
+                false => index == 0,
+            };
+            let instruction = if is_main { instruction } else { "" };
             let demands = Demands { instruction, may_spill: launch.ends_with(variants::CROWDED) };
             let compile = |transpiled: Transpiled| {
                 fits_the_card(&transpiled, processors)?;

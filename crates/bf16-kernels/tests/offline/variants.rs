@@ -13,7 +13,7 @@ pub type Launched<'a> = &'a mut dyn FnMut(String, &str);
 
 /// Ends the name of attention at its widest, with two masks and dropout. A tile that did not spill
 /// would be half as wide.
-pub const CROWDED: &str = "-128-adorned";
+pub const CROWDED: &str = "-crowded";
 
 /// Bit sets over the GEMM's six switches: all of them if `exhaustive`, or else a few in which each
 /// switch takes both values. The last leaves Hopper's producer the fewest registers to spare.
@@ -187,33 +187,45 @@ pub fn attention(client: &Client, launched: Launched) {
     for engine in
         engines.filter(|&engine| engine != Engine::Portable || Engine::best(client) == engine)
     {
-        for (dimension, plain, dtype) in [
-            (64, true, Dtype::Bf16),
-            (128, true, Dtype::F16),
-            (32, false, Dtype::F16),
-            (128, false, Dtype::F16),
+        for ([key, value], queries, options) in [
+            ([64, 64], 256, "plain"),
+            ([64, 64], 256, "masks-dropout"),
+            ([128, 128], 256, "plain"),
+            ([128, 128], 256, "masks"),
+            ([128, 128], 256, "masks-dropout-bias-crowded"),
+            ([32, 32], 256, "bias-cap"),
+            ([192, 128], 256, "plain"),
+            ([256, 256], 256, "masks"),
+            ([128, 128], 1, "masks"),
         ] {
-            let x = View::empty(client, &[2, 2, 256, dimension], dtype);
-            let mut problem = Attention::new([x.clone(), x.clone(), x.clone()]);
-            if !plain {
-                let seed = View::empty(client, &[1], Dtype::F32);
-                problem.dropout = (dimension == 128).then_some(Dropout { probability: 0.1, seed });
-                problem.softcap = (dimension == 32).then_some(30.0);
-                problem.bias =
-                    (dimension == 32).then(|| View::empty(client, &[1, 2, 256, 256], dtype));
-                problem.masks = vec![indices(client, 256).with_rank(4); dimension / 64];
+            let dtype = if key == 128 { Dtype::F16 } else { Dtype::Bf16 };
+            let view = |shape: [usize; 4]| View::empty(client, &shape, dtype);
+            let inputs = [[2, 4, queries, key], [2, 2, 256, key], [2, 2, 256, value]];
+            let (mut problem, x) = (Attention::new(inputs.map(view)), view([2, 4, queries, value]));
+            let seed = View::empty(client, &[1], Dtype::F32);
+            problem.dropout =
+                options.contains("dropout").then_some(Dropout { probability: 0.1, seed });
+            problem.softcap = options.contains("cap").then_some(30.0);
+            problem.bias = options.contains("bias").then(|| view([1, 4, 256, 256]));
+            if options.contains("masks") {
+                problem.masks = vec![indices(client, 256).with_rank(4); 2];
             }
+            problem.is_batch_invariant = false;
             let forward = problem.forward(client, engine).unwrap();
-            problem
-                .backward(client, engine, &forward, &x, &problem.empty_gradients(client), true)
-                .unwrap();
+            let gradients = problem.empty_gradients(client);
+            if queries > 1 {
+                problem.backward(client, engine, &forward, &x, &gradients, true).unwrap();
+            }
+            problem.dropout.iter().for_each(|dropout| drop(dropout.kept(client, &[8, 8], dtype)));
             let instruction = match engine {
                 Engine::Wgmma => "wgmma.mma_async",
                 Engine::Mma => "mma.sync",
                 _ => "wmma.mma",
             };
-            let scores = if plain { "plain" } else { "adorned" };
-            launched(format!("attention-{engine:?}-{dimension}-{scores}"), instruction);
+            launched(
+                format!("attention-{engine:?}-{queries}x{key}x{value}-{options}"),
+                instruction,
+            );
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Hands each operation's operands to the launchers of `bf16-kernels`.
 
+mod attention;
 mod products;
 
-use bf16_kernels::attention::{Attention, Dropout, Forward};
+use bf16_kernels::attention::{Dropout, ScoreMod};
 use bf16_kernels::channel_norm::Running;
 use bf16_kernels::expression::{Computed, Element, RowInput};
 use bf16_kernels::gemm::sum_tree;
@@ -14,7 +15,7 @@ use cubecl::server::Handle;
 
 use super::{Operands, Tallies};
 use crate::counts::Notes;
-use crate::op::{Attend, Labels, Op, Role, Stores, Tensor};
+use crate::op::{Labels, Op, Role, Stores, Tensor};
 
 pub(super) struct Launcher<'a> {
     client: &'a Client,
@@ -55,6 +56,12 @@ impl<'a> Launcher<'a> {
                     count.launch(client, &self.buffers(Role::Input), words, &self.tallies.integers)
                 };
                 Vec::new()
+            }
+            Op::ScanMasks { masking, terms } => {
+                let (terms, buffers) = (terms.clone(), self.buffers(Role::Input));
+                bare(vec![
+                    masking.scan(client, &ScoreMod { terms, buffers, words: words.into() }).0,
+                ])
             }
             Op::Resample { resample, input } => {
                 let (graph, root) = input.as_ref().expect("the engine binds it");
@@ -103,27 +110,13 @@ impl<'a> Launcher<'a> {
                     dtype,
                 )?]
             }
-            Op::Attention(attend) => {
-                let problem = self.attention(attend);
-                self.notes.attention_kernel = Some(attend.engine.name());
-                self.notes.repacks = problem.repacks(attend.engine);
-                let Forward { output, statistics } = problem.forward(client, attend.engine)?;
-                vec![output, statistics]
+            Op::Attention(ref attend) => self.attention(attend, words)?,
+            Op::AttentionBackward { ref attend, ref of_bias } => {
+                self.attention_backward(attend, of_bias.as_ref(), words)?
             }
-            Op::AttentionBackward { attend, of_bias } => {
-                let (problem, gradient) = (self.attention(attend), self.float(Gradient));
-                let forward =
-                    Forward { output: self.float(Output), statistics: self.float(Statistics) };
-                let gradients = problem.empty_gradients(client);
-                let bias = problem.backward(
-                    client,
-                    attend.engine,
-                    &forward,
-                    &gradient,
-                    &gradients,
-                    of_bias,
-                )?;
-                gradients.into_iter().chain(bias).collect()
+            Op::KeptWeights { ref shape, dropout } => {
+                let dropout = Dropout { probability: *dropout, seed: self.float(Seed) };
+                vec![dropout.kept(client, shape, dtype)]
             }
             Op::Softmax { kind, dim } => {
                 vec![kind.forward_in(client, &self.float(Input), dim, dtype)?]
@@ -199,6 +192,7 @@ impl<'a> Launcher<'a> {
             | Op::Reduce(_)
             | Op::TopK(_)
             | Op::Count(_)
+            | Op::ScanMasks { .. }
             | Op::ClampIndices { .. }
             | Op::Resample { .. } => {
                 unreachable!("its outputs need not be floats")
@@ -218,20 +212,6 @@ impl<'a> Launcher<'a> {
         let (all, copy) =
             norm.backward_in(self.client, saved.each_ref(), dy, addend.as_ref(), (dtype, copy))?;
         Ok(all.into_iter().take(gradients).chain(copy).collect())
-    }
-
-    fn attention(&mut self, attend: Attend) -> Attention {
-        let mut problem =
-            Attention::new([Role::Query, Role::Key, Role::Value].map(|role| self.float(role)));
-        problem.bias = self.optional(Role::Bias);
-        problem.masks = std::iter::from_fn(|| self.integers(Role::Mask)).collect();
-        problem.dropout =
-            self.optional(Role::Seed).map(|seed| Dropout { probability: *attend.dropout, seed });
-        problem.scale = attend.scale.map_or(problem.scale, |scale| *scale);
-        problem.softcap = attend.softcap.map(|cap| *cap);
-        (problem.causal, problem.masked_score, problem.quiet) =
-            (attend.is_causal, *attend.masked_score, attend.is_quiet);
-        problem
     }
 
     fn cross_entropy(&mut self, labels: &Labels) -> CrossEntropy {

@@ -1,0 +1,232 @@
+//! A tensor whose op has been put off.
+
+use std::any::Any;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use burn::backend::{DispatchDevice, DispatchTensor, TensorMetadata};
+use burn::tensor::{DType, FloatDType, Shape};
+use burn_dispatch::overrides::{Argument, Deferrable, Deferred};
+use smallvec::{SmallVec, smallvec};
+
+use super::written::{self, Run, Spec};
+use super::{Call, Meaning, waiting};
+use crate::autodiff::{is_same, is_tracked};
+use crate::precision::{current_scope, in_scope};
+
+/// No pattern has more ops. The bound keeps a loop from building a chain that overflows the stack.
+const DEEPEST: usize = 48;
+
+#[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "a tensor is large only without fusion")]
+pub(super) enum Value {
+    Ready(DispatchTensor),
+    Later(Arc<Node>),
+}
+
+pub(super) struct Node {
+    pub(super) spec: Spec,
+    depth: usize,
+    /// Whether it began from tensors that have gradients. No recorded graph writes those.
+    pub(super) is_trained: bool,
+    /// Whether a later op has taken it up. That one computes it if need be, so a `sync` does not.
+    is_absorbed: AtomicBool,
+    plan: Mutex<Option<Plan>>,
+    value: OnceLock<DispatchTensor>,
+}
+
+struct Plan {
+    run: Run,
+    operands: SmallVec<[Value; 3]>,
+    meaning: Option<Meaning>,
+    /// That of `autocast` or `full_precision`, where the program wrote the op.
+    scope: Option<FloatDType>,
+}
+
+impl Value {
+    pub(super) fn of(argument: &Argument) -> Self {
+        match *argument {
+            Argument::Ready(tensor) => Self::Ready(tensor.clone()),
+            Argument::Deferred(deferred) => {
+                let any: Arc<dyn Any + Send + Sync> = deferred.clone();
+                let node = any.downcast::<Node>().expect("only we put ops off");
+                node.value.get().cloned().map_or(Self::Later(node), Self::Ready)
+            }
+        }
+    }
+
+    pub(super) fn spec(&self) -> Spec {
+        match self {
+            Self::Ready(x) => Spec { shape: x.shape(), dtype: x.dtype(), device: x.device() },
+            Self::Later(node) => node.spec.clone(),
+        }
+    }
+
+    pub(super) fn shape(&self) -> Shape {
+        match self {
+            Self::Ready(tensor) => tensor.shape(),
+            Self::Later(node) => node.spec.shape.clone(),
+        }
+    }
+
+    pub(super) fn dtype(&self) -> DType {
+        match self {
+            Self::Ready(tensor) => tensor.dtype(),
+            Self::Later(node) => node.spec.dtype,
+        }
+    }
+
+    /// It has none once it is computed.
+    pub(super) fn meaning(&self) -> Option<Meaning> {
+        let Self::Later(node) = self else { return None };
+        locked(&node.plan).as_ref()?.meaning.clone()
+    }
+
+    pub(super) fn computed(self) -> DispatchTensor {
+        match self {
+            Self::Ready(tensor) => tensor,
+            Self::Later(node) => node.into_value(),
+        }
+    }
+
+    /// An input of a pattern. It is computed unless it only repeats or widens a tensor, so that one
+    /// pattern never waits for another.
+    pub(super) fn as_input(&self) -> Self {
+        match self.meaning() {
+            Some(Meaning::Source(_)) => self.clone(),
+            _ => Self::Ready(self.clone().computed()),
+        }
+    }
+
+    /// Whether both are clones of one tensor.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Later(x), Self::Later(y)) => Arc::ptr_eq(x, y),
+            _ => self.ready().zip(other.ready()).is_some_and(|(x, y)| is_same(x, y)),
+        }
+    }
+
+    /// `op` of this alone, computed only if a pattern asks for it.
+    pub(super) fn then(&self, op: Deferrable) -> Self {
+        let spec = written::result(op, std::slice::from_ref(self)).expect("one operand fits");
+        Self::Later(Arc::new(Node::new(op, smallvec![self.clone()], spec, None)))
+    }
+
+    fn ready(&self) -> Option<&DispatchTensor> {
+        match self {
+            Self::Ready(tensor) => Some(tensor),
+            Self::Later(node) => node.value.get(),
+        }
+    }
+
+    fn node(&self) -> Option<&Node> {
+        let Self::Later(node) = self else { return None };
+        Some(node)
+    }
+}
+
+impl Node {
+    pub(super) fn deferred(call: Call, meaning: Meaning) -> Option<Arc<Self>> {
+        let earlier = || call.operands.iter().filter_map(Value::node);
+        earlier().all(|node| node.depth < DEEPEST).then_some(())?;
+        earlier().for_each(|node| node.is_absorbed.store(true, Ordering::Relaxed));
+        let node = Arc::new(Self::new(call.op, call.operands, call.result, Some(meaning)));
+        waiting::add(&node);
+        Some(node)
+    }
+
+    fn new(
+        op: Deferrable,
+        operands: SmallVec<[Value; 3]>,
+        spec: Spec,
+        meaning: Option<Meaning>,
+    ) -> Self {
+        let waiting = operands.iter().filter_map(Value::node).filter(|node| node.waits());
+        let depth = waiting.map(|node| node.depth + 1).max().unwrap_or(0);
+        let is_tracked = |x: &Value| x.ready().is_some_and(is_tracked);
+        let is_trained = operands.iter().all(is_tracked)
+            || operands.iter().filter_map(Value::node).any(|node| node.is_trained);
+        let plan = Plan { run: written::run(op), operands, meaning, scope: current_scope() };
+        let (is_absorbed, value) = Default::default();
+        Self { spec, depth, is_trained, is_absorbed, plan: Mutex::new(Some(plan)), value }
+    }
+
+    pub(super) fn waits(&self) -> bool {
+        self.value.get().is_none()
+    }
+
+    pub(super) fn is_absorbed(&self) -> bool {
+        self.is_absorbed.load(Ordering::Relaxed)
+    }
+
+    /// Whether it is as large as attention's scores, and so may take more memory than its operands.
+    pub(super) fn is_of_scores(&self) -> bool {
+        let plan = locked(&self.plan);
+        let meaning = plan.as_ref().and_then(|plan| plan.meaning.as_ref());
+        matches!(meaning, Some(Meaning::Scores(_) | Meaning::Draw(_)))
+    }
+
+    /// Each arm first lets go of what it will not use, as a spare clone would cost a copy.
+    fn compute(&self) -> DispatchTensor {
+        let plan = locked(&self.plan).take().expect("the op that makes this tensor has panicked");
+        let Plan { run, operands, meaning, scope } = plan;
+        in_scope(scope, || match meaning {
+            Some(Meaning::Attention(attention)) => {
+                drop(operands);
+                attention.run(&self.spec)
+            }
+            Some(Meaning::Normalized(normalized)) => {
+                drop(operands);
+                normalized.run(&self.spec)
+            }
+            Some(Meaning::Draw(draw)) if operands.is_empty() => draw.run(&self.spec),
+            meaning => {
+                let trace = match meaning {
+                    Some(Meaning::Scores(scores)) => Some(scores.into_trace()),
+                    other => {
+                        drop(other);
+                        None
+                    }
+                };
+                let value = run(operands.into_iter().map(Value::computed).collect());
+                trace.into_iter().for_each(|trace| trace.leave());
+                value
+            }
+        })
+    }
+}
+
+impl Deferred for Node {
+    fn shape(&self) -> &Shape {
+        &self.spec.shape
+    }
+
+    fn dtype(&self) -> DType {
+        self.spec.dtype
+    }
+
+    fn device(&self) -> &DispatchDevice {
+        &self.spec.device
+    }
+
+    fn value(&self) -> &DispatchTensor {
+        self.value.get_or_init(|| self.compute())
+    }
+
+    fn into_value(self: Arc<Self>) -> DispatchTensor {
+        match Arc::try_unwrap(self) {
+            Ok(mut node) => node.value.take().unwrap_or_else(|| node.compute()),
+            Err(shared) => shared.value().clone(),
+        }
+    }
+}
+
+impl std::fmt::Debug for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Deferred").field(&self.spec).finish()
+    }
+}
+
+pub(super) fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
