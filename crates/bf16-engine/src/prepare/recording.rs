@@ -124,7 +124,14 @@ impl Prepared {
             Recorded::Call(call, buffers) => {
                 Step::Call(call, buffers.into_iter().map(binding).collect())
             }
-            Recorded::Launch(kernel, count, KernelArguments { resources, declared_io, info }) => {
+            Recorded::Launch(
+                kernel,
+                count,
+                KernelArguments { resources, declared_io, mut info },
+            ) => {
+                // These are the shapes of tensor maps, which no kernel reads. CubeCL would upload
+                // and keep a buffer for each new set, and every allocation walks past those.
+                info.data[info.dynamic_metadata_offset..].fill(0);
                 let resource = |resource| match resource {
                     KernelResource::Buffer(buffer) => (binding(buffer), None),
                     KernelResource::TensorMap(map) => (binding(map.binding), Some(map.map)),

@@ -23,8 +23,10 @@ pub(super) fn backward<E: Products, O: Numeric>(
     let place = own_rows::<E>(&*engine, work);
     let own = resident_statistics(task, place);
 
+    let mut entry = task.schedule.entry(work, 0u32);
     for step in 0..work.steps {
-        let patch = task.patch::<E>(&*engine, work, step);
+        let patch = task.patch::<E>(&*engine, work, step, entry);
+        entry = task.schedule.entry(work, min(step + 1, work.steps - 1));
         #[unroll]
         for side in 0..2usize {
             task.acquire::<E>(engine, side, work, step);
@@ -51,12 +53,16 @@ pub(super) fn backward<E: Products, O: Numeric>(
             }
         }
 
+        let mut gradients = Array::<f32>::new(len);
         if comptime![pass.has_result(0)] {
             engine.wait(0u32);
             if comptime![!pass.has_result(1)] {
                 engine.release(1usize);
             }
-            let mut gradients = task.products::<E>(&*engine, 1usize);
+            #[unroll]
+            for i in 0..len {
+                gradients[i] = engine.score(1usize, i);
+            }
             task.scoring.drop_out(&mut gradients, &patch, len);
             let dots = statistic::<E>(&*engine, task, &own, &patch, DOT);
             #[unroll]
@@ -89,6 +95,10 @@ pub(super) fn backward<E: Products, O: Numeric>(
             if comptime![pass.has_result(side)] {
                 engine.issue_sums(side, step);
             }
+        }
+        if comptime![outputs.stored.len() > 0] {
+            let stored = outputs.stored.index_mut(0usize);
+            stored.write(&gradients, &patch, &task.schedule, len, blueprint.dtype);
         }
         engine.wait(0u32);
         engine.release(0usize);

@@ -17,12 +17,16 @@ pub(super) const HIDDEN: f32 = -1e4;
 /// the masks where they need them.
 const MOST_BIT_BYTES: usize = 64 << 20;
 
-// A list's entry is its block, times 4, plus one of these kinds.
+/// A list's entry is its block times this, plus one of the kinds below.
+pub(super) const KINDS: u32 = 4;
 pub(super) const FULL: u32 = 0;
 pub(super) const PARTIAL: u32 = 1;
 pub(super) const EXACT: u32 = 2;
-/// A list opens with how many streamed rows it covers, and whether a resident query sees no key.
+/// A list opens with how many streamed rows it covers, and the flags below.
 pub(super) const HEADER: usize = 2;
+/// A resident query sees no key.
+pub(super) const BLIND: u32 = 1;
+pub(super) const EMPTY: u32 = 2;
 
 /// All that a [`BlockMask`] depends on, beside the masks and the bias.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -155,10 +159,14 @@ impl Lists {
         self.words[list]
     }
 
-    /// The streamed row that is number `covered` of a list, and the kind of its block.
-    pub(super) fn entry(&self, list: usize, covered: u32) -> (u32, u32) {
-        let entry = self.words[list + HEADER + (covered / BLOCK) as usize];
-        (entry / 4 * BLOCK + covered % BLOCK, entry % 4)
+    /// Whether a list has only the block that gives its tile a step.
+    pub(super) fn is_empty(&self, list: usize) -> bool {
+        self.words[list + 1] & EMPTY != 0
+    }
+
+    /// That of the streamed row which is number `covered` of a list.
+    pub(super) fn entry(&self, list: usize, covered: u32) -> u32 {
+        self.words[list + HEADER + (covered / BLOCK) as usize]
     }
 
     /// The bits that `unit` needs of resident `row`, from `column` on. `head` is a query head.

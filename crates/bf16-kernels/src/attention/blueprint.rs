@@ -12,6 +12,8 @@ pub(super) enum Pass {
     Forward,
     /// Keeps Q and dO; K and V stream past. Its result is dQ.
     Queries,
+    /// Keeps nothing; K and the stored gradients of the scores stream past. Its result is dQ.
+    StoredQueries,
     /// Keeps K and V; Q and dO stream past. Its results are dK and dV.
     KeysAndValues,
     /// The same for dK alone, where the registers cannot hold both.
@@ -23,18 +25,22 @@ pub(super) enum Pass {
 impl Pass {
     /// Whether the rows of its scores are keys.
     pub(super) fn is_transposed(self) -> bool {
-        !matches!(self, Self::Forward | Self::Queries)
+        matches!(self, Self::KeysAndValues | Self::Keys | Self::Values)
     }
 
     /// Tensors that stay in the cube, and so sides that have scores.
     pub(super) fn residents(self) -> usize {
-        if matches!(self, Self::Forward | Self::Values) { 1 } else { 2 }
+        match self {
+            Self::StoredQueries => 0,
+            Self::Forward | Self::Values => 1,
+            _ => 2,
+        }
     }
 
     pub(super) fn has_result(self, side: usize) -> bool {
         match self {
             Self::Forward | Self::Values => side == 1,
-            Self::Queries | Self::Keys => side == 0,
+            Self::Queries | Self::StoredQueries | Self::Keys => side == 0,
             Self::KeysAndValues => true,
         }
     }
@@ -60,6 +66,11 @@ impl Blueprint {
     /// Scores of one step that each unit holds.
     pub(super) fn scores(self) -> usize {
         self.cols as usize / 2
+    }
+
+    /// From the first of a unit's two rows of sums to the second. Stored scores are shuffled.
+    pub(super) fn row_spacing(self) -> u32 {
+        if self.pass == Pass::StoredQueries { 2 } else { 8 }
     }
 
     /// Sums of a side's result that each unit holds.

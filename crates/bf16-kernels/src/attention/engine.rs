@@ -68,13 +68,17 @@ impl Engine {
         is_crowded: bool,
     ) -> Blueprint {
         let depths = dimensions.map(|dimension| dimension.next_multiple_of(32) as u32);
-        let widths = depths.map(|depth| self.width(depth));
+        let mut widths = depths.map(|depth| self.width(depth));
+        if pass == Pass::StoredQueries {
+            widths[1] = 128;
+        }
         let mut blueprint =
             Blueprint { pass, dtype, rows: 128, cols: 64, depths, widths, is_split: false };
         let (sums, widest) = (blueprint.first_sum(2), widths[0].max(widths[1]));
         (blueprint.rows, blueprint.cols) = match (self, pass) {
             (Self::Wgmma, Pass::Forward) if sums <= 64 && widest < 256 => (128, 128),
-            (Self::Wgmma, Pass::Forward | Pass::Values) => (128, 64),
+            (Self::Wgmma, Pass::StoredQueries) if widest == 128 => (128, 128),
+            (Self::Wgmma, Pass::Forward | Pass::Values | Pass::StoredQueries) => (128, 64),
             (Self::Wgmma, _) if is_crowded => {
                 (128, if pass == Pass::Queries && sums <= 64 { 64 } else { 32 })
             }

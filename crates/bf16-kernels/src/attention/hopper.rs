@@ -9,6 +9,7 @@ use super::launch::Job;
 use super::outputs::Outputs;
 use super::schedule::{Place, Schedule, Work};
 use super::statistics::FIELDS;
+use super::stored_scores::sum_stored;
 use super::task::{Task, run};
 use crate::copy::fill;
 use crate::ptx::barrier::{Barrier, claim_registers, fence_async_proxy, release_registers};
@@ -61,7 +62,9 @@ fn rings(blueprint: Blueprint) -> [RingLayout; 3] {
 /// The registers of a unit of the producer's warpgroup, and of the other two.
 fn registers(blueprint: Blueprint) -> [u32; 2] {
     let is_wide = blueprint.widths.iter().any(|&width| width > 128);
-    if is_wide || blueprint.pass == Pass::Forward { [40, 232] } else { [24, 240] }
+    let held = blueprint.pass.residents() * blueprint.scores() + blueprint.first_sum(2);
+    // The producer needs more for the many blocks of a wide tile.
+    if held >= 192 && !is_wide { [24, 240] } else { [40, 232] }
 }
 
 #[cube]
@@ -165,11 +168,17 @@ impl Producer {
     }
 
     fn load_streamed(&mut self, operands: &Sequence<Batch>, task: &Task, work: &Work, step: u32) {
-        let (blueprint, place) = (comptime![task.blueprint], task.schedule.streamed(work, step).0);
+        let (blueprint, place) = (comptime![task.blueprint], task.schedule.place(work, step));
         #[unroll]
         for side in 0..2usize {
             let ring = self.rings.index_mut(comptime![side + 1]);
             let statistics = comptime![if side == 0 { statistics_bytes(blueprint) } else { 0 }];
+            let is_stored = comptime![side == 1 && blueprint.pass == Pass::StoredQueries];
+            let place = if is_stored {
+                task.schedule.stored_place(work.resident, place.row)
+            } else {
+                place
+            };
             ring.wait_until_empty();
             ring.full().expect(comptime![blueprint.streamed_bytes(side) + statistics]);
             load_tile(
@@ -197,7 +206,7 @@ impl Producer {
 }
 
 #[derive(CubeType)]
-struct Warpgroups {
+pub(super) struct Warpgroups {
     scores: Sequence<Accumulator>,
     sums: Sequence<Accumulator>,
     /// Packed pairs, for one side after the other.
@@ -208,6 +217,38 @@ struct Warpgroups {
     plane: u32,
     #[cube(comptime)]
     blueprint: Blueprint,
+}
+
+#[cube]
+impl Warpgroups {
+    /// Adds side 1's tile, transposed, times side 0's.
+    pub(super) fn issue_stored_sums(&mut self, step: u32) {
+        let blueprint = comptime![self.blueprint];
+        let instruction = comptime![Instruction {
+            cols: blueprint.widths[0],
+            dtype: blueprint.dtype,
+            lhs_transposed: true,
+            rhs_transposed: true
+        }];
+        let block = comptime![blueprint.cols * ROW_BYTES];
+        let lhs = descriptor(self.rings[2usize].address() + self.plane / 4 * block, block);
+        let rhs = descriptor(self.rings[1usize].address(), block);
+        wgmma::fence();
+        #[unroll]
+        for slice in 0..comptime![blueprint.cols / 16] {
+            let later = comptime![u64::from(slice * ROW_BYTES)];
+            let keep = if comptime![slice == 0] { step } else { 1u32.runtime() };
+            self.sums[0usize].multiply(lhs + later, rhs + later, keep, 0u32, instruction);
+        }
+        wgmma::commit();
+    }
+
+    pub(super) fn clear_sums(&mut self) {
+        #[unroll]
+        for index in 0..comptime![self.blueprint.sums(0) as u32] {
+            self.sums[0usize].write(index, 0.0f32);
+        }
+    }
 }
 
 #[cube]
@@ -372,7 +413,9 @@ fn hopper_attention<O: Numeric>(
     await_previous_kernel();
 
     // Narrow tiles need no more than an equal share, and ptxas then refuses to move any.
-    let moves_registers = comptime![blueprint.cols as usize + blueprint.first_sum(2) > 96];
+    let moves_registers = comptime![
+        blueprint.cols as usize * blueprint.pass.residents().min(1) + blueprint.first_sum(2) > 96
+    ];
     let plane = uniform_plane();
     if plane < 4 {
         if moves_registers {
@@ -405,7 +448,11 @@ fn hopper_attention<O: Numeric>(
             blueprint,
         };
         let first = engine.next_item(&task.schedule);
-        run::<Warpgroups, O>(&mut engine, task, outputs, first);
+        if comptime![blueprint.pass == Pass::StoredQueries] {
+            sum_stored::<O>(&mut engine, task, outputs, first);
+        } else {
+            run::<Warpgroups, O>(&mut engine, task, outputs, first);
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 
 use super::block_mask::Layout;
 use super::blueprint::{Blueprint, Pass};
+use super::stored_scores::Chunk;
 use super::{Attention, BlockMask, Engine, ScoreMod, Sizes};
 use crate::{View, grid};
 
@@ -37,6 +38,8 @@ pub(super) struct Launch<'a> {
     /// What the forward pass writes.
     pub(super) forward_statistics: Option<&'a View>,
     pub(super) of_scores: Option<&'a View>,
+    /// Without one it takes every head.
+    pub(super) chunk: Option<&'a Chunk<'a>>,
 }
 
 /// What an engine's launcher is given.
@@ -49,6 +52,16 @@ pub(super) struct Job<'a> {
 impl Launch<'_> {
     pub(super) fn forward(&self, engine: Engine) {
         self.run(engine, Pass::Forward);
+    }
+
+    /// Runs the pass whose results are the gradients of the keys and of the values.
+    pub(super) fn keys_and_values(&self, engine: Engine) {
+        let widths = self.sizes.dimensions.map(|dimension| engine.width(dimension as u32));
+        if widths[0] + widths[1] <= 256 {
+            return self.run(engine, Pass::KeysAndValues);
+        }
+        Launch { results: &self.results[..1], ..*self }.run(engine, Pass::Keys);
+        Launch { results: &self.results[1..], ..*self }.run(engine, Pass::Values);
     }
 
     pub(super) fn run(&self, engine: Engine, pass: Pass) {

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::block_mask::{BLOCK, EXACT, FULL, HEADER, HIDDEN, PARTIAL};
+use super::block_mask::{BLIND, BLOCK, EMPTY, EXACT, FULL, HEADER, HIDDEN, KINDS, PARTIAL};
 use super::schedule::reach;
 use super::score_mod::Evaluator;
 use super::{BlockMask, Masking, ScoreMod};
@@ -137,7 +137,8 @@ fn list_blocks(
         let (matrix, own) = (ABSOLUTE_POS / resident, ABSOLUTE_POS % resident);
         let list = start + ABSOLUTE_POS * (HEADER + streamed);
         if comptime![!of_keys] {
-            words[list + 1] = minds_blind & has_blind(summaries, ABSOLUTE_POS * across, across);
+            words[list + 1] =
+                BLIND * (minds_blind & has_blind(summaries, ABSOLUTE_POS * across, across));
         }
         let length = if of_keys { extent.lengths.0 } else { extent.lengths.1 };
         let mut covered = 0u32;
@@ -148,14 +149,14 @@ fn list_blocks(
             let mut flags = 0u32;
             for member in 0..group {
                 let rows = (matrix * group as usize + member as usize) * down + row;
-                let is_blind = words[queries_start + rows * (HEADER + across) + 1] != 0;
+                let is_blind = words[queries_start + rows * (HEADER + across) + 1] & BLIND != 0;
                 flags |= summaries[(rows * across + column) * SUMMARY];
                 flags |= select(is_blind && is_past, comptime![WEIGHS | CHANGES], 0u32);
             }
             if flags & WEIGHS != 0 {
                 let kind =
                     select(flags & CHANGES != 0, EXACT, select(flags & HIDES != 0, partial, FULL));
-                words[list + HEADER + (covered / BLOCK) as usize] = other as u32 * 4 + kind;
+                words[list + HEADER + (covered / BLOCK) as usize] = other as u32 * KINDS + kind;
                 covered += min(length - other as u32 * BLOCK, BLOCK);
             }
         }
@@ -163,6 +164,9 @@ fn list_blocks(
         if covered == 0 {
             words[list + HEADER] = EXACT;
             covered = 1;
+            if comptime![!of_keys] {
+                words[list + 1] = EMPTY;
+            }
         }
         words[list] = covered;
     }

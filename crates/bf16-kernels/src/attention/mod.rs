@@ -26,6 +26,7 @@ mod scoring;
 mod sizes;
 mod split;
 mod statistics;
+mod stored_scores;
 mod task;
 
 #[doc(hidden)]

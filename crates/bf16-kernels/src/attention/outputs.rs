@@ -6,6 +6,7 @@ use super::blueprint::Blueprint;
 use super::engine::{Products, ProductsExpand};
 use super::launch::Job;
 use super::schedule::Place;
+use super::stored_scores::StoredScores;
 use crate::View;
 use crate::dtype::narrow;
 
@@ -40,17 +41,21 @@ pub(super) struct Outputs<O: Numeric> {
     pub(super) statistics: Sequence<Heads<f32>>,
     /// The gradient of each score, row-major, if the bias wants it.
     pub(super) of_scores: Sequence<Box<[f32]>>,
+    /// The same in the operands' type, if the queries' pass is to read it.
+    pub(super) stored: Sequence<StoredScores>,
     /// Part `i` of a split tile is stored `i` times this many batches on.
     pub(super) batch: u32,
 }
 
 impl Job<'_> {
     pub(super) fn outputs<O: Numeric>(&self) -> OutputsLaunch<O> {
-        let source = self.source;
+        let (source, pass) = (self.source, self.blueprint.pass);
+        let stored = source.chunk.filter(|_| pass.is_transposed() && pass.has_result(0));
         OutputsLaunch::new(
             source.results.iter().map(|view| heads(view)).collect(),
             source.forward_statistics.into_iter().map(heads).collect(),
             source.of_scores.into_iter().map(View::buffer).collect(),
+            stored.into_iter().map(|chunk| StoredScores::argument(chunk.stored)).collect(),
             source.sizes.batch as u32,
         )
     }
@@ -70,16 +75,18 @@ pub(super) fn store<E: Products, O: Numeric>(
     let pair = engine.unit() % 4;
     #[unroll]
     for half in 0..2usize {
-        let below = comptime![half as u32 * 8];
+        let below = comptime![half as u32 * blueprint.row_spacing()];
         let start = heads.start(place, below) + pair as usize;
         let factor = if comptime![half == 0] { factors.0 } else { factors.1 };
-        let dimension = select(place.row + below < heads.length, heads.dimension, 0u32);
+        // Against this one number, each store's guard is a comparison with a constant.
+        let left = select(place.row + below < heads.length, heads.dimension as i32, 0i32)
+            - pair as i32 * 2;
         #[unroll]
         for group in 0..comptime![blueprint.depths[side] as usize / 8] {
             let mut values = Vector::<f32, Const<2>>::empty();
             values.insert(0usize, engine.sum(side, comptime![group * 4 + half * 2]) * factor);
             values.insert(1usize, engine.sum(side, comptime![group * 4 + half * 2 + 1]) * factor);
-            if pair * 2 + comptime![group as u32 * 8] < dimension {
+            if comptime![group as i32 * 8] < left {
                 heads.pairs[start + group * 4] = narrow(values);
             }
         }

@@ -105,6 +105,7 @@ impl Attention {
                 results: &[&output],
                 forward_statistics: Some(&statistics.clone().narrow(2, 0, sizes.queries)),
                 of_scores: None,
+                chunk: None,
             };
             if !launch.decode(engine) {
                 launch.forward(engine);
@@ -211,15 +212,13 @@ impl Attention {
                 results: &[&into[0]],
                 forward_statistics: None,
                 of_scores: scores.as_ref(),
+                chunk: None,
             };
-            queries.run(engine, Pass::Queries);
-            let keys = Launch { operands: [k, v, q, gradient], of_scores: None, ..queries };
-            let widths = sizes.dimensions.map(|dimension| engine.width(dimension as u32));
-            if widths[0] + widths[1] <= 256 {
-                Launch { results: &[&into[1], &into[2]], ..keys }.run(engine, Pass::KeysAndValues);
-            } else {
-                Launch { results: &[&into[1]], ..keys }.run(engine, Pass::Keys);
-                Launch { results: &[&into[2]], ..keys }.run(engine, Pass::Values);
+            let (operands, results) = ([k, v, q, gradient], &[&into[1], &into[2]]);
+            let keys = Launch { operands, results, of_scores: None, ..queries };
+            if !queries.backward_by_stored_scores(engine, &keys) {
+                queries.run(engine, Pass::Queries);
+                keys.keys_and_values(engine);
             }
         }
         let summed = bias.zip(scores).map(|((shape, dtype), scores)| {

@@ -3,13 +3,15 @@
 //! An item is a resident tile. Under a mask items differ in length, so the longest go first, and a
 //! cube takes the next when it is free. That order holds within sections of heads that fit in L2.
 
+use std::ops::Range;
+
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 use cubecl::std::FastDivmod;
 
 use super::Sizes;
-use super::block_mask::{FULL, Lists};
-use super::blueprint::Blueprint;
+use super::block_mask::{BLOCK, FULL, KINDS, Lists};
+use super::blueprint::{Blueprint, Pass};
 use super::launch::Job;
 use super::statistics::PADDING;
 use crate::grid;
@@ -50,7 +52,7 @@ pub(super) struct Work {
     pub(super) steps: u32,
     /// Which of a split tile's parts it is.
     pub(super) part: u32,
-    /// Whether it is a part for which no step was left, and whose result must not count.
+    /// Whether its one step is only for show, and must not count.
     pub(super) is_spare: bool,
 }
 
@@ -71,6 +73,8 @@ pub(super) struct Schedule {
     section_heads: u32,
     /// The heads that the first section lacks, and their items.
     missing: (u32, u32),
+    /// The first head that this launch takes of all batches: a resident one, and a query head.
+    first: (u32, u32),
     /// Query `i` sees keys up to `i + reach`.
     pub(super) reach: i32,
     /// Items of one head: its resident tiles, or the parts of its only one.
@@ -95,9 +99,17 @@ impl Job<'_> {
         }
     }
 
+    /// The resident heads that it takes, of all batches.
+    fn matrices(&self) -> Range<usize> {
+        let sizes = &self.source.sizes;
+        let own = self.source.chunk.map(|chunk| chunk.key_heads.clone());
+        let Range { start, end } = own.unwrap_or(0..sizes.batch * sizes.key_heads);
+        let each = self.heads_and_tiles().0 / sizes.key_heads;
+        start * each..end * each
+    }
+
     pub(super) fn items(&self) -> usize {
-        let (heads, tiles) = self.heads_and_tiles();
-        self.source.sizes.batch * heads * tiles
+        self.matrices().len() * self.heads_and_tiles().1
     }
 
     /// Whether its items differ in length.
@@ -108,19 +120,19 @@ impl Job<'_> {
     /// How many heads a section has. Its items must fill the card a few times, or the last section
     /// would end with long ones.
     fn section_heads(&self) -> usize {
-        let (sizes, (heads, tiles)) = (&self.source.sizes, self.heads_and_tiles());
+        let (sizes, tiles) = (&self.source.sizes, self.heads_and_tiles().1);
         let streamed = match self.blueprint.pass.is_transposed() {
             true => sizes.queries * sizes.group(),
             false => sizes.keys.div_ceil(sizes.group()),
         };
         let cached = SECTION_BYTES / (streamed * (sizes.dimensions[0] + sizes.dimensions[1]) * 2);
         let busy = (grid::processors(self.client) * 5 / 2).div_ceil(tiles);
-        if self.is_uneven() { cached.max(busy).min(sizes.batch * heads) } else { 1 }
+        if self.is_uneven() { cached.max(busy).min(self.matrices().len()) } else { 1 }
     }
 
     pub(super) fn schedule(&self) -> ScheduleLaunch {
         let (sizes, (heads, tiles)) = (&self.source.sizes, self.heads_and_tiles());
-        let (all, section) = (sizes.batch * heads, self.section_heads());
+        let (all, section) = (self.matrices().len(), self.section_heads());
         let missing = all.next_multiple_of(section) - all;
         let side = usize::from(self.blueprint.pass.is_transposed());
         let lists = self.source.masks.map(|masks| masks.layout.lists_of(&masks.blocks, side));
@@ -135,6 +147,7 @@ impl Job<'_> {
             ((section - missing) as u32, section as u32),
             section as u32,
             (missing as u32, (missing * tiles) as u32),
+            (self.matrices().start as u32, (self.matrices().start * sizes.heads / heads) as u32),
             reach(sizes, self.source.problem.causal),
             tiles as u32,
             self.items() as u32,
@@ -159,12 +172,13 @@ impl Schedule {
         let blueprint = comptime![self.blueprint];
         let transposed = comptime![blueprint.pass.is_transposed()];
         let (matrix, rank) = self.split(item);
-        let (batch, head) = self.by_resident_heads.div_mod(matrix);
+        let (batch, head) = self.by_resident_heads.div_mod(matrix + self.first.0);
         let tile = if transposed { rank } else { self.tiles - 1 - rank };
         let row = tile * comptime![if blueprint.is_split { 0 } else { blueprint.rows }];
         let resident = Place { batch, head, row };
 
         let mut list = 0usize;
+        let mut is_spare = false;
         let mut skipped = 0u32;
         let mut steps = self.queries.div_ceil(blueprint.cols);
         #[comptime]
@@ -172,11 +186,15 @@ impl Schedule {
             ComptimeOption::Some(lists) => {
                 list = lists.of(resident);
                 steps = lists.length(list).div_ceil(blueprint.cols);
+                if comptime![blueprint.pass == Pass::StoredQueries] {
+                    is_spare = lists.is_empty(list);
+                }
             }
             ComptimeOption::None => {
                 if transposed {
                     let future = max(row as i32 - self.reach, 0i32) as u32;
-                    skipped = min(future / blueprint.cols, steps - 1);
+                    // Stored scores are read in whole blocks.
+                    skipped = min(future / BLOCK * BLOCK / blueprint.cols, steps - 1);
                     steps -= skipped;
                 } else {
                     let seen = max((row + blueprint.rows) as i32 + self.reach, 1i32) as u32;
@@ -184,7 +202,6 @@ impl Schedule {
                 }
             }
         }
-        let mut is_spare = false;
         if comptime![blueprint.is_split] {
             skipped = tile * steps / self.tiles;
             let own = (tile + 1) * steps / self.tiles - skipped;
@@ -202,8 +219,8 @@ impl Schedule {
         }
     }
 
-    /// The streamed tile of `step`, and the kind of its block.
-    pub(super) fn streamed(&self, work: &Work, step: u32) -> (Place, u32) {
+    /// The streamed head of `step`, and how many streamed rows come before its tile.
+    fn progress(&self, work: &Work, step: u32) -> (u32, u32) {
         let mut head = work.head;
         let mut tile = step;
         if comptime![self.blueprint.pass.is_transposed()] {
@@ -211,15 +228,38 @@ impl Schedule {
             tile = quotient;
             head += member;
         }
-        let mut row = (work.skipped + tile) * comptime![self.blueprint.cols];
-        let mut kind = FULL.runtime();
+        (head, (work.skipped + tile) * comptime![self.blueprint.cols])
+    }
+
+    /// What the list says of the block of `step`. A pass asks a step ahead, to hide the load.
+    pub(super) fn entry(&self, work: &Work, step: u32) -> u32 {
         #[comptime]
-        if let ComptimeOption::Some(lists) = &self.lists {
-            let entry = lists.entry(work.list, row);
-            row = entry.0;
-            kind = entry.1;
+        match &self.lists {
+            ComptimeOption::Some(lists) => lists.entry(work.list, self.progress(work, step).1),
+            ComptimeOption::None => FULL.runtime(),
         }
-        (Place { batch: work.resident.batch, head, row }, kind)
+    }
+
+    /// The streamed tile of `step`.
+    pub(super) fn place(&self, work: &Work, step: u32) -> Place {
+        self.place_of(work, step, self.entry(work, step))
+    }
+
+    /// The same, given its entry.
+    pub(super) fn place_of(&self, work: &Work, step: u32, entry: u32) -> Place {
+        let (head, covered) = self.progress(work, step);
+        let row = #[comptime]
+        match &self.lists {
+            ComptimeOption::Some(_) => entry / KINDS * BLOCK + covered % BLOCK,
+            ComptimeOption::None => covered,
+        };
+        Place { batch: work.resident.batch, head, row }
+    }
+
+    /// Where the stored scores of a query's block and of `key` lie.
+    pub(super) fn stored_place(&self, query: Place, key: u32) -> Place {
+        let batch = self.matrix(query) as u32 - self.first.1;
+        Place { batch, head: query.row / BLOCK, row: key }
     }
 
     /// The batch and the head of a query, as one number.

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::backward::backward;
-use super::block_mask::FULL;
+use super::block_mask::{FULL, KINDS};
 use super::blueprint::{Blueprint, Pass};
 use super::engine::{Products, ProductsExpand};
 use super::forward::forward;
@@ -39,7 +39,7 @@ pub(super) fn run<E: Products, O: Numeric>(
     let mut item = first;
     while item < task.schedule.items {
         let work = task.schedule.work(item);
-        engine.begin(work.resident, task.schedule.streamed(&work, 0u32).0);
+        engine.begin(work.resident, task.schedule.place(&work, 0u32));
         if comptime![task.blueprint.pass == Pass::Forward] {
             forward::<E, O>(engine, task, outputs, &work);
         } else {
@@ -67,17 +67,24 @@ impl Task {
     ) {
         engine.acquire(
             side,
-            self.schedule.streamed(work, step).0,
-            self.schedule.streamed(work, min(step + 1, work.steps - 1)).0,
+            self.schedule.place(work, step),
+            self.schedule.place(work, min(step + 1, work.steps - 1)),
             step + 1 < work.steps,
         );
     }
 
     /// Call it before the step's products are issued, so that they hide the load of its bits.
-    pub(super) fn patch<E: Products>(&self, engine: &E, work: &Work, step: u32) -> Patch {
+    pub(super) fn patch<E: Products>(
+        &self,
+        engine: &E,
+        work: &Work,
+        step: u32,
+        entry: u32,
+    ) -> Patch {
         let (blueprint, schedule) = (comptime![self.blueprint], &self.schedule);
         let transposed = comptime![blueprint.pass.is_transposed()];
-        let (rows, (streamed, kind)) = (own_rows::<E>(engine, work), schedule.streamed(work, step));
+        let (rows, kind) = (own_rows::<E>(engine, work), entry % KINDS);
+        let streamed = schedule.place_of(work, step, entry);
         let (top, left) = (work.resident.row as i32, streamed.row as i32);
         let is_at_edge = if transposed {
             top + comptime![blueprint.rows as i32 - 1] > left + schedule.reach

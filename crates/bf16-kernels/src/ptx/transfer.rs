@@ -140,6 +140,17 @@ pub(crate) fn write_shared_word(address: u32, word: u32) {
     gpu_asm!("st.shared.u32 [{}], {};", in(_) r(address), in(_) r(word));
 }
 
+/// Stores 16 bytes that will not be read soon, if they `exist`.
+#[cube]
+pub(crate) fn store_streaming(target: u64, words: &Array<u32>, exist: bool) {
+    gpu_asm!(
+        "{{ .reg .pred exist; setp.ne.u32 exist, {}, 0;",
+        "@exist st.global.cs.v4.b32 [{}], {{{}, {}, {}, {}}}; }}",
+        in(_) r(u32::cast_from(exist)), in(_) l(target),
+        in(_) r(words[0]), in(_) r(words[1]), in(_) r(words[2]), in(_) r(words[3])
+    );
+}
+
 /// Returns the counter at `address`, and raises it by one. After `last` it is 0 again.
 #[cube]
 pub(crate) fn take_number(address: u64, last: u32) -> u32 {

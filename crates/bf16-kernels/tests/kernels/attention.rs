@@ -255,6 +255,16 @@ fn masks_that_empty_whole_blocks() {
     }
 }
 
+/// On Hopper these store their scores' gradients.
+#[test]
+fn wide_heads_whose_queries_are_ragged_or_see_nothing() {
+    let batch = if on_cuda() { 3 } else { 1 };
+    let case = Case { batch, heads: [2, 1], lengths: [140, 170], dimensions: [128, 64], ..USUAL };
+    let masks = vec![mask([1, 2], case.lengths, |[_, head, query, _]| query / 128 == head)];
+    case.check(Reference { masks, ..Default::default() }, None);
+    case.check(causal(), None);
+}
+
 #[test]
 fn a_skipped_block_is_never_read() {
     let case = Case { batch: 1, lengths: [384; 2], ..USUAL };
@@ -373,4 +383,31 @@ fn no_keys_give_zeros_and_wrong_shapes_are_refused() {
     assert_eq!(results[..2], [Array::full(&[1, 4, 3, 8], 0.0), Array::full(&[1, 4, 3, 8], 0.0)]);
     let refusal = problem([1, 3, 5, 8]).forward(&client(), Engine::Portable).unwrap_err();
     assert!(refusal.to_string().contains("H a multiple of Hk, not [1, 4, 3, 8], [1, 3, 5, 8]"));
+}
+
+#[test]
+#[ignore = "it needs a card"]
+fn heads_that_go_in_several_chunks_have_the_bits_that_they_have_alone() {
+    let (client, engine) = (client(), Engine::best(&client()));
+    let [q, k, v, gradient] = [(10, 1), (5, 2), (5, 3), (10, 4)].map(|(heads, seed)| {
+        bf16_kernels::normal(&client, &[7, heads, 2048, 128], Dtype::Bf16, seed)
+    });
+    let of_batches = |first, count| {
+        let part = |x: &View| x.clone().narrow(0, first, count);
+        let mut problem = Attention::new([&q, &k, &v].map(part));
+        problem.causal = true;
+        let (forward, into) =
+            (problem.forward(&client, engine).unwrap(), problem.empty_gradients(&client));
+        problem.backward(&client, engine, &forward, &part(&gradient), &into, false).unwrap();
+        into
+    };
+    let all = of_batches(0, 7);
+    for batch in [0, 3, 6] {
+        for (all, alone) in all.iter().zip(of_batches(batch, 1)) {
+            assert!(
+                download(&all.clone().narrow(0, batch, 1)) == download(&alone),
+                "batch {batch}"
+            );
+        }
+    }
 }

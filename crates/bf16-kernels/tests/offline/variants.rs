@@ -194,13 +194,18 @@ pub fn attention(client: &Client, launched: Launched) {
             ([128, 128], 256, "masks"),
             ([128, 128], 256, "masks-dropout-bias-crowded"),
             ([32, 32], 256, "bias-cap"),
+            ([128, 128], 256, "masks-dropout"),
             ([192, 128], 256, "plain"),
             ([256, 256], 256, "masks"),
+            // These are too long to store their scores' gradients.
+            ([128, 128], 8192, "masks"),
+            ([256, 256], 8192, "plain"),
             ([128, 128], 1, "masks"),
         ] {
             let dtype = if key == 128 { Dtype::F16 } else { Dtype::Bf16 };
             let view = |shape: [usize; 4]| View::empty(client, &shape, dtype);
-            let inputs = [[2, 4, queries, key], [2, 2, 256, key], [2, 2, 256, value]];
+            let keys = queries.max(256);
+            let inputs = [[2, 4, queries, key], [2, 2, keys, key], [2, 2, keys, value]];
             let (mut problem, x) = (Attention::new(inputs.map(view)), view([2, 4, queries, value]));
             let seed = View::empty(client, &[1], Dtype::F32);
             problem.dropout =
@@ -208,7 +213,7 @@ pub fn attention(client: &Client, launched: Launched) {
             problem.softcap = options.contains("cap").then_some(30.0);
             problem.bias = options.contains("bias").then(|| view([1, 4, 256, 256]));
             if options.contains("masks") {
-                problem.masks = vec![indices(client, 256).with_rank(4); 2];
+                problem.masks = vec![indices(client, keys).with_rank(4); 2];
             }
             problem.is_batch_invariant = false;
             let forward = problem.forward(client, engine).unwrap();

@@ -160,9 +160,12 @@ impl Attention {
         let rows = rows.ok_or("its keys and its values serve different queries")?;
         let frame @ Frame([batch, heads, ..]) = Frame::new(shape, rows / queries);
         let key_heads = heads * queries / rows;
-        // One cube finds the gradient of a tile of keys.
+        // One cube finds the gradient of a tile of keys. Deterministic bits may not depend on sizes.
         let is_serial = batch * key_heads * keys <= 1024 && rows > 4096.max(32 * keys);
-        require(!is_serial, "it has too few keys for so many queries")?;
+        require(
+            !is_serial || call.installed.options.deterministic,
+            "it has too few keys for so many queries",
+        )?;
         let shapes = [
             [batch, heads, queries, depth],
             [batch, key_heads, keys, depth],
