@@ -34,6 +34,11 @@ pub(crate) trait Function: Send + Sync + 'static {
         input
     }
 
+    /// The output, when no backward pass will want the operands.
+    fn forward_only(&self, inputs: Vec<Raw>) -> Raw {
+        forward_on_operands(self, inputs)
+    }
+
     /// Whether the backward pass should keep that form, as it is the smaller one.
     fn keeps_operands(&self) -> bool {
         false
@@ -49,6 +54,11 @@ pub(crate) trait Function: Send + Sync + 'static {
     fn is_cheap(&self) -> bool {
         false
     }
+}
+
+pub(crate) fn forward_on_operands(function: &(impl Function + ?Sized), inputs: Vec<Raw>) -> Raw {
+    let operands = inputs.into_iter().enumerate().map(|(index, x)| function.operand(index, x));
+    function.forward(operands.collect(), &mut Vec::new())
 }
 
 /// What a backward pass is given.
@@ -170,7 +180,7 @@ fn apply_shared(
 ) -> DispatchTensor {
     let autodiff = inputs.iter().fold(context, |context, input| context.merge(input.autodiff));
     let DispatchAutodiffContext::Enabled(strategy) = autodiff else {
-        return untracked(Step(function).forward(inputs.into_iter().map(raw), &mut Vec::new()));
+        return untracked(function.forward_only(inputs.into_iter().map(raw).collect()));
     };
     let lift = |input: DispatchTensor| match backend_tensor(input.kind) {
         BackendTensor::Autodiff(tensor) => tensor,
@@ -205,11 +215,6 @@ enum Source {
 }
 
 impl Step {
-    fn forward(&self, inputs: impl Iterator<Item = Raw>, kept: &mut Vec<Raw>) -> Raw {
-        let operands = inputs.enumerate().map(|(index, input)| self.0.operand(index, input));
-        self.0.forward(operands.collect(), kept)
-    }
-
     /// Burn fixes a node's parents at compile time, so a long list is padded.
     fn record_any<C: CheckpointStrategy>(self, inputs: Vec<Tracked>, recomputes: bool) -> Tracked {
         match inputs.len() {
@@ -243,7 +248,8 @@ impl Step {
         let mut prep = match prep.stateful() {
             OpsKind::Tracked(prep) => prep,
             OpsKind::UnTracked(prep) => {
-                return prep.finish(self.forward(inputs.into_iter().map(primitives), &mut kept));
+                return prep
+                    .finish(self.0.forward_only(inputs.into_iter().map(primitives).collect()));
             }
         };
         let wanted: Vec<_> = inputs.iter().map(Tracked::is_tracked).collect();
@@ -302,7 +308,7 @@ struct Recompute(Step, Vec<NodeId>);
 impl RetroForward for Recompute {
     fn forward(&self, states: &mut BackwardStates, output: NodeId) {
         let inputs = self.1.iter().map(|id| states.get_state::<Raw>(id));
-        let again = self.0.forward(inputs, &mut Vec::new());
+        let again = self.0.0.forward_only(inputs.collect());
         states.save(output, again);
     }
 }

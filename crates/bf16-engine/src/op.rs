@@ -233,7 +233,8 @@ pub struct Attend {
     pub dropout: OrderedFloat<f64>,
     /// Whether a query whose scores are all minus infinity gives NaN, and not 0.
     pub is_nan_if_blind: bool,
-    pub is_batch_invariant: bool,
+    /// Whether a few queries may split their keys, if those are many.
+    pub splits_keys: bool,
     /// The masks and the bias, once the launch has bound them. Each buffer is then a `Mask`.
     pub terms: Option<Terms>,
 }

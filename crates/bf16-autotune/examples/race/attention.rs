@@ -42,7 +42,7 @@ fn problem(client: &Client, sizes: &[usize], queries: Option<usize>) -> Attentio
     let shapes = [([batch, heads, queries.unwrap_or(length), dimension], 1), (keys, 2), (keys, 3)];
     let mut problem =
         Attention::new(shapes.map(|(shape, seed)| normal(client, &shape, Dtype::Bf16, seed)));
-    (problem.causal, problem.is_batch_invariant) = (true, false);
+    (problem.causal, problem.splits_keys) = (true, true);
     problem.counter = Some(TileCounter::new(client));
     problem
 }

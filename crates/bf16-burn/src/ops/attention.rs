@@ -147,7 +147,7 @@ pub(crate) fn fused(
             is_quiet: scoring.quiet,
             dropout: scoring.dropout.into(),
             is_nan_if_blind: scoring.is_nan_if_blind,
-            is_batch_invariant: installed.options.deterministic,
+            splits_keys: !installed.options.deterministic,
             terms: None,
         },
         constants: masks.chain(seed.map(|seed| (Role::Seed, seed))).collect(),

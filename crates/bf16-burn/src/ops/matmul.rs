@@ -7,17 +7,19 @@ use bf16_kernels::gemm::Gemm;
 use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Shape};
 use burn_dispatch::overrides::{OpOverrides, Stock};
+use smallvec::SmallVec;
 
 use super::accept;
 use super::sum::summed_as;
-use crate::autodiff::{BackwardPass, Function, apply};
+use crate::autodiff::{BackwardPass, Function, apply, forward_on_operands};
 use crate::counters::{count_fallback, count_not_in_fp8, counters};
 use crate::installed::Installed;
-use crate::launch::launch;
+use crate::launch::{launch, submit};
 use crate::precision::Precision;
-use crate::types::{Raw, kernel_dtype};
+use crate::types::{Raw, element, kernel_dtype, spec};
 
 const LINEAR: [&str; 2] = ["linear", "linear_backward"];
+const ROLES: [Role; 3] = [Role::Lhs, Role::Rhs, Role::Bias];
 
 pub(crate) fn matmul(lhs: DispatchTensor, rhs: DispatchTensor) -> DispatchTensor {
     match Multiply::new(["matmul", "matmul_backward"], &[&lhs, &rhs]) {
@@ -52,7 +54,7 @@ pub(crate) fn multiply(
     dtype: DType,
 ) -> Raw {
     let output = (product.shape[..].into(), dtype);
-    let inputs = [Role::Lhs, Role::Rhs, Role::Bias].into_iter().zip(inputs);
+    let inputs = ROLES.into_iter().zip(inputs);
     launch(name, Op::Product(product), inputs, output)
 }
 
@@ -102,6 +104,18 @@ impl Multiply {
         self
     }
 
+    fn described(&self, transposed: [bool; 2], shape: &Shape) -> Product {
+        let Installed { field, tree, ref options, .. } = *self.installed;
+        Product {
+            field,
+            in_fp8: self.fp8,
+            tree: options.deterministic.then_some(tree),
+            transposed,
+            shape: shape[..].into(),
+            dtype: kernel_dtype(self.precision.results).expect("accepted"),
+        }
+    }
+
     fn product(
         &self,
         op: &'static str,
@@ -109,16 +123,13 @@ impl Multiply {
         shape: &Shape,
         inputs: Vec<Raw>,
     ) -> Raw {
-        let Installed { field, tree, ref options, .. } = *self.installed;
-        let product = Product {
-            field,
-            in_fp8: self.fp8,
-            tree: options.deterministic.then_some(tree),
-            transposed,
-            shape: shape[..].into(),
-            dtype: kernel_dtype(self.precision.results).expect("accepted"),
-        };
-        multiply(op, product, inputs, self.precision.tensors)
+        multiply(op, self.described(transposed, shape), inputs, self.precision.tensors)
+    }
+
+    /// Of the operands and the bias.
+    fn factors(&self) -> [Factor; 3] {
+        let right = if self.names == LINEAR { Factor::Parameter } else { Factor::Weights };
+        [Factor::Data, right, right]
     }
 }
 
@@ -128,8 +139,24 @@ impl Function for Multiply {
     }
 
     fn operand(&self, index: usize, input: Raw) -> Raw {
-        let right = if self.names == LINEAR { Factor::Parameter } else { Factor::Weights };
-        self.precision.operand(input, if index == 0 { Factor::Data } else { right })
+        self.precision.operand(input, self.factors()[index])
+    }
+
+    /// Generation is bound by the host, so the engine gets one task for the rounding and the product.
+    fn forward_only(&self, inputs: Vec<Raw>) -> Raw {
+        let Precision { tensors, operands, is_mixed, .. } = self.precision;
+        if !is_mixed || inputs.iter().any(|input| spec(input).1 == operands) {
+            return forward_on_operands(self, inputs);
+        }
+        let (name, factors) = (self.names[0], self.factors());
+        let op = Op::Product(self.described([false, false], &self.output));
+        let (half, output) = (element(operands).expect("accepted"), (self.output.clone(), tensors));
+        let mut outputs = submit(name, inputs.into(), &[output], move |engine, inputs, outputs| {
+            let rounded = |(i, &input)| (ROLES[i], engine.narrowed(i, input, factors[i], half));
+            let named: SmallVec<[_; 3]> = inputs.iter().enumerate().map(rounded).collect();
+            engine.launch(name, op, &named, outputs);
+        });
+        outputs.remove(0)
     }
 
     fn keeps_operands(&self) -> bool {

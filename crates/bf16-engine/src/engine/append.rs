@@ -97,6 +97,9 @@ impl Engine {
         dim: usize,
         element: Element,
     ) -> (Value, usize) {
+        // A plain copy is the kernel that every later move will need.
+        let base = &mut base.clone();
+        self.store(base);
         self.sweep();
         let (mut capacity, spare) = (shape.to_vec(), shape[dim] / 4 + 8);
         capacity[dim] += spare;

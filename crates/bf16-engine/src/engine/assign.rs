@@ -1,11 +1,16 @@
 //! `slice_assign`: an expression on a constant, and otherwise a write in place where that is safe.
 
 use bf16_kernels::expression::{Affine, Element, Scalar};
+use smallvec::{SmallVec, smallvec};
 
-use super::operands::Rounding;
+use super::compute::MOST_TARGETS;
+use super::operands::{Rounding, fits};
 use super::values::{Assignment, CellId, Expr, Memory, Piece, Recipe, Value};
 use super::views::Slice;
 use super::{Engine, Operand, Output};
+
+/// An assignment of more elements is worth a launch of its own.
+const MOST_TO_JOIN: usize = 1 << 16;
 
 impl Engine {
     /// `base`, with `value` in place of the elements that `slices` take. It has one for each dimension.
@@ -83,6 +88,8 @@ impl Engine {
         );
         self.values.add_loads(cell, value.loads().map(|load| *load.buffer).chain([base.cell]));
         self.values.defer(cell, Recipe::Assign(Assignment { base, at, region, value }));
+        self.assignments.truncate(MOST_TARGETS - 1);
+        self.assignments.insert(0, cell);
         result
     }
 
@@ -93,25 +100,64 @@ impl Engine {
         };
         let (Assignment { base, at, region, mut value }, element) =
             (assignment, self.values.cells[cell].element);
-        let is_in_place = at.strides == base.at.strides
-            && !self.values.cells[base.cell].is_named()
-            && self.memory(base.cell).handle.can_mut()
-            && self.evict_readers(base.cell, Some(cell));
+        let is_in_place = self.is_free(&base, &at) && self.evict_readers(base.cell, Some(cell));
         let memory = if is_in_place {
             if value.loads().any(|load| *load.buffer == base.cell) {
                 let own = Affine::for_tensor(value.shape(), region.order().into_iter(), element);
                 value =
                     Expr::load(self.written(&value, element, &own), element, value.shape(), own);
             }
-            let Memory { handle, start } = self.memory(base.cell).clone();
-            Memory { handle, start: start + base.at.offset }
+            self.memory_from(&base)
         } else {
             let copy =
                 self.written(&Expr::load(base.cell, element, &base.shape, base.at), element, &at);
             self.values.cells[copy].memory.take().expect("it was written")
         };
         self.values.cells[cell].memory = Some(memory);
-        self.write_into(&value, cell, &region);
-        self.values.drop_loads(cell);
+        let mut parts: SmallVec<[_; MOST_TARGETS]> = smallvec![(cell, region, value.root())];
+        for index in 0..self.assignments.len() {
+            parts.extend(self.join(self.assignments[index], &mut value));
+        }
+        let places: SmallVec<[_; MOST_TARGETS]> =
+            parts.iter().map(|(cell, region, root)| (*cell, region, *root)).collect();
+        self.write_all_into(&value, &places);
+        for &(cell, ..) in &parts {
+            // A twin may go with what another part loaded.
+            if self.values.cells.contains_key(cell) {
+                self.values.drop_loads(cell);
+            }
+        }
+    }
+
+    /// Adds the value of a waiting assignment to `expr`, if one launch can write both in place. So
+    /// a token's keys and values go to their caches together.
+    fn join(&mut self, cell: CellId, expr: &mut Expr) -> Option<(CellId, Affine, u8)> {
+        let Some(Recipe::Assign(other)) = &self.values.cells.get(cell)?.recipe else { return None };
+        let Assignment { base, at, region, value } = other;
+        let loads_base = |expr: &Expr| expr.loads().any(|load| *load.buffer == base.cell);
+        let can_join = value.shape() == expr.shape()
+            && value.shape().iter().product::<usize>() <= MOST_TO_JOIN
+            && self.is_free(base, at)
+            && self.values.cells[base.cell].readers.iter().all(|&reader| reader == cell)
+            && !loads_base(value)
+            && !loads_base(expr)
+            && fits([&*expr, value]);
+        let part = can_join.then(|| (cell, region.clone(), expr.absorb(value)))?;
+        let memory = self.memory_from(base);
+        let own = &mut self.values.cells[cell];
+        (own.recipe, own.memory) = (None, Some(memory));
+        Some(part)
+    }
+
+    /// Whether a tensor that lies at `at` may take the memory of `base`, once that has no readers.
+    fn is_free(&self, base: &Value, at: &Affine) -> bool {
+        at.strides == base.at.strides
+            && !self.values.cells[base.cell].is_named()
+            && self.memory(base.cell).handle.can_mut()
+    }
+
+    fn memory_from(&self, base: &Value) -> Memory {
+        let Memory { handle, start } = self.memory(base.cell).clone();
+        Memory { handle, start: start + base.at.offset }
     }
 }

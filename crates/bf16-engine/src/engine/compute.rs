@@ -6,13 +6,13 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Engine;
 use super::operands::fits;
-use super::values::{CellId, Expr, Formula, Memory, Pieces, Recipe, Value};
+use super::values::{Cell, CellId, Expr, Formula, Memory, Pieces, Recipe, Value};
 use crate::counts::LOG;
 use crate::op::{Op, Role, Stores};
 use crate::prepare::bare;
 
 /// The most cells that one launch stores.
-const MOST_TARGETS: usize = 4;
+pub(super) const MOST_TARGETS: usize = 4;
 const NAME: &str = "elementwise";
 
 /// Which other waiting cells a launch stores beside its own, of those that load the same memory.
@@ -68,7 +68,7 @@ impl Engine {
         }
         let places: SmallVec<[_; MOST_TARGETS]> =
             targets.iter().map(|target| target.place).collect();
-        let mut launched = self.map(&expr, targets, None).map(Vec::into_iter);
+        let mut launched = self.map(&expr, targets, Vec::new()).map(Vec::into_iter);
         let mut memories = SmallVec::<[_; MOST_TARGETS]>::new();
         for (&cell, place) in cells.iter().zip(places) {
             memories.push(match (&mut launched, place) {
@@ -164,7 +164,7 @@ impl Engine {
     pub(super) fn written(&mut self, expr: &Expr, element: Element, at: &Affine) -> CellId {
         let target = Target { root: expr.root(), element, at: at.clone(), place: Place::New };
         let len = at.span(expr.shape());
-        let memory = match self.map(expr, vec![target], None) {
+        let memory = match self.map(expr, vec![target], Vec::new()) {
             Ok(mut new) => Memory { handle: new.remove(0), start: 0 },
             Err(cause) => self.lost(NAME, len, element, &cause),
         };
@@ -173,20 +173,28 @@ impl Engine {
 
     /// Writes `expr` at `at` of a stored cell. It may load that cell only at those same places.
     pub(super) fn write_into(&mut self, expr: &Expr, cell: CellId, at: &Affine) {
-        let (Memory { handle, start }, element) =
-            (self.memory(cell), self.values.cells[cell].element);
-        let at = Affine { offset: at.offset + start, strides: at.strides.clone() };
-        let (handle, at, _) = at.rebased(&self.queue.client, handle, element, Some(expr.shape()));
-        let own = expr.loads().position(|load| *load.buffer == cell);
-        let target = Target {
-            root: expr.root(),
-            element,
-            at,
-            place: own.map_or(Place::Given, Place::Within),
+        self.write_all_into(expr, &[(cell, at, expr.root())]);
+    }
+
+    /// The same for several nodes of `expr`, each in a cell of its own.
+    pub(super) fn write_all_into(&mut self, expr: &Expr, parts: &[(CellId, &Affine, u8)]) {
+        let mut given = Vec::new();
+        let target = |&(cell, at, root): &(CellId, &Affine, u8)| {
+            let (Memory { handle, start }, element) =
+                (self.memory(cell), self.values.cells[cell].element);
+            let at = Affine { offset: at.offset + start, strides: at.strides.clone() };
+            let (handle, at, _) =
+                at.rebased(&self.queue.client, handle, element, Some(expr.shape()));
+            let own = expr.loads().position(|load| *load.buffer == cell);
+            given.extend(own.is_none().then_some(handle));
+            Target { root, element, at, place: own.map_or(Place::Given, Place::Within) }
         };
-        if let Err(cause) = self.map(expr, vec![target], own.is_none().then_some(handle)) {
-            let lost = self.lost(NAME, self.values.cells[cell].len, element, &cause);
-            self.values.cells[cell].memory = Some(lost);
+        let targets = parts.iter().map(target).collect();
+        if let Err(cause) = self.map(expr, targets, given) {
+            for &(cell, ..) in parts {
+                let Cell { len, element, .. } = self.values.cells[cell];
+                self.values.cells[cell].memory = Some(self.lost(NAME, len, element, &cause));
+            }
         }
     }
 
@@ -218,10 +226,10 @@ impl Engine {
         &mut self,
         expr: &Expr,
         targets: Vec<Target>,
-        given: Option<Handle>,
+        given: Vec<Handle>,
     ) -> Result<Vec<Handle>, String> {
         let Bound { graph, mut buffers, words } = self.bound(expr);
-        if self.half.is_some() && given.is_none() && only_casts(expr, &targets[0]) {
+        if self.half.is_some() && given.is_empty() && only_casts(expr, &targets[0]) {
             log::debug!(target: LOG, "cast: {:?} to {:?}", expr.shape(), targets[0].element);
             self.counts().casts += 1;
         }

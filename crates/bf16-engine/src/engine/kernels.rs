@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::values::{CellId, Expr, Memory, Recipe, Value};
 use super::{Engine, Operand, Output};
 use crate::op::{Op, Role, Stores};
-use crate::prepare::{Outputs, bare};
+use crate::prepare::{Operands, Outputs, bare};
 
 pub(super) type Named = SmallVec<[(Role, Value); 4]>;
 
@@ -144,15 +144,23 @@ impl Engine {
         op: Op,
         stores: Stores,
         stored: &[(Role, Value)],
-        (role, buffers): (Role, Vec<Handle>),
+        buffers: (Role, Vec<Handle>),
         words: &[u32],
     ) -> Result<Outputs, String> {
-        let buffers = bare::<Vec<_>>(buffers).into_iter().map(|buffer| (role, buffer));
-        let stored = stored.iter().map(|(role, value)| (*role, self.tensor(value, false)));
-        let tensors = stored.chain(buffers).collect();
+        let tensors = self.with_buffers(stored, buffers);
         let launched = self.run(op, stores, tensors, words);
         self.counts().add_op(name, launched.is_ok());
         launched
+    }
+
+    pub(super) fn with_buffers(
+        &mut self,
+        stored: &[(Role, Value)],
+        (role, buffers): (Role, Vec<Handle>),
+    ) -> Operands {
+        let buffers = bare::<Vec<_>>(buffers).into_iter().map(|buffer| (role, buffer));
+        let stored = stored.iter().map(|(role, value)| (*role, self.tensor(value, false)));
+        stored.chain(buffers).collect()
     }
 
     pub(super) fn name_outputs(

@@ -32,6 +32,7 @@ use bf16_kernels::gemm::Tally;
 use cubecl::MemoryAllocationMode;
 use cubecl::prelude::Client;
 use cubecl_environment::stream::StreamId;
+use foldhash::HashSet;
 
 use self::attention::Scan;
 pub use self::channel_norm::Normalization;
@@ -74,6 +75,10 @@ pub struct Engine {
     batches: Vec<Batch>,
     /// Of the latest masks, the last one first.
     scans: Vec<Scan>,
+    /// A hash of each kind of decoding whose kernels for many keys have been compiled.
+    decoders: HashSet<u64>,
+    /// The latest assignments, which may still wait.
+    assignments: Vec<CellId>,
     /// Under mixed precision, the type that products read.
     half: Option<Dtype>,
     /// Whether each operation rounds its result, so that what was fused cannot change any bits.
@@ -98,6 +103,8 @@ impl Engine {
             queue: Queue::new(client, tally),
             batches: Vec::new(),
             scans: Vec::new(),
+            decoders: HashSet::default(),
+            assignments: Vec::new(),
             half: None,
             is_deterministic: false,
             in_backward: Vec::new(),

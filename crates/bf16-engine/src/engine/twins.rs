@@ -11,13 +11,15 @@ use smallvec::SmallVec;
 use super::compute::Siblings;
 use super::memory::is_costly;
 use super::operands::{Rounding, viewed};
-use super::values::{CellId, Expr, Formula, Recipe, Value};
+use super::values::{CellId, Expr, Formula, Id, Recipe, Value};
 use super::{Engine, Operand, Output};
 
 /// A view is small if it has fewer than one in this many of its cell's elements.
 pub(super) const SMALL_SHARE: usize = 8;
 /// For this many launches, a cell with a guessed twin waits to be asked for it.
 const PATIENCE: u64 = 16;
+/// Callers count their ids up from 0, and may keep the last for themselves.
+const FIRST_SCRATCH: Id = Id::MAX - 1;
 
 /// What an operand of a product is likely to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +62,23 @@ impl Engine {
             let value = this.take(operand);
             this.name_rounded(value, factor, output);
         });
+    }
+
+    /// The same for an operand that the next launch takes as its `index`-th, and nothing else does.
+    pub fn narrowed(
+        &mut self,
+        index: usize,
+        operand: Operand,
+        factor: Factor,
+        half: Element,
+    ) -> Operand {
+        let id = FIRST_SCRATCH - index as Id;
+        self.operation(|this| {
+            let value = this.take(operand);
+            let output = Output { id, shape: value.shape.clone(), element: half };
+            this.name_rounded(value, factor, &output);
+        });
+        Operand { id, is_last: true }
     }
 
     pub(super) fn name_rounded(&mut self, value: Value, factor: Factor, output: &Output) {

@@ -124,6 +124,11 @@ impl Queue {
         Ok(outputs)
     }
 
+    /// Starts to compile what `op` would launch. If it cannot run, its launch will say so.
+    pub(crate) fn compile(&mut self, op: Op, operands: Operands, words: usize) {
+        self.prepare(&Key::of(op, Stores::F32, operands, words).0).ok();
+    }
+
     /// Sets how the launches that follow allocate.
     pub(crate) fn allocate_in(&mut self, mode: MemoryAllocationMode) {
         self.push(Work::Allocate(mode));

@@ -55,7 +55,7 @@ impl Recording {
             is_quiet: false,
             dropout: 0.0.into(),
             is_nan_if_blind: false,
-            is_batch_invariant: false,
+            splits_keys: false,
             terms: None,
         };
         let shapes = Sizes::of([&shape; 3], &[]).unwrap().forward_shapes();

@@ -188,6 +188,23 @@ fn an_assignment_is_in_place_once_the_old_name_is_dropped() {
 }
 
 #[test]
+fn small_assignments_share_a_launch_unless_one_reads_what_another_writes() {
+    for (reads_other, launches) in [(false, 1), (true, 2)] {
+        let mut list = Recording::new();
+        let [keys, values, other] = [list.stored(), list.stored(), list.stored()];
+        let buffers = [keys, values].map(|cache| list.buffer(cache));
+        let sources = [if reads_other { values } else { other }, other];
+        let [key, value] = sources.map(|source| list.rows(kept(source), 7, 1));
+        let new = [(keys, key), (values, value)].map(|(cache, row)| {
+            list.make(&SHAPE, HALF, |engine, output| {
+                engine.assign(last(cache), &rows(7, 1), last(row), output)
+            })
+        });
+        assert_eq!((new.map(|cache| list.buffer(cache)), list.maps()), (buffers, launches));
+    }
+}
+
+#[test]
 fn the_gradients_of_slices_that_lie_side_by_side_need_no_launch() {
     let mut list = Recording::new();
     let whole = list.stored();

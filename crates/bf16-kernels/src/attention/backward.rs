@@ -23,16 +23,13 @@ pub(super) fn backward<E: Products, O: Numeric>(
     let place = own_rows::<E>(&*engine, work);
     let own = resident_statistics(task, place);
 
-    let mut entry = task.schedule.entry(work, 0u32);
     for step in 0..work.steps {
-        let patch = task.patch::<E>(&*engine, work, step, entry);
-        entry = task.schedule.entry(work, min(step + 1, work.steps - 1));
-        #[unroll]
-        for side in 0..2usize {
-            task.acquire::<E>(engine, side, work, step);
-            if comptime![side < pass.residents()] {
-                engine.issue_scores(side);
-            }
+        task.acquire::<E>(engine, 0usize, work, step);
+        let patch = task.patch::<E>(&*engine, work, step);
+        engine.issue_scores(0usize);
+        task.acquire::<E>(engine, 1usize, work, step);
+        if comptime![pass.residents() == 2] {
+            engine.issue_scores(1usize);
         }
         engine.wait(comptime![pass.residents() as u32 - 1]);
         let mut slopes = Array::<f32>::new(len);

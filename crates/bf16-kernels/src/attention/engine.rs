@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::blueprint::{Blueprint, Pass};
 use super::launch::Job;
-use super::schedule::{Place, Schedule};
+use super::schedule::{Place, Schedule, Work};
 use super::{hopper, mma, portable};
 use crate::ptx::transfer::has_async_copies;
 use crate::ptx::wgmma;
@@ -116,6 +116,10 @@ pub(super) trait Products: CubeType {
     fn unit(&self) -> u32;
     /// The item that this cube takes after the one that it has finished, or one past the last.
     fn next_item(&mut self, schedule: &Schedule) -> u32;
+    /// What [`Schedule::covered`] says of that item.
+    fn covered(&self, schedule: &Schedule, item: u32) -> u32;
+    /// What [`Schedule::entry`] says of the tile that side 0 has acquired.
+    fn entry(&self, schedule: &Schedule, work: &Work, step: u32) -> u32;
     /// Takes in the resident tiles, and clears the results. `first` is the first streamed tile.
     fn begin(&mut self, resident: Place, first: Place);
     /// No more scores will be asked for.

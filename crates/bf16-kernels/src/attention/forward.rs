@@ -40,9 +40,8 @@ pub(super) fn forward<E: Products, O: Numeric>(
         softmax.sum[row] = select(has_spare, 0.25f32, 0.0f32);
     }
 
-    let patch = task.patch::<E>(&*engine, work, 0u32, task.schedule.entry(work, 0u32));
-    let mut entry = task.schedule.entry(work, min(1u32, work.steps - 1));
     task.acquire::<E>(engine, 0usize, work, 0u32);
+    let patch = task.patch::<E>(&*engine, work, 0u32);
     engine.issue_scores(0usize);
     engine.wait(0u32);
     engine.release(0usize);
@@ -52,8 +51,7 @@ pub(super) fn forward<E: Products, O: Numeric>(
         task.acquire::<E>(engine, 0usize, work, 1u32);
     }
     for step in 1..work.steps {
-        let patch = task.patch::<E>(&*engine, work, step, entry);
-        entry = task.schedule.entry(work, min(step + 1, work.steps - 1));
+        let patch = task.patch::<E>(&*engine, work, step);
         engine.issue_scores(0usize);
         task.acquire::<E>(engine, 1usize, work, step - 1);
         engine.issue_sums(1usize, step - 1);

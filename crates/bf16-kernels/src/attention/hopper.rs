@@ -25,9 +25,11 @@ use crate::view::shared_counter;
 use crate::{Dtype, View, grid};
 
 const MOST_STAGES: u32 = 4;
-/// The rings come last. Before them lie their barriers, the item of each resident stage, and the
+/// The rings come last, and their barriers first. Between them the producer leaves notes, so that no
+/// warpgroup waits for a list: the item and the length of each resident stage, and the entry and the
 /// statistics of each stage of side 0.
 const ITEMS_START: u32 = 3 * MOST_STAGES * 16;
+const ENTRIES_START: u32 = ITEMS_START + MOST_STAGES * 8;
 const STATISTICS_START: u32 = 256;
 
 fn statistics_bytes(blueprint: Blueprint) -> u32 {
@@ -122,8 +124,9 @@ impl Producer {
         let items = task.schedule.items;
         let mut item = CUBE_POS as u32;
         while item < items {
-            let work = task.schedule.work(item);
-            self.announce(item);
+            let covered = task.schedule.covered(item);
+            let work = task.schedule.work(item, covered);
+            self.announce(item, covered);
             self.load_resident(operands, work.resident, comptime![task.blueprint]);
             for step in 0..work.steps {
                 self.load_streamed(operands, task, &work, step);
@@ -134,14 +137,16 @@ impl Producer {
             }
             item += CUBE_COUNT as u32;
         }
-        self.announce(item);
+        self.announce(item, 0u32);
         self.rings[0usize].full().arrive();
     }
 
     /// Tells the warpgroups which item the next resident stage holds.
-    fn announce(&self, item: u32) {
+    fn announce(&self, item: u32, covered: u32) {
         self.rings[0usize].wait_until_empty();
-        write_shared_word(self.base + ITEMS_START + self.rings[0usize].index() * 4, item);
+        let note = self.base + ITEMS_START + self.rings[0usize].index() * 8;
+        write_shared_word(note, item);
+        write_shared_word(note + 4, covered);
     }
 
     fn load_resident(
@@ -168,7 +173,8 @@ impl Producer {
     }
 
     fn load_streamed(&mut self, operands: &Sequence<Batch>, task: &Task, work: &Work, step: u32) {
-        let (blueprint, place) = (comptime![task.blueprint], task.schedule.place(work, step));
+        let (blueprint, entry) = (comptime![task.blueprint], task.schedule.entry(work, step));
+        let place = task.schedule.place_of(work, step, entry);
         #[unroll]
         for side in 0..2usize {
             let ring = self.rings.index_mut(comptime![side + 1]);
@@ -180,6 +186,9 @@ impl Producer {
                 place
             };
             ring.wait_until_empty();
+            if comptime![side == 0 && task.scoring.style.is_masked] {
+                write_shared_word(self.base + ENTRIES_START + ring.index() * 4, entry);
+            }
             ring.full().expect(comptime![blueprint.streamed_bytes(side) + statistics]);
             load_tile(
                 ring.address(),
@@ -221,6 +230,20 @@ pub(super) struct Warpgroups {
 
 #[cube]
 impl Warpgroups {
+    /// A note of the producer's. The broadcast tells ptxas that it is uniform.
+    fn note(&self, offset: u32) -> u32 {
+        plane_broadcast(read_shared_word(self.base + offset), 0u32)
+    }
+
+    /// The same for one that only lists need.
+    fn note_of_list(&self, schedule: &Schedule, offset: u32) -> u32 {
+        #[comptime]
+        match &schedule.lists {
+            ComptimeOption::Some(_) => self.note(offset),
+            ComptimeOption::None => 0u32.runtime(),
+        }
+    }
+
     /// Adds side 1's tile, transposed, times side 0's.
     pub(super) fn issue_stored_sums(&mut self, step: u32) {
         let blueprint = comptime![self.blueprint];
@@ -259,9 +282,15 @@ impl Products for Warpgroups {
 
     fn next_item(&mut self, _schedule: &Schedule) -> u32 {
         self.rings[0usize].wait_until_full();
-        let item = read_shared_word(self.base + ITEMS_START + self.rings[0usize].index() * 4);
-        // The broadcast tells ptxas that it is uniform.
-        plane_broadcast(item, 0u32)
+        self.note(ITEMS_START + self.rings[0usize].index() * 8)
+    }
+
+    fn covered(&self, schedule: &Schedule, _item: u32) -> u32 {
+        self.note_of_list(schedule, ITEMS_START + self.rings[0usize].index() * 8 + 4)
+    }
+
+    fn entry(&self, schedule: &Schedule, _work: &Work, _step: u32) -> u32 {
+        self.note_of_list(schedule, ENTRIES_START + self.rings[1usize].index() * 4)
     }
 
     fn begin(&mut self, _resident: Place, _first: Place) {}

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::blueprint::Blueprint;
 use super::engine::{Products, ProductsExpand};
-use super::schedule::{Place, Schedule};
+use super::schedule::{Place, Schedule, Work};
 
 /// Tiles, and products that add to registers.
 #[cube]
@@ -54,6 +54,14 @@ impl<T: Tiles> Products for InStep<T> {
     /// A cube takes one item, and the device hands the cubes out.
     fn next_item(&mut self, schedule: &Schedule) -> u32 {
         schedule.items
+    }
+
+    fn covered(&self, schedule: &Schedule, item: u32) -> u32 {
+        schedule.covered(item)
+    }
+
+    fn entry(&self, schedule: &Schedule, work: &Work, step: u32) -> u32 {
+        schedule.entry(work, step)
     }
 
     fn begin(&mut self, resident: Place, first: Place) {

@@ -41,9 +41,9 @@ pub struct Attention {
     /// A query whose scores are all minus infinity gives NaN, as a softmax of them does.
     #[doc(hidden)]
     pub is_nan_if_blind: bool,
-    /// Whether a query must have the same bits alone as among others. It is true by default.
+    /// Whether a few queries may split their keys. Their bits then differ from those of a full pass.
     #[doc(hidden)]
-    pub is_batch_invariant: bool,
+    pub splits_keys: bool,
     /// It saves the launch that would clear a new one.
     #[doc(hidden)]
     pub counter: Option<TileCounter>,
@@ -73,7 +73,7 @@ impl Attention {
             dropout: None,
             scanned: None,
             is_nan_if_blind: false,
-            is_batch_invariant: true,
+            splits_keys: false,
             counter: None,
         }
     }

@@ -168,15 +168,31 @@ impl Schedule {
         (select(section == 0, first.1, matrix), select(section == 0, first.0, later.0))
     }
 
-    pub(super) fn work(&self, item: u32) -> Work {
+    /// An item's resident tile, and its number in its head.
+    fn resident(&self, item: u32) -> (Place, u32) {
         let blueprint = comptime![self.blueprint];
-        let transposed = comptime![blueprint.pass.is_transposed()];
         let (matrix, rank) = self.split(item);
         let (batch, head) = self.by_resident_heads.div_mod(matrix + self.first.0);
-        let tile = if transposed { rank } else { self.tiles - 1 - rank };
+        let tile =
+            if comptime![blueprint.pass.is_transposed()] { rank } else { self.tiles - 1 - rank };
         let row = tile * comptime![if blueprint.is_split { 0 } else { blueprint.rows }];
-        let resident = Place { batch, head, row };
+        (Place { batch, head, row }, tile)
+    }
 
+    /// How many streamed rows the list of an item covers, if there are lists.
+    pub(super) fn covered(&self, item: u32) -> u32 {
+        #[comptime]
+        match &self.lists {
+            ComptimeOption::Some(lists) => lists.length(lists.of(self.resident(item).0)),
+            ComptimeOption::None => 0u32.runtime(),
+        }
+    }
+
+    pub(super) fn work(&self, item: u32, covered: u32) -> Work {
+        let blueprint = comptime![self.blueprint];
+        let transposed = comptime![blueprint.pass.is_transposed()];
+        let (resident, tile) = self.resident(item);
+        let (head, row) = (resident.head, resident.row);
         let mut list = 0usize;
         let mut is_spare = false;
         let mut skipped = 0u32;
@@ -185,7 +201,7 @@ impl Schedule {
         match &self.lists {
             ComptimeOption::Some(lists) => {
                 list = lists.of(resident);
-                steps = lists.length(list).div_ceil(blueprint.cols);
+                steps = covered.div_ceil(blueprint.cols);
                 if comptime![blueprint.pass == Pass::StoredQueries] {
                     is_spare = lists.is_empty(list);
                 }
@@ -231,7 +247,7 @@ impl Schedule {
         (head, (work.skipped + tile) * comptime![self.blueprint.cols])
     }
 
-    /// What the list says of the block of `step`. A pass asks a step ahead, to hide the load.
+    /// What the list says of the block of `step`.
     pub(super) fn entry(&self, work: &Work, step: u32) -> u32 {
         #[comptime]
         match &self.lists {

@@ -69,6 +69,12 @@ impl Sizes {
         [self.batch, self.heads, self.queries, self.keys]
     }
 
+    /// Whether it is decoding, and may gain by splitting its keys.
+    #[doc(hidden)]
+    pub fn has_few_queries(&self) -> bool {
+        self.queries <= 16
+    }
+
     /// Query heads for each key head.
     pub(super) fn group(&self) -> usize {
         self.heads / self.key_heads

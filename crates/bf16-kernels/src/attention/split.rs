@@ -13,7 +13,6 @@ use crate::{Dtype, View, grid};
 
 /// Every engine's tile has at least this many rows.
 const MOST_ROWS: usize = 64;
-const MOST_QUERIES: usize = 16;
 /// A part of fewer keys would spend its time starting and ending.
 const FEWEST_KEYS: usize = 128;
 const MOST_PARTS: usize = 64;
@@ -76,7 +75,7 @@ impl Launch<'_> {
     }
 
     /// Runs the forward pass of a few queries, and says whether it was one. No choice of a kernel
-    /// depends on the number of keys, so a growing cache compiles nothing.
+    /// here depends on the number of keys, so a growing cache compiles nothing.
     pub(super) fn decode(&self, engine: Engine) -> bool {
         let (client, mut sizes) = (self.client, self.sizes);
         let packs = self.packs_heads();
@@ -84,7 +83,7 @@ impl Launch<'_> {
             sizes.heads = sizes.key_heads;
         }
         let cubes = grid::processors(client) / (sizes.batch * sizes.heads);
-        if sizes.queries > MOST_QUERIES || (cubes < 2 && sizes.heads == self.sizes.heads) {
+        if !sizes.has_few_queries() || (cubes < 2 && sizes.heads == self.sizes.heads) {
             return false;
         }
         let [q, _, k, v] = self.operands;
@@ -99,7 +98,7 @@ impl Launch<'_> {
             forward_statistics: Some(statistics),
             ..*self
         };
-        if cubes < 2 || self.problem.is_batch_invariant {
+        if cubes < 2 || !self.problem.splits_keys {
             direct.forward(engine);
             return true;
         }

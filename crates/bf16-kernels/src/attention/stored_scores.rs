@@ -87,7 +87,7 @@ pub(super) fn sum_stored<O: Numeric>(
 ) {
     let mut item = first;
     while item < task.schedule.items {
-        let work = task.schedule.work(item);
+        let work = task.schedule.work(item, engine.covered(&task.schedule, item));
         engine.end();
         for step in 0..work.steps {
             #[unroll]

@@ -38,7 +38,7 @@ pub(super) fn run<E: Products, O: Numeric>(
 ) {
     let mut item = first;
     while item < task.schedule.items {
-        let work = task.schedule.work(item);
+        let work = task.schedule.work(item, engine.covered(&task.schedule, item));
         engine.begin(work.resident, task.schedule.place(&work, 0u32));
         if comptime![task.blueprint.pass == Pass::Forward] {
             forward::<E, O>(engine, task, outputs, &work);
@@ -73,16 +73,11 @@ impl Task {
         );
     }
 
-    /// Call it before the step's products are issued, so that they hide the load of its bits.
-    pub(super) fn patch<E: Products>(
-        &self,
-        engine: &E,
-        work: &Work,
-        step: u32,
-        entry: u32,
-    ) -> Patch {
+    /// Call it once side 0 is acquired, and before its product, which hides the load of the bits.
+    pub(super) fn patch<E: Products>(&self, engine: &E, work: &Work, step: u32) -> Patch {
         let (blueprint, schedule) = (comptime![self.blueprint], &self.schedule);
         let transposed = comptime![blueprint.pass.is_transposed()];
+        let entry = engine.entry(schedule, work, step);
         let (rows, kind) = (own_rows::<E>(engine, work), entry % KINDS);
         let streamed = schedule.place_of(work, step, entry);
         let (top, left) = (work.resident.row as i32, streamed.row as i32);

@@ -43,7 +43,7 @@ pub enum Place {
     Over(usize),
     /// Part of the buffer of this load, likewise.
     Within(usize),
-    /// Part of the buffer that follows those of the loads.
+    /// Part of the next of the buffers that follow those of the loads.
     Given,
 }
 
@@ -166,6 +166,7 @@ impl Map {
         space.walked = if rows > 1 { 1..2 } else { 0..0 };
 
         let (mut new, mut outputs) = (Vec::new(), SequenceArg::new());
+        let mut given = buffers[graph.loads().count()..].iter();
         for (index, &Target { root, element, ref at, place }) in targets.iter().enumerate() {
             let argument = |handle| BufferArgument::new(client, handle, element, space.lanes);
             let buffer = match place {
@@ -174,7 +175,7 @@ impl Map {
                     BufferArgument::new(client, &new[new.len() - 1], element, space.lanes)
                 }
                 Place::Over(load) | Place::Within(load) => argument(&buffers[load]).aliased(load),
-                Place::Given => argument(&buffers[buffers.len() - 1]),
+                Place::Given => argument(given.next().expect("a buffer for each")),
             };
             let address = space.address(first_target + index, at.offset, space.lanes, 0);
             outputs.push(OutputLaunch::new(buffer, address, root));

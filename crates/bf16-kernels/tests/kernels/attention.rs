@@ -74,7 +74,7 @@ impl Case {
     ) {
         let mut problem = self.problem([q, k, v], &reference);
         problem.dropout = dropout;
-        problem.is_batch_invariant = false;
+        problem.splits_keys = true;
         let [expected, peer] = [None, Some(format(self.dtype))].map(|rounding| {
             let mut results = Reference { rounding, ..reference.clone() }.run([q, k, v], gradient);
             if let Some(bias) = &reference.bias {

@@ -16,6 +16,20 @@ fn check(shape: &[usize], dims: &[usize], dtype: Dtype, layout: Layout) {
     assert_summed(&squares, &(&x * &x).summed_to(&kept), &what);
 }
 
+/// With `first`, the lines are transposed to run along the first dimension.
+fn check_running([others, len]: [usize; 2], first: bool, reverse: bool, layout: Layout) {
+    let x = Array::normal(&[others, len], 1, format(Dtype::Bf16));
+    let mut expected = x.clone();
+    for row in expected.values.chunks_mut(len) {
+        let order: Vec<_> = if reverse { (0..len).rev().collect() } else { (0..len).collect() };
+        order.windows(2).for_each(|pair| row[pair[1]] += row[pair[0]]);
+    }
+    let (x, expected) = if first { (x.transposed(), expected.transposed()) } else { (x, expected) };
+    let sums = cumsum(&client(), &upload_as(&x, Dtype::Bf16, layout), usize::from(!first), reverse)
+        .unwrap();
+    assert_summed(&sums, &expected, "cumsum");
+}
+
 proptest! {
     #![proptest_config(cases(14))]
 
@@ -35,15 +49,7 @@ proptest! {
         (first, reverse) in any::<(bool, bool)>(),
         layout in layout(),
     ) {
-        let x = Array::normal(&[others, len], 1, format(Dtype::Bf16));
-        let mut expected = x.clone();
-        for row in expected.values.chunks_mut(len) {
-            let order: Vec<_> = if reverse { (0..len).rev().collect() } else { (0..len).collect() };
-            order.windows(2).for_each(|pair| row[pair[1]] += row[pair[0]]);
-        }
-        let (x, expected) = if first { (x.transposed(), expected.transposed()) } else { (x, expected) };
-        let sums = cumsum(&client(), &upload_as(&x, Dtype::Bf16, layout), usize::from(!first), reverse).unwrap();
-        assert_summed(&sums, &expected, "cumsum");
+        check_running([others, len], first, reverse, layout);
     }
 }
 
@@ -53,6 +59,13 @@ fn long_rows_and_tall_columns_take_several_passes() {
     check(&[2, 70_001], &[0, 1], Dtype::Bf16, Layout::Dense);
     check(&[5, 2000, 24], &[0, 1], Dtype::Bf16, Layout::Pitched);
     check(&[1_100_000, 2], &[0], Dtype::Bf16, Layout::Dense);
+}
+
+#[test]
+fn a_long_running_sum_takes_several_cubes() {
+    check_running([3, 50_257], false, false, Layout::Dense);
+    check_running([2, 16_385], false, true, Layout::Pitched);
+    check_running([2, 20_000], true, true, Layout::Dense);
 }
 
 #[test]

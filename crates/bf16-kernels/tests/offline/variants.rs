@@ -215,7 +215,7 @@ pub fn attention(client: &Client, launched: Launched) {
             if options.contains("masks") {
                 problem.masks = vec![indices(client, keys).with_rank(4); 2];
             }
-            problem.is_batch_invariant = false;
+            problem.splits_keys = true;
             let forward = problem.forward(client, engine).unwrap();
             let gradients = problem.empty_gradients(client);
             if queries > 1 {

@@ -52,8 +52,8 @@ impl Launcher<'_> {
         problem.softcap = attend.softcap.map(|cap| *cap);
         (problem.causal, problem.masked_score, problem.quiet) =
             (attend.is_causal, *attend.masked_score, attend.is_quiet);
-        (problem.is_nan_if_blind, problem.is_batch_invariant) =
-            (attend.is_nan_if_blind, attend.is_batch_invariant);
+        (problem.is_nan_if_blind, problem.splits_keys) =
+            (attend.is_nan_if_blind, attend.splits_keys);
         problem.counter = Some(self.tallies.tiles.clone());
         problem
     }
