@@ -58,14 +58,14 @@ impl Engine {
             .unwrap_or(Self::Portable)
     }
 
-    /// The largest tiles that the registers and the shared memory allow. A step `is_crowded` if it
-    /// holds more than its scores. That changes no forward pass, so a mask changes no other bits.
+    /// The largest tiles that the registers and the shared memory allow. A step holds `extras` beside
+    /// its scores. They change no forward pass, so a mask changes no other bits.
     pub(super) fn blueprint(
         self,
         pass: Pass,
         dtype: Dtype,
         dimensions: [usize; 2],
-        is_crowded: bool,
+        extras: usize,
     ) -> Blueprint {
         let depths = dimensions.map(|dimension| dimension.next_multiple_of(32) as u32);
         let mut widths = depths.map(|depth| self.width(depth));
@@ -79,13 +79,13 @@ impl Engine {
             (Self::Wgmma, Pass::Forward) if sums <= 64 && widest < 256 => (128, 128),
             (Self::Wgmma, Pass::StoredQueries) if widest == 128 => (128, 128),
             (Self::Wgmma, Pass::Forward | Pass::Values | Pass::StoredQueries) => (128, 64),
-            (Self::Wgmma, _) if is_crowded => {
-                (128, if pass == Pass::Queries && sums <= 64 { 64 } else { 32 })
+            (Self::Wgmma, _) if extras > 0 => {
+                (128, if pass == Pass::Queries && sums <= 64 && extras < 3 { 64 } else { 32 })
             }
             (Self::Wgmma, _) => (128, if sums <= 64 && widest <= 128 { 128 } else { 64 }),
             (Self::Mma, _) if widest > 128 => (64, 32 / pass.residents() as u32),
             (Self::Mma, Pass::Forward) => (128, 64),
-            (Self::Mma, _) => (128, if widest > 64 || is_crowded { 32 } else { 64 }),
+            (Self::Mma, _) => (128, if widest > 64 || extras > 0 { 32 } else { 64 }),
             _ => (portable::ROWS, portable::BLOCK),
         };
         blueprint

@@ -65,11 +65,11 @@ impl Launch<'_> {
     }
 
     pub(super) fn run(&self, engine: Engine, pass: Pass) {
-        let is_crowded = self.problem.softcap.is_some()
-            || self.of_scores.is_some()
-            || self.masks.is_some_and(Masks::are_evaluated);
+        let extras = usize::from(self.problem.softcap.is_some())
+            + usize::from(self.of_scores.is_some())
+            + usize::from(self.masks.is_some_and(Masks::are_evaluated));
         let dtype = self.operands[0].dtype;
-        let mut blueprint = engine.blueprint(pass, dtype, self.sizes.dimensions, is_crowded);
+        let mut blueprint = engine.blueprint(pass, dtype, self.sizes.dimensions, extras);
         blueprint.is_split = self.parts.is_some();
         if blueprint.is_split && engine == Engine::Mma {
             blueprint.rows = 64;
