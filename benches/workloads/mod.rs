@@ -70,13 +70,13 @@ const ALL: &[Workload] = &[
     workload("gpt2-batch1", |size| gpt::train(size, 1), 1.0, 3.1),
     workload("llama", billion::train, 1.0, 27.5),
     workload("llama-fused", llama::fused, 1.2, 5.3),
-    workload("llama-scores", llama::scores, 1.1, 12.2),
-    workload("llama-manual", llama::manual, 1.0, 12.2),
+    workload("llama-scores", llama::scores, 1.1, 5.3),
+    workload("llama-manual", llama::manual, 1.0, 5.3),
     workload("textgen", textgen::train, 1.05, 6.5),
     Workload { gain: Some(0.0), ..workload("bert", bert::encoder, 1.1, 4.7) },
     workload("long", masks::long, 1.1, 5.3),
     workload("window", masks::window, 1.0, 5.3),
-    workload("head256", masks::head256, 0.95, 19.8),
+    workload("head256", masks::head256, 0.95, 10.0),
     Workload {
         gain: None,
         ..workload("decode-1", |size| decode::generate(size, 1, false), 0.6, 2.5)

@@ -69,6 +69,8 @@ pub(crate) struct Queue {
 #[allow(clippy::large_enum_variant, reason = "nearly all work is a launch")]
 enum Work {
     Launch(Launch),
+    /// Only waits for its kernels. A process that ends while NVRTC runs on another thread crashes.
+    Compile(Arc<Prepared>),
     Allocate(MemoryAllocationMode),
 }
 
@@ -124,9 +126,11 @@ impl Queue {
         Ok(outputs)
     }
 
-    /// Starts to compile what `op` would launch. If it cannot run, its launch will say so.
+    /// Compiles what `op` would launch. If it cannot run, its launch will say so.
     pub(crate) fn compile(&mut self, op: Op, operands: Operands, words: usize) {
-        self.prepare(&Key::of(op, Stores::F32, operands, words).0).ok();
+        if let Ok(prepared) = self.prepare(&Key::of(op, Stores::F32, operands, words).0) {
+            self.push(Work::Compile(prepared));
+        }
     }
 
     /// Sets how the launches that follow allocate.
@@ -143,7 +147,7 @@ impl Queue {
 
     fn push(&mut self, work: Work) {
         let is_ready = |work: &Work| match work {
-            Work::Launch(launch) => launch.prepared.is_compiled(),
+            Work::Launch(Launch { prepared, .. }) | Work::Compile(prepared) => prepared.is_compiled(),
             Work::Allocate(_) => true,
         };
         if self.backlog.is_empty() && is_ready(&work) {
@@ -159,6 +163,7 @@ impl Queue {
     fn submit(&mut self, work: Work) {
         let mut launch = match work {
             Work::Launch(launch) => launch,
+            Work::Compile(prepared) => return self.compiler.wait_for(&prepared, &self.patience),
             // SAFETY: it only chooses the pool of later allocations.
             Work::Allocate(mode) => return unsafe { self.client.allocation_mode(mode) },
         };
