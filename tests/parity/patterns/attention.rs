@@ -66,6 +66,8 @@ fn a_scale_on_any_side_and_any_softmax() {
             x.weighed(powers.clone() / powers.sum_dim(3))
         });
         fuses_scores(|_, scores| (scores / 2.0).tanh() * 2.0);
+        fuses_scores(|x, scores| scores / Tensor::full([1; 4], 3.0, &x.1).sqrt());
+        fuses_scores(|x, scores| (x.get(3, [1, 4, 9, 1]) * scores).mask_fill(x.future(), -1e9));
         assert_eq!(report().ran("matmul") + report().ran("softmax"), 0);
     });
 }
@@ -213,6 +215,25 @@ fn scores_and_weights_that_are_read_too_are_right() {
 }
 
 #[test]
+fn repeated_heads_and_their_weights_may_be_read_before_the_output() {
+    under_mixed(|_| {
+        for (heads, first) in [(2, 0), (2, 1), (2, 2), (1, 0)] {
+            let outcome = compare(ERROR, |x| {
+                let [k, v] = [1, 2].map(|index| {
+                    let own = x.get(index, [2, heads, 1, 12, 16]);
+                    own.expand([2, heads, 4 / heads, 12, 16]).reshape([2, 4, 12, 16])
+                });
+                let scores = x.get(0, [2, 4, 9, 16]).matmul(k.clone().transpose()) / 4.0;
+                let weights = softmax(scores, 3);
+                let output = weights.clone().matmul(v.clone());
+                [weights, k, v][first].clone().sin().mean().reshape([1; 4]) + output
+            });
+            assert_eq!(outcome.recognised, ["attention"]);
+        }
+    });
+}
+
+#[test]
 fn near_misses_run_as_they_are_written_and_say_why() {
     under_mixed(|_| {
         let misses = |reason, weights: fn(&Inputs) -> Tensor<4>| {
@@ -221,7 +242,10 @@ fn near_misses_run_as_they_are_written_and_say_why() {
         misses("another op", |x| softmax(x.scores().sin(), 3));
         misses("another op", |x| softmax(x.scores().detach(), 3));
         misses("not over the keys", |x| softmax(x.scores(), 2));
-        misses("scaled by a tensor", |x| softmax(x.scores() * x.get(3, [1, 4, 1, 1]), 3));
+        misses("scaled by a tensor", |x| softmax(x.scores() * x.get(3, [1, 1, 1, 12]), 3));
+        misses("after a mask", |x| {
+            softmax(x.scores().mask_fill(x.future(), -1.0) * x.get(3, [1; 4]), 3)
+        });
         misses("masked or scaled", |x| softmax(x.scores(), 3).mask_fill(x.future(), 0.0));
         misses("reorders their rows", |x| {
             softmax(x.scores().swap_dims(0, 1).reshape([2, 4, 9, 12]), 3)

@@ -75,6 +75,22 @@ fn a_mask_may_be_assigned_in_the_middle_of_attention() {
 }
 
 #[test]
+fn weights_that_burn_composes_can_be_read_while_other_ops_wait() {
+    let product = |device: &Device| {
+        let [a, b] = [1, 2].map(|seed| matrix(seed, device).cast(device.settings().float_dtype));
+        a.matmul(b)
+    };
+    let weights =
+        |device: &Device| burn::tensor::activation::quiet_softmax(product(device) / 8.0, 1);
+    let expected = download(weights(&Device::flex()));
+    for others in 0..8 {
+        let (weights, _others) =
+            (weights(&device()), Vec::from_iter((0..others).map(|_| product(&device()))));
+        assert!(relative_l2(&download(weights), &expected) < 0.02);
+    }
+}
+
+#[test]
 fn a_long_chain_does_not_overflow_the_stack() {
     under_mixed(|device| {
         let product = || matrix(1, device).matmul(matrix(2, device));

@@ -62,6 +62,11 @@ fn layer_norms() {
             (spellings[0](x.rows()) + x.columns(2)) * x.columns(1)
         });
         assert_recognised("layer_norm", ERROR, |x| {
+            let rows = x.rows();
+            let (variance, mean) = rows.clone().var_mean_bias(2);
+            x.columns(1) * (rows - mean) / (variance + 0.1).sqrt() + x.columns(2)
+        });
+        assert_recognised("layer_norm", ERROR, |x| {
             let image = x.get(0, [2, 16, 3, 5]);
             let centered = image.clone() - image.mean_dim(1);
             centered.clone() / (centered.square().mean_dim(1) + 0.1).sqrt()

@@ -46,7 +46,7 @@ struct Call<'a> {
 
 pub(crate) fn defer(op: Deferrable, arguments: &[Argument]) -> Option<Arc<dyn Deferred>> {
     let continues = arguments.iter().any(|argument| matches!(argument, Argument::Deferred(_)));
-    if !continues && !may_begin(op, arguments) {
+    if !(continues || may_begin(op, arguments)) || node::is_computing() {
         return None;
     }
     let operands: SmallVec<[Value; 3]> = arguments.iter().map(Value::of).collect();

@@ -1,6 +1,7 @@
 //! A tensor whose op has been put off.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -16,6 +17,31 @@ use crate::precision::{current_scope, in_scope};
 
 /// No pattern has more ops. The bound keeps a loop from building a chain that overflows the stack.
 const DEEPEST: usize = 48;
+
+thread_local! {
+    static COMPUTING: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Counts a node that this thread is computing, while it lives.
+struct Computing;
+
+impl Computing {
+    fn start() -> Self {
+        COMPUTING.set(COMPUTING.get() + 1);
+        Self
+    }
+}
+
+impl Drop for Computing {
+    fn drop(&mut self) {
+        COMPUTING.set(COMPUTING.get() - 1);
+    }
+}
+
+/// No op may be put off meanwhile, as that could make the node due, and it would wait for itself.
+pub(super) fn is_computing() -> bool {
+    COMPUTING.get() > 0
+}
 
 #[derive(Clone)]
 #[allow(clippy::large_enum_variant, reason = "a tensor is large only without fusion")]
@@ -106,10 +132,15 @@ impl Value {
         }
     }
 
-    /// `op` of this alone, computed only if a pattern asks for it.
+    /// An op that the program did not write, which is computed only if a pattern asks for it.
+    pub(super) fn unasked(op: Deferrable, operands: SmallVec<[Value; 3]>) -> Option<Self> {
+        let spec = written::result(op, &operands)?;
+        Some(Self::Later(Arc::new(Node::new(op, operands, spec, None))))
+    }
+
+    /// The same, of this alone.
     pub(super) fn then(&self, op: Deferrable) -> Self {
-        let spec = written::result(op, std::slice::from_ref(self)).expect("one operand fits");
-        Self::Later(Arc::new(Node::new(op, smallvec![self.clone()], spec, None)))
+        Self::unasked(op, smallvec![self.clone()]).expect("one operand fits")
     }
 
     fn ready(&self) -> Option<&DispatchTensor> {
@@ -169,7 +200,7 @@ impl Node {
     /// Each arm first lets go of what it will not use, as a spare clone would cost a copy.
     fn compute(&self) -> DispatchTensor {
         let plan = locked(&self.plan).take().expect("the op that makes this tensor has panicked");
-        let Plan { run, operands, meaning, scope } = plan;
+        let (Plan { run, operands, meaning, scope }, _computing) = (plan, Computing::start());
         in_scope(scope, || match meaning {
             Some(Meaning::Attention(attention)) => {
                 drop(operands);

@@ -24,12 +24,16 @@ pub(super) struct Moment {
     /// From `Stage::Variance` on, the value is made of `factor` times the mean square, plus `epsilon`.
     factor: f64,
     epsilon: f64,
+    /// Of `Stage::Weighted`.
+    gamma: Option<Value>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Mean,
     Centered,
+    /// Textbooks multiply by the gain before they divide.
+    Weighted,
     Squares,
     Variance,
     Root,
@@ -74,7 +78,7 @@ fn moment(call: &Call) -> Option<Moment> {
     let own = call.meanings[0].as_ref().and_then(as_moment);
     let begin = |stage, dim| {
         let input = operand.as_input();
-        Moment { input, stage, is_centered: false, dim, factor: 1.0, epsilon: 0.0 }
+        Moment { input, stage, is_centered: false, dim, factor: 1.0, epsilon: 0.0, gamma: None }
     };
     // An image's channels lie last in memory.
     let is_row = |dim| rank >= 2 && (dim == rank - 1 || (rank, dim) == (4, 1));
@@ -103,6 +107,12 @@ fn moment(call: &Call) -> Option<Moment> {
             (None, MeanDim(_)) => begin(Stage::Mean, Some(dim)),
             _ => return None,
         },
+        Mul => {
+            let (_, centered, other) =
+                call.either(|x| as_moment(x).filter(|x| x.stage == Stage::Centered))?;
+            let gamma = parameter(other, &centered.input, centered.dim?)?;
+            Moment { stage: Stage::Weighted, gamma: Some(gamma), ..centered.clone() }
+        }
         Sub => {
             let mean = call.meanings[1].as_ref().and_then(as_moment)?;
             (mean.stage == Stage::Mean && is_same_input(operand, &mean.input)).then_some(())?;
@@ -147,7 +157,9 @@ fn normalized(call: &Call) -> Option<Normalized> {
     let (place, root, numerator) = call.either(|x| as_moment(x).filter(|x| x.stage == stage))?;
     (place == 1 || stage == Stage::InverseRoot).then_some(())?;
     let centered = call.meanings[1 - place].as_ref().and_then(as_moment);
-    let input = match centered.filter(|x| x.stage == Stage::Centered && x.dim == root.dim) {
+    let centered = centered
+        .filter(|x| matches!(x.stage, Stage::Centered | Stage::Weighted) && x.dim == root.dim);
+    let input = match centered {
         Some(centered) => root.is_centered.then_some(&centered.input),
         None => (!root.is_centered).then_some(numerator),
     };
@@ -161,9 +173,15 @@ fn normalized(call: &Call) -> Option<Normalized> {
         dim: root.dim?,
         epsilon: root.epsilon / root.factor,
         gain: root.factor.sqrt().recip(),
-        gamma: None,
+        gamma: centered.and_then(|centered| centered.gamma.clone()),
         beta: None,
     })
+}
+
+/// `other`, if it has one element for each of a row of `input`.
+fn parameter(other: &Value, input: &Value, dim: usize) -> Option<Value> {
+    let (shape, width) = (other.shape(), input.shape()[dim]);
+    (shape[dim] == width && shape.num_elements() == width).then(|| other.as_input())
 }
 
 /// A norm with one more of its parameters, or in another type.
@@ -181,9 +199,7 @@ fn extended(call: &Call) -> Option<Normalized> {
         };
     }
     let (_, own, other) = call.either(as_normalized)?;
-    let (shape, width) = (other.shape(), own.input.shape()[own.dim]);
-    let is_parameter = shape[own.dim] == width && shape.num_elements() == width;
-    let parameter = || (is_parameter && own.beta.is_none()).then(|| other.as_input());
+    let parameter = || own.beta.is_none().then(|| parameter(other, &own.input, own.dim))?;
     match call.op {
         Deferrable::Mul if own.gamma.is_none() => {
             Some(Normalized { gamma: Some(parameter()?), ..own.clone() })

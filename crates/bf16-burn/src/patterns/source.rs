@@ -16,7 +16,8 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// That of any value, which may be the value itself.
+    /// That of any value. Once a value is computed it is its own source, so a pattern whose shapes
+    /// depend on the answer must keep it.
     pub(super) fn of(value: &Value) -> Self {
         match value.meaning() {
             Some(Meaning::Source(source)) => source,

@@ -44,7 +44,7 @@ fn alive(list: &Mutex<List>) -> Vec<Weak<Node>> {
 }
 
 pub(super) fn add(node: &Arc<Node>) {
-    // No lock is held while a node is computed, as that may put other ops off.
+    // Another thread may want the list while it computes one of these nodes.
     let due = OWN.with(|own| {
         let List { recent, dormant } = &mut *locked(own);
         recent.push_back(Arc::downgrade(node));

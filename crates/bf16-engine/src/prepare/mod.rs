@@ -147,7 +147,9 @@ impl Queue {
 
     fn push(&mut self, work: Work) {
         let is_ready = |work: &Work| match work {
-            Work::Launch(Launch { prepared, .. }) | Work::Compile(prepared) => prepared.is_compiled(),
+            Work::Launch(Launch { prepared, .. }) | Work::Compile(prepared) => {
+                prepared.is_compiled()
+            }
             Work::Allocate(_) => true,
         };
         if self.backlog.is_empty() && is_ready(&work) {

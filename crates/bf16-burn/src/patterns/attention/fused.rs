@@ -21,12 +21,17 @@ use crate::precision::with_operands_in;
 /// The right operand of a product: transposed keys, or values.
 #[derive(Clone)]
 pub(super) struct Operand {
-    pub(super) value: Value,
+    value: Value,
+    source: Source,
     /// The shape of that product.
-    pub(super) product: Shape,
+    product: Shape,
 }
 
 impl Operand {
+    pub(super) fn new(value: Value, product: &Shape) -> Self {
+        Self { source: Source::of(&value), value, product: product.clone() }
+    }
+
     /// Its distinct matrices, and how many neighbours of the product's each serves. `None` if they
     /// are broadcast in any other way.
     fn shared(&self) -> Option<(Value, usize)> {
@@ -34,7 +39,7 @@ impl Operand {
         let end = own[..batch].iter().rposition(|&size| size > 1).map_or(0, |last| last + 1);
         (own[..end] == self.product[..end]).then_some(())?;
         let broadcast: usize = self.product[end..batch].iter().product();
-        Some(match Source::of(&self.value) {
+        Some(match self.source.clone() {
             Source { tensor, repeats: Some((dim, times)) } if dim + 1 == end => {
                 (tensor, broadcast * times)
             }
@@ -59,7 +64,10 @@ impl Operand {
                 drop(self);
                 shared.computed()
             }
-            None => expanded(self.value.computed(), &self.product),
+            None => {
+                drop(self.source);
+                expanded(self.value.computed(), &self.product)
+            }
         }
     }
 }
@@ -137,14 +145,14 @@ impl Attention {
     fn checked(weights: &Scores, call: &Call) -> Result<Self, &'static str> {
         let require = |holds: bool, reason| holds.then_some(()).ok_or(reason);
         let (product, output) = (&weights.product, &call.result.shape);
-        let values = Operand { value: call.operands[1].as_input(), product: output.clone() };
+        let values = Operand::new(call.operands[1].as_input(), output);
         let (depth, width) =
             (product.queries.shape()[product.shape.len() - 1], output[output.len() - 1]);
         require(width <= WIDEST_HEAD, TOO_WIDE)?;
         let own = call.operands[0].shape();
         let is_broadcast = own[..own.len() - 1] != output[..output.len() - 1];
         require(!is_broadcast, "its weights are broadcast over the values")?;
-        let narrow = Source::of(&values.value).tensor.dtype();
+        let narrow = values.source.tensor.dtype();
         let rounded = [narrow, call.result.dtype].map(|dtype| call.installed.precision(dtype));
         let is_alike = rounded.iter().flatten().any(|own| own.operands == product.rounded);
         require(is_alike, "its two products differ in precision")?;

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bf16_kernels::attention::WIDEST_HEAD;
 use burn::tensor::{DType, Shape};
 use burn_dispatch::overrides::Deferrable;
+use smallvec::smallvec;
 
 pub(super) use self::draw::Draw;
 pub(super) use self::fused::Attention;
@@ -115,16 +116,8 @@ impl Scores {
         let dtype = if narrow[0] == narrow[1] { narrow[0] } else { call.result.dtype };
         let rounded = call.installed.precision(dtype)?.operands;
         (rounded != DType::F32 && queries.shape().num_elements() > 0).then_some(())?;
-        let product = Product {
-            queries,
-            keys: Operand { value: keys, product: shape.clone() },
-            shape: shape.clone(),
-            rounded,
-            is_fused: AtomicBool::new(false),
-            is_read_too: AtomicBool::new(false),
-        };
         Some(Self {
-            product: Arc::new(product),
+            product: Product::new(queries, Operand::new(keys, shape), shape, rounded),
             stage: Stage::Scores,
             scale: 1.0,
             inner_scale: None,
@@ -184,6 +177,9 @@ impl Scores {
         } else if let Deferrable::Tanh = call.op {
             (self.terms.is_empty() && self.inner_scale.is_none()).then_some(())?;
             self.inner_scale = Some(std::mem::replace(&mut self.scale, 1.0));
+        } else if let (Deferrable::Mul, _) | (Deferrable::Div, 0) = (call.op, place) {
+            (self.terms.is_empty() && self.inner_scale.is_none()).then_some(())?;
+            self.product = self.product.scaled(call, &call.operands[1 - place])?;
         } else {
             self.terms.add(call, place)?;
         }
@@ -221,6 +217,23 @@ impl Scores {
 }
 
 impl Product {
+    fn new(queries: Value, keys: Operand, shape: &Shape, rounded: DType) -> Arc<Self> {
+        let (is_fused, is_read_too) = Default::default();
+        Arc::new(Self { queries, keys, shape: shape.clone(), rounded, is_fused, is_read_too })
+    }
+
+    /// A `factor` that is the same for all keys, as a temperature is, can scale the queries instead.
+    fn scaled(&self, call: &Call, factor: &Value) -> Option<Arc<Self>> {
+        let (shape, ones) = (factor.shape(), Shape::from(vec![1; self.shape.len()]));
+        let is_by_row = call.result.shape == self.shape && shape.last() == Some(&1);
+        let factor = match shape.num_elements() {
+            1 => factor.as_input().then(Deferrable::Reshape(&ones)),
+            _ => is_by_row.then(|| factor.as_input())?,
+        };
+        let queries = Value::unasked(call.op, smallvec![self.queries.clone(), factor])?;
+        Some(Self::new(queries, self.keys.clone(), &self.shape, self.rounded))
+    }
+
     /// `shape`, unless some of its matrices would span two matrices of keys.
     fn frame(&self, shape: &Shape) -> Shape {
         let fits = shape.len() >= 2 && self.keys.rows().is_multiple_of(shape[shape.len() - 2]);

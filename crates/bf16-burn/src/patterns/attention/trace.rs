@@ -73,9 +73,9 @@ pub(super) fn note(call: &Call, scores: Option<&Scores>) {
             LAST.set(None);
             REASON.set(None);
         }
-        (Mul | Div, Some(Stage::Scores), _) => {
-            REASON.set(Some("its scores are scaled by a tensor"))
-        }
+        (Mul | Div, Some(Stage::Scores), _) => REASON.set(Some(
+            "its scores are scaled by a tensor after a mask, or by one that varies by key",
+        )),
         (Mul | MaskFill(_) | MaskWhere, Some(Stage::Weights), _) => {
             REASON.set(Some("its weights are masked or scaled by a tensor other than a dropout's"))
         }
