@@ -58,6 +58,7 @@ fn scan<S: Numeric, O: Numeric>(
             end = 0;
         } else if line < lines {
             let mut before = 0.0f32;
+            #[allow(clippy::needless_range_loop, reason = "a kernel has no iterator adapters")]
             for other in CUBE_POS - segment..CUBE_POS {
                 before += earlier[other];
             }

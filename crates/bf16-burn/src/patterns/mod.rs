@@ -29,7 +29,7 @@ enum Meaning {
     Source(source::Source),
     Scores(attention::Scores),
     Draw(attention::Draw),
-    Attention(attention::Attention),
+    Attention(Box<attention::Attention>),
     Moment(norm::Moment),
     Normalized(norm::Normalized),
 }

@@ -41,6 +41,7 @@ impl Draws {
 
     /// A draw for the weight at `query` and `key`, in which bit 3 is clear. Then for those 8 keys
     /// on, 8 queries on, and both.
+    #[allow(clippy::manual_rotate, reason = "CubeCL has no rotation")]
     fn block(&self, origin: (u32, u32), query: u32, key: u32) -> Sequence<u32> {
         let (mut high, mut low) = (query + origin.0, key + origin.1);
         #[unroll]

@@ -84,7 +84,7 @@ pub(super) fn follow(call: &Call) -> Option<Meaning> {
     });
     let followed = match (found, call.op) {
         (Some((0, weights @ Scores { stage: Stage::Weights, .. })), Deferrable::Matmul) => {
-            return Attention::of(weights, call).map(Meaning::Attention);
+            return Attention::of(weights, call).map(Box::new).map(Meaning::Attention);
         }
         (_, Deferrable::Matmul) => return Scores::begin(call).map(Meaning::Scores),
         (Some((place, scores)), _) => scores.clone().followed(call, place),
