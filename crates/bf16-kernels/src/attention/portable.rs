@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 use super::blueprint::Blueprint;
 use super::in_step::{InStep, Tiles, TilesExpand};
 use super::launch::Job;
-use super::on_f16::pack_row;
+use super::on_f16::pack_rows;
 use super::operand::{Operand, operands};
 use super::outputs::Outputs;
 use super::schedule::Place;
@@ -20,7 +20,7 @@ use crate::{Dtype, grid};
 pub(super) const ROWS: u32 = 64;
 /// The columns and the depth of a block.
 pub(super) const BLOCK: u32 = 32;
-const UNITS: u32 = 2 * ROWS;
+pub(super) const UNITS: u32 = 2 * ROWS;
 /// Sums of one block that each unit holds.
 const SHARE: usize = (ROWS * BLOCK / UNITS) as usize;
 
@@ -84,14 +84,8 @@ impl<S: Numeric, P: Numeric> Blocks<S, P> {
         let pitch = comptime![BLOCK as usize];
         sync_cube();
         if comptime![self.packs] {
-            let unit = UNIT_POS_X;
-            if unit < ROWS {
-                self.unscales[unit as usize] =
-                    pack_row::<S, P>(&self.lhs, unit, &mut self.packed, unit);
-            } else if unit < ROWS + BLOCK {
-                self.unscales[unit as usize] =
-                    pack_row::<S, P>(&self.rhs, unit - ROWS, &mut self.packed, unit);
-            }
+            pack_rows::<S, P>(&self.lhs, &mut self.packed, &mut self.unscales, ROWS, 0u32);
+            pack_rows::<S, P>(&self.rhs, &mut self.packed, &mut self.unscales, BLOCK, ROWS);
             sync_cube();
             let (lhs, rhs) = (&self.packed[0..], &self.packed[comptime![ROWS as usize * pitch]..]);
             multiply_fragments::<P>(
