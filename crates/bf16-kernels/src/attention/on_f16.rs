@@ -21,9 +21,7 @@ pub(super) fn pack_rows<S: Numeric, P: Numeric>(
     #[comptime] rows: u32,
     #[comptime] first: u32,
 ) {
-    #[unroll]
-    for round in 0..comptime![rows * 4 / UNITS] {
-        let quarter = round * UNITS + UNIT_POS_X;
+    for quarter in range_stepped(UNIT_POS_X, comptime![rows * 4], UNITS) {
         let mut values = Array::<f32>::new(comptime![QUARTER as usize]);
         // Any smaller exponent field would need a scale that f32 cannot hold.
         let mut top = 16u32;
