@@ -72,8 +72,9 @@ fn logits_agree_with_timm_and_the_learner_fine_tunes_the_model() {
         device.seed(1);
         let ((classes, photos), (config, model)) =
             (photos::scan(&images, 32).unwrap(), published(folder.path(), device));
+        // One batch holds every photo, since several would come from the loader's threads in any order.
         let (schedule, logs) =
-            (Schedule { epochs: 8, batch: 4, learning_rate: 1e-2 }, folder.path().join("logs"));
+            (Schedule { epochs: 40, batch: 16, learning_rate: 1e-2 }, folder.path().join("logs"));
         let model = model.with_classes(classes.len());
         let tuned = fine_tune(model, photos, config.pretrained_cfg, &schedule, &logs).unwrap();
 
