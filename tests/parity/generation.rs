@@ -1,10 +1,6 @@
 //! One token at a time, through a cache of keys and values.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
-
 use burn::tensor::activation::softmax;
-use cubecl_runtime::supervisor::Work;
 
 use crate::support::*;
 
@@ -80,6 +76,11 @@ fn in_deterministic_mode_a_token_has_the_bits_of_a_full_pass() {
 #[test]
 #[cfg(feature = "fusion")]
 fn a_growing_cache_is_right_and_needs_no_new_kernel() {
+    use std::collections::HashSet;
+    use std::sync::{Arc, Mutex};
+
+    use cubecl_runtime::supervisor::Work;
+
     under_mixed(|device| {
         let whole = Layer::new(BY_CAT, &Device::flex().autodiff()).forward(0, LENGTH);
         let kernels = Arc::new(Mutex::new(HashSet::new()));

@@ -25,6 +25,7 @@ use crate::types::kernel_dtype;
 
 /// What a tensor that is not yet computed stands for.
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "a tensor is large only without fusion")]
 enum Meaning {
     Source(source::Source),
     Scores(attention::Scores),

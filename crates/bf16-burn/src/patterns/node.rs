@@ -10,6 +10,7 @@ use burn::tensor::{DType, FloatDType, Shape};
 use burn_dispatch::overrides::{Argument, Deferrable, Deferred};
 use smallvec::{SmallVec, smallvec};
 
+use super::attention::Trace;
 use super::written::{self, Run, Spec};
 use super::{Call, Meaning, waiting};
 use crate::autodiff::{is_same, is_tracked};
@@ -57,7 +58,7 @@ pub(super) struct Node {
     pub(super) is_trained: bool,
     /// Whether a later op has taken it up. That one computes it if need be, so a `sync` does not.
     is_absorbed: AtomicBool,
-    plan: Mutex<Option<Plan>>,
+    plan: Mutex<Option<Box<Plan>>>,
     value: OnceLock<DispatchTensor>,
 }
 
@@ -179,7 +180,7 @@ impl Node {
             || operands.iter().filter_map(Value::node).any(|node| node.is_trained);
         let plan = Plan { run: written::run(op), operands, meaning, scope: current_scope() };
         let (is_absorbed, value) = Default::default();
-        Self { spec, depth, is_trained, is_absorbed, plan: Mutex::new(Some(plan)), value }
+        Self { spec, depth, is_trained, is_absorbed, plan: Mutex::new(Some(Box::new(plan))), value }
     }
 
     pub(super) fn waits(&self) -> bool {
@@ -197,33 +198,47 @@ impl Node {
         matches!(meaning, Some(Meaning::Scores(_) | Meaning::Draw(_)))
     }
 
-    /// Each arm first lets go of what it will not use, as a spare clone would cost a copy.
     fn compute(&self) -> DispatchTensor {
         let plan = locked(&self.plan).take().expect("the op that makes this tensor has panicked");
-        let (Plan { run, operands, meaning, scope }, _computing) = (plan, Computing::start());
-        in_scope(scope, || match meaning {
+        let _computing = Computing::start();
+        in_scope(plan.scope, || plan.compute(&self.spec))
+    }
+}
+
+/// Each way first lets go of what it will not use, as a spare clone would cost a copy.
+impl Plan {
+    /// It recurses down a chain, so meanings, which are large, stay out of its frame.
+    fn compute(mut self: Box<Self>, spec: &Spec) -> DispatchTensor {
+        if let Some(value) = self.run_pattern(spec) {
+            return value;
+        }
+        let trace = self.take_trace();
+        let value = (self.run)(self.operands.drain(..).map(Value::computed).collect());
+        trace.into_iter().for_each(|trace| trace.leave());
+        value
+    }
+
+    fn run_pattern(&mut self, spec: &Spec) -> Option<DispatchTensor> {
+        match self.meaning.take() {
             Some(Meaning::Attention(attention)) => {
-                drop(operands);
-                attention.run(&self.spec)
+                self.operands.clear();
+                Some(attention.run(spec))
             }
             Some(Meaning::Normalized(normalized)) => {
-                drop(operands);
-                normalized.run(&self.spec)
+                self.operands.clear();
+                Some(normalized.run(spec))
             }
-            Some(Meaning::Draw(draw)) if operands.is_empty() => draw.run(&self.spec),
-            meaning => {
-                let trace = match meaning {
-                    Some(Meaning::Scores(scores)) => Some(scores.into_trace()),
-                    other => {
-                        drop(other);
-                        None
-                    }
-                };
-                let value = run(operands.into_iter().map(Value::computed).collect());
-                trace.into_iter().for_each(|trace| trace.leave());
-                value
+            Some(Meaning::Draw(draw)) if self.operands.is_empty() => Some(draw.run(spec)),
+            other => {
+                self.meaning = other;
+                None
             }
-        })
+        }
+    }
+
+    fn take_trace(&mut self) -> Option<Trace> {
+        let Meaning::Scores(scores) = self.meaning.take()? else { return None };
+        Some(scores.into_trace())
     }
 }
 

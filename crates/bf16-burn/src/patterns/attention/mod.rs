@@ -17,7 +17,7 @@ pub(super) use self::draw::Draw;
 pub(super) use self::fused::Attention;
 use self::fused::Operand;
 use self::terms::Terms;
-use self::trace::Trace;
+pub(super) use self::trace::Trace;
 use super::node::Value;
 use super::source::Source;
 use super::{Call, Meaning};
