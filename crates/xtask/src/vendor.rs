@@ -66,7 +66,9 @@ fn assemble(name: &str, except: Option<&Path>, parent: &Path) -> Result<PathBuf>
     for file in PACKAGING_FILES {
         std::fs::remove_file(folder.join(file))?;
     }
-    for patch in sorted_entries(&root().join("patches").join(name))? {
+    let mut patches = sorted_entries(&root().join("patches").join(name))?;
+    patches.sort_by_key(|patch| number_of(patch));
+    for patch in patches {
         let text = std::fs::read_to_string(&patch)?;
         ensure!(
             text.contains("\nWhy: ") && text.contains("\nDrop when: "),
@@ -78,6 +80,11 @@ fn assemble(name: &str, except: Option<&Path>, parent: &Path) -> Result<PathBuf>
         }
     }
     Ok(folder)
+}
+
+/// Patches apply in the order of these numbers, which past 9 is not that of their names.
+fn number_of(patch: &Path) -> Option<u32> {
+    patch.file_name()?.to_str()?.split('-').next()?.parse().ok()
 }
 
 /// The published archive of the version that the workspace pins, from Cargo's cache.
