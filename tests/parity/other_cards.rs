@@ -1,6 +1,8 @@
 //! A sample of Burn's own kernels, compiled for each card of docs/cards.md that the NVRTC in use
 //! can target. `cargo xtask test` runs these with an old CUDA 12 as well as with CUDA 13.
 
+use std::time::Duration;
+
 use bf16_autotune::toolkit::{self, Missing};
 use bf16_reference::process::{again, log_of, role};
 use burn::backend::ops::{ConvOptions, FloatTensorOps, ModuleOps};
@@ -102,4 +104,22 @@ fn nvrtc_is_found_under_its_versioned_name_alone() {
     let folder = tempfile::tempdir().unwrap();
     std::os::unix::fs::symlink(loaded, folder.path().join(format!("libnvrtc.so.{major}"))).unwrap();
     log_of(again(&major.to_string()).env("LD_LIBRARY_PATH", folder.path()).spawn().unwrap());
+}
+
+#[test]
+fn a_process_ends_cleanly_while_other_threads_compile() {
+    const SOURCE: &str = "#include <cuda_fp16.h>
+        __global__ void waves(float* x) { for (int i = 0; i < 8; i++) x[i] = cosf(x[i + 1]); }";
+    if let Some(milliseconds) = role() {
+        let nvrtc = nvrtc();
+        for target in [75, 80, 90, *nvrtc.targets().unwrap().last().unwrap()] {
+            let compile = move || nvrtc.compile(SOURCE, &format!("sm_{target}"), Output::Cubin);
+            std::thread::spawn(move || while compile().is_ok() {});
+        }
+        return std::thread::sleep(Duration::from_millis(milliseconds.parse().unwrap()));
+    }
+    nvrtc().compile(SOURCE, "sm_90a", Output::Cubin).unwrap();
+    for milliseconds in (0..8).map(|step| step * 100) {
+        log_of(again(&milliseconds.to_string()).spawn().unwrap());
+    }
 }

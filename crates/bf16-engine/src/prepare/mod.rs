@@ -69,8 +69,6 @@ pub(crate) struct Queue {
 #[allow(clippy::large_enum_variant, reason = "nearly all work is a launch")]
 enum Work {
     Launch(Launch),
-    /// Only waits for its kernels. A process that ends while NVRTC runs on another thread crashes.
-    Compile(Arc<Prepared>),
     Allocate(MemoryAllocationMode),
 }
 
@@ -126,11 +124,9 @@ impl Queue {
         Ok(outputs)
     }
 
-    /// Compiles what `op` would launch. If it cannot run, its launch will say so.
+    /// Starts to compile what `op` would launch. If it cannot run, its launch will say so.
     pub(crate) fn compile(&mut self, op: Op, operands: Operands, words: usize) {
-        if let Ok(prepared) = self.prepare(&Key::of(op, Stores::F32, operands, words).0) {
-            self.push(Work::Compile(prepared));
-        }
+        self.prepare(&Key::of(op, Stores::F32, operands, words).0).ok();
     }
 
     /// Sets how the launches that follow allocate.
@@ -147,9 +143,7 @@ impl Queue {
 
     fn push(&mut self, work: Work) {
         let is_ready = |work: &Work| match work {
-            Work::Launch(Launch { prepared, .. }) | Work::Compile(prepared) => {
-                prepared.is_compiled()
-            }
+            Work::Launch(launch) => launch.prepared.is_compiled(),
             Work::Allocate(_) => true,
         };
         if self.backlog.is_empty() && is_ready(&work) {
@@ -165,7 +159,6 @@ impl Queue {
     fn submit(&mut self, work: Work) {
         let mut launch = match work {
             Work::Launch(launch) => launch,
-            Work::Compile(prepared) => return self.compiler.wait_for(&prepared, &self.patience),
             // SAFETY: it only chooses the pool of later allocations.
             Work::Allocate(mode) => return unsafe { self.client.allocation_mode(mode) },
         };
