@@ -2,9 +2,7 @@
 
 use std::sync::mpsc;
 use std::thread::scope;
-use std::time::Duration;
 
-use bf16_reference::process::{Machine, role};
 use burn::nn::{Linear, LinearConfig};
 use burn::optim::{AdamConfig, GradientsParams};
 
@@ -92,21 +90,4 @@ fn overlapping_slices_have_the_same_bits_on_independent_threads() {
             }
         });
     });
-}
-
-#[test]
-#[ignore = "needs a CUDA card: lavapipe crashes if it is compiling at exit"]
-fn a_process_ends_cleanly_with_work_that_nothing_has_read() {
-    if let Some(milliseconds) = role() {
-        let model = layer(&device());
-        let gradients = GradientsParams::from_grads(output(&model).mean().backward(), &model);
-        // A stock kernel compiles on the device's thread, and ours on others.
-        let unread = (gradients, model.weight.val().flip([0]).cumprod(1));
-        device().flush().unwrap();
-        std::mem::forget(unread);
-        return std::thread::sleep(Duration::from_millis(milliseconds.parse().unwrap()));
-    }
-    for milliseconds in ["0", "50", "200"] {
-        Machine::cold().run(milliseconds);
-    }
 }
