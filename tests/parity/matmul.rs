@@ -68,6 +68,29 @@ fn linear_adds_its_bias_before_the_one_rounding() {
 }
 
 #[test]
+fn a_view_that_would_split_a_linear_layer_into_thin_products_is_copied() {
+    isolated(|| {
+        let (dtype, weight) = (half(), normal(&[1, 128, 128], 1, half()));
+        // A short sequence does not repay the launch of a copy.
+        for (length, copies) in [(8, [0, 0]), (4096, [1, 3])] {
+            let [x, upstream] = [2, 3].map(|seed| normal(&[2, length, 128], seed, dtype));
+            let leaves = (leaf::<3>(&x, dtype), leaf::<2>(&weight.reshaped(&[128, 128]), dtype));
+            let before = report().repacks;
+            let y =
+                linear(leaves.0.clone().swap_dims(0, 1), leaves.1.clone(), None).swap_dims(0, 1);
+            assert_summed(&download(y.clone()), &matmul(&x, &weight), dtype, "the output");
+            let forward = report().repacks;
+            let gradients = backward_with(y, upload(&upstream, dtype, &device()));
+            let dx = matmul(&upstream, &weight.transposed());
+            assert_summed(&gradient_of(&leaves.0, &gradients), &dx, dtype, "dX");
+            let dw = matmul(&x.transposed(), &upstream).summed_to(&[128, 128]);
+            assert_summed(&gradient_of(&leaves.1, &gradients), &dw, dtype, "dW");
+            assert_eq!([forward - before, report().repacks - forward], copies);
+        }
+    });
+}
+
+#[test]
 fn empty_dimensions() {
     let product =
         |lhs, rhs| download(Tensor::<2>::ones(lhs, &device()).matmul(Tensor::ones(rhs, &device())));

@@ -298,7 +298,7 @@ impl View {
 }
 
 /// The strides, and the elements to allocate.
-fn row_major(shape: &[usize], pitch_multiple: usize) -> (Strides, usize) {
+pub(crate) fn row_major(shape: &[usize], pitch_multiple: usize) -> (Strides, usize) {
     let mut strides = Strides::new(shape);
     let mut elements = 1;
     for (dim, &size) in shape.iter().enumerate().rev() {

@@ -8,6 +8,7 @@ mod cmma;
 mod fp8;
 mod fragments;
 mod hopper;
+mod joined;
 mod kernel;
 mod mma;
 mod on_f16;
@@ -24,6 +25,7 @@ mod unfolded;
 
 pub(crate) use cmma::fragment_size;
 pub use fp8::{Fp8, Recipe, Scaling};
+pub use joined::joined;
 pub use kernel::Kernel;
 pub(crate) use kernel::output;
 pub use on_f16::Tally;

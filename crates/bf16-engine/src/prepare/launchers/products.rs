@@ -2,7 +2,7 @@
 
 use bf16_autotune::gemm::{self, Candidate, Field};
 use bf16_kernels::convolution::{Chooser, Convolution};
-use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Recipe, Scaling, Tally};
+use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Recipe, Scaling, Tally, joined};
 use bf16_kernels::{Dtype, Error, View};
 use cubecl::prelude::Client;
 
@@ -44,7 +44,7 @@ impl Launcher<'_> {
         let suffix = if gemm.fp8().is_some() { " in fp8" } else { "" };
         self.notes.gemm_kernels.push(format!("{winner}{suffix}").into());
         if let Candidate::Ours(kernel) = winner {
-            self.notes.repacks = kernel.repacks(&gemm);
+            self.notes.repacks += kernel.repacks(&gemm);
         }
         Ok(winner.launch(self.client, &gemm)?.with_rank(product.shape.len()))
     }
@@ -53,17 +53,18 @@ impl Launcher<'_> {
         let Product { in_fp8, tree, transposed, ref shape, dtype, .. } = *product;
         let operands = [self.float(Role::Lhs), self.float(Role::Rhs)];
         let rank = operands[0].shape().len().max(operands[1].shape().len());
-        let [mut lhs, mut rhs] = operands.map(|operand| operand.with_rank(rank));
-        if transposed[0] {
-            lhs = lhs.transposed();
-        }
-        if transposed[1] {
-            rhs = rhs.transposed();
-        }
         let batch = [&vec![1; rank - shape.len()][..], &shape[..shape.len() - 2]].concat();
-        let (mut gemm, tree) = match lhs.dtype() {
-            Dtype::F32 => (Gemm::in_f32(lhs, rhs, &batch)?, tree.and(KTree::coarse(1).ok())),
-            _ => (Gemm::summed_to(lhs, rhs, &batch)?.with_tally(self.tallies.on_f16.clone()), tree),
+        let turned = |x: View, side: usize| if transposed[side] { x.transposed() } else { x };
+        let operands = operands.map(|operand| operand.with_rank(rank));
+        let (mut gemm, tree) = if operands[0].dtype() == Dtype::F32 {
+            let [lhs, rhs] = operands;
+            (Gemm::in_f32(turned(lhs, 0), turned(rhs, 1), &batch)?, tree.and(KTree::coarse(1).ok()))
+        } else {
+            let state =
+                |[lhs, rhs]: [View; 2]| Gemm::summed_to(turned(lhs, 0), turned(rhs, 1), &batch);
+            let (gemm, copies) = joined(self.client, operands, state)?;
+            self.notes.repacks = copies;
+            (gemm.with_tally(self.tallies.on_f16.clone()), tree)
         };
         if let Some(bias) = self.optional(Role::Bias) {
             gemm = gemm.with_bias(bias)?;
