@@ -88,3 +88,21 @@ fn a_nan_wins_on_either_side_of_a_pair() {
         assert!(result.values.iter().all(|value| value.is_nan()), "{:?}", result.values);
     }
 }
+
+#[test]
+#[cfg(feature = "fusion")]
+fn a_full_tensor_needs_no_memory_in_training() {
+    isolated(|| {
+        for device in [device(), device().gradient_checkpointing()] {
+            // Stored, it would pass the size limit of a tensor on lavapipe.
+            let corner = Tensor::<2>::full([1 << 14; 2], 2.5, &device).slice([0..2, 0..3]);
+            assert_eq!(
+                corner.device().gradient_checkpointing_strategy(),
+                device.gradient_checkpointing_strategy()
+            );
+            let x = Tensor::<2>::full([2, 3], -3, &device).require_grad();
+            let gradients = (x.clone().square() * corner).sum().backward();
+            assert_eq!(gradient_of(&x, &gradients), Array::full(&[2, 3], -15.0));
+        }
+    });
+}

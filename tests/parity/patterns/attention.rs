@@ -91,6 +91,29 @@ fn masks_and_biases_in_any_order() {
 }
 
 #[test]
+#[cfg(feature = "fusion")]
+fn layers_share_the_scan_of_a_mask_and_a_bias() {
+    under_mixed(|_| {
+        let outcome = compare(4.0 * ERROR, |x| {
+            let positions = Tensor::<1, Int>::arange(0..12, &x.1);
+            let distance =
+                positions.clone().reshape([1, 1, 12, 1]) - positions.reshape([1, 1, 1, 12]);
+            let mask = distance.clone().lower_elem(0).bool_or(distance.clone().greater_elem(5));
+            let slopes = Tensor::<1>::from_floats([-0.5, -0.25, -0.12, -0.06], &x.1);
+            let bias = distance.float() * slopes.reshape([1, 4, 1, 1]);
+            let [_, k, _] = x.qkv();
+            (0..6).fold(x.get(0, [2, 4, 12, 32]), |q, _| {
+                let scores = q.clone().matmul(k.clone().transpose()) / 32.0 + bias.clone();
+                let hidden = scores.mask_fill(mask.clone().expand([2, 4, 12, 12]), MINUS_INFINITY);
+                softmax(hidden, 3).matmul(k.clone()) + q
+            })
+        });
+        // The bias is stored at its third use, and is then scanned once more.
+        assert_eq!((outcome.recognised.len(), report().ran("mask_scan")), (6, 2));
+    });
+}
+
+#[test]
 fn a_query_that_sees_no_key_gets_what_the_code_says() {
     under_mixed(|_| {
         for (causal, padding) in [(-1e4, -1e4), (MINUS_INFINITY, -1e9), (f32::MIN, f32::MIN)] {
