@@ -106,3 +106,11 @@ fn a_full_tensor_needs_no_memory_in_training() {
         }
     });
 }
+
+#[test]
+fn a_full_tensor_holds_its_value_as_its_type_does() {
+    for value in [0.1, 2049.0, -1e9] {
+        let full = Tensor::<1>::full([2], value, (&device(), DType::F16)).cast(DType::F32);
+        assert_eq!(download(full), Array::full(&[2], value).rounded(format(DType::F16)));
+    }
+}

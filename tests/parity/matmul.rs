@@ -87,6 +87,11 @@ fn a_view_that_would_split_a_linear_layer_into_thin_products_is_copied() {
             assert_summed(&gradient_of(&leaves.1, &gradients), &dw, dtype, "dW");
             assert_eq!([forward - before, report().repacks - forward], copies);
         }
+        let (x, before) = (normal(&[1, 2, 128], 2, dtype), report().repacks);
+        let expanded = leaf::<3>(&x, dtype).expand([4096, 2, 128]);
+        let y = expanded.matmul(leaf(&weight, dtype)).narrow(0, 4095, 1);
+        assert_summed(&download(y), &matmul(&x, &weight), dtype, "an expanded view");
+        assert_eq!(report().repacks, before, "a copy is never larger than its source");
     });
 }
 

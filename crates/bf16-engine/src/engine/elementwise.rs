@@ -164,7 +164,7 @@ impl Engine {
         let from = values.first().map_or(to, |first| first.element);
         let scalar = |number: Number| number.scalar(from.kind());
         match (function, values) {
-            (Function::Constant(number), []) => Expr::constant(shape, scalar(number)),
+            (Function::Constant(number), []) => Expr::constant(shape, number.rounded(to)),
             (Function::Unary(function), [x]) => {
                 self.one(x, unary_rounding(function)).unary(function)
             }

@@ -57,6 +57,10 @@ fn padded_work(gemm: &Gemm) -> f64 {
 }
 
 fn copy_cost(x: &View) -> f64 {
+    // The copy of an expanded view, or of overlapping windows, might not fit in memory.
+    if x.len() > x.span() {
+        return f64::INFINITY;
+    }
     let each = if x.strides().last() == Some(&1) { ELEMENT } else { STRIDED_ELEMENT };
-    LAUNCH + each * x.len() as f64
+    LAUNCH + each * row_major(x.shape(), ALIGNMENT).1 as f64
 }
