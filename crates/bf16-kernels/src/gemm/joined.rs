@@ -12,7 +12,7 @@ use crate::view::{ALIGNMENT, row_major};
 
 /// The rows and the depth that a matrix costs at least, and in multiples of.
 const TILE: [usize; 2] = [128, 64];
-// Costs are in multiply-adds of the tensor cores, which outrun memory about this much on each card.
+// Costs are in multiply-adds of the tensor cores, which outrun memory about this much on Hopper.
 const LAUNCH: f64 = 1e9;
 const ELEMENT: f64 = 512.0;
 const STRIDED_ELEMENT: f64 = 8.0 * ELEMENT;
@@ -25,8 +25,12 @@ pub fn joined<E>(
     operands: [View; 2],
     state: impl Fn([View; 2]) -> Result<Gemm, E>,
 ) -> Result<(Gemm, usize), E> {
-    let mut best = ([false; 2], f64::INFINITY);
-    for copies in [[false, false], [true, false], [false, true], [true, true]] {
+    let in_place = state(operands.clone())?;
+    if in_place.batch_rank() == 0 {
+        return Ok((in_place, 0));
+    }
+    let mut best = ([false; 2], padded_work(&in_place));
+    for copies in [[true, false], [false, true], [true, true]] {
         // Only the layouts of these views are read.
         let layouts = with_copies(&operands, copies, |x| View {
             strides: row_major(x.shape(), 1).0,
