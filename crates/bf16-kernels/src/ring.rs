@@ -16,6 +16,17 @@ pub(crate) struct RingLayout {
     pub(crate) readers: u32,
     /// Cubes that a stage is multicast to.
     pub(crate) cluster: u32,
+    /// Whether every unit reads something that goes with a stage. Each then releases it, as
+    /// `racecheck` reports a race if one unit releases for its plane.
+    pub(crate) is_read_by_units: bool,
+}
+
+impl RingLayout {
+    /// The units of a plane that arrive on each cube's barrier.
+    fn releasers(self) -> u32 {
+        assert!(!self.is_read_by_units || self.cluster == 1, "a unit releases to only one cube");
+        if self.is_read_by_units { 32 } else { 1 }
+    }
 }
 
 /// One role's position in the ring.
@@ -40,7 +51,7 @@ impl Ring {
         if UNIT_POS_X < layout.stages {
             let ring = Ring::at(base, UNIT_POS_X, layout);
             ring.full().init(1u32);
-            ring.empty().init(comptime![layout.cluster * layout.readers]);
+            ring.empty().init(comptime![layout.cluster * layout.readers * layout.releasers()]);
         }
     }
 
@@ -91,7 +102,7 @@ impl Ring {
     fn signal(&self, empty: Barrier) {
         let cluster = comptime![self.layout.cluster];
         let lane = UNIT_POS_X % 32;
-        if lane < cluster {
+        if lane < comptime![cluster * self.layout.releasers()] {
             if comptime![cluster > 1] { empty.arrive_in(lane) } else { empty.arrive() }
         }
     }

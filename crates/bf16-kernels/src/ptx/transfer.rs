@@ -128,10 +128,15 @@ pub(crate) fn read_shared_pair(address: u32) -> Vector<f32, Const<2>> {
     pair
 }
 
+/// The word at `address` if the unit `reads`, or else 0.
 #[cube]
-pub(crate) fn read_shared_word(address: u32) -> u32 {
+pub(crate) fn read_shared_word(address: u32, reads: bool) -> u32 {
     let word: u32;
-    gpu_asm!("ld.shared.u32 {}, [{}];", out(_) word, in(_) r(address));
+    gpu_asm!(
+        "{{ .reg .pred reads; .reg .b32 word; setp.ne.u32 reads, {1}, 0; mov.b32 word, 0;",
+        "@reads ld.shared.u32 word, [{2}]; mov.b32 {0}, word; }}",
+        out(_) word, in(_) r(u32::cast_from(reads)), in(_) r(address)
+    );
     word
 }
 

@@ -27,9 +27,10 @@ pub struct Warpgroups {
 
 #[cube]
 impl Warpgroups {
-    /// A note of the producer's. The broadcast tells ptxas that it is uniform.
+    /// A note of the producer's, which only the unit that releases its stage reads. The broadcast
+    /// also tells ptxas that it is uniform.
     fn note(&self, offset: u32) -> u32 {
-        plane_broadcast(read_shared_word(self.base + offset), 0u32)
+        plane_broadcast(read_shared_word(self.base + offset, UNIT_POS_X % 32 == 0), 0u32)
     }
 
     /// The same for one that only lists need.
@@ -101,10 +102,6 @@ impl Products for Warpgroups {
     }
 
     fn release(&mut self, #[comptime] side: usize) {
-        // The plane's reads of the statistics must be done before one lane speaks for it.
-        if comptime![side == 0 && self.blueprint.pass.is_transposed()] {
-            sync_plane();
-        }
         self.rings.index_mut(comptime![side + 1]).release();
     }
 

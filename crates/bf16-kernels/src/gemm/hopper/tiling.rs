@@ -187,6 +187,7 @@ impl Blueprint {
             barriers: self.boxes_offset() + self.boxes_bytes(),
             readers: if self.tiling.turns { 4 } else { 4 * self.tiling.consumers() },
             cluster: self.tiling.cluster,
+            is_read_by_units: false,
         }
     }
 
