@@ -16,7 +16,7 @@ pub(crate) struct RingLayout {
     pub(crate) readers: u32,
     /// Cubes that a stage is multicast to.
     pub(crate) cluster: u32,
-    /// Whether every unit reads something that goes with a stage. Each then releases it, as
+    /// Whether any unit may read something that goes with a stage. Each then releases it, as
     /// `racecheck` reports a race if one unit releases for its plane.
     pub(crate) is_read_by_units: bool,
 }
@@ -87,7 +87,7 @@ impl Ring {
         self.empty().wait(self.parity ^ 1);
     }
 
-    /// Tells every producer that fills the previous stage that this plane has finished with it.
+    /// Tells every producer that fills the previous stage that this reader has finished with it.
     pub(crate) fn release_previous(&self) {
         let wrap = select(self.stage == 0, comptime![self.layout.stages * 16], 0u32);
         self.signal(Barrier { address: self.empty().address + wrap - 16 });

@@ -27,8 +27,8 @@ pub struct Warpgroups {
 
 #[cube]
 impl Warpgroups {
-    /// A note of the producer's, which only the unit that releases its stage reads. The broadcast
-    /// also tells ptxas that it is uniform.
+    /// A note of the producer's, which only a plane's first unit reads, as that one always releases
+    /// the stage. The broadcast also tells ptxas that it is uniform.
     fn note(&self, offset: u32) -> u32 {
         plane_broadcast(read_shared_word(self.base + offset, UNIT_POS_X % 32 == 0), 0u32)
     }

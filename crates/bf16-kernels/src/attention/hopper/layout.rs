@@ -41,7 +41,7 @@ pub fn rings(blueprint: Blueprint) -> [RingLayout; 3] {
         barriers: ring as u32 * MOST_STAGES * 16,
         readers: 8,
         cluster: 1,
-        // The statistics go with side 0.
+        // A transposed pass's statistics go with side 0.
         is_read_by_units: ring == 1,
     })
 }
