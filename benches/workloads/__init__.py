@@ -56,6 +56,7 @@ WORKLOADS = {
     "moe-sorted": Workload(partial(experts.moe, experts=experts.GroupedExperts), NO_GRAPH),
     "lora": Workload(decoders.lora),
     "lora-checkpoint": Workload(partial(decoders.lora, recompute=True), NO_GRAPH),
+    "lora-recompute": Workload(partial(decoders.lora, recompute=True), NO_GRAPH),
     "decode-1": decoding(1),
     "decode-16-fused": decoding(16),
     "head256": Workload(decoders.head256),

@@ -141,6 +141,18 @@ pub struct Block {
     pub mlp: Mlp,
 }
 
+impl Block {
+    pub fn forward(
+        &self,
+        x: Tensor<3>,
+        rotate: impl Fn(Tensor<4>) -> Tensor<4>,
+        attend: impl FnOnce([Tensor<4>; 3]) -> Tensor<4>,
+    ) -> Tensor<3> {
+        let x = x.clone() + self.attention.forward(self.norm1.forward(x), rotate, attend);
+        x.clone() + self.mlp.forward(self.norm2.forward(x))
+    }
+}
+
 #[derive(Module, Debug)]
 pub struct Decoder {
     pub tokens: Embedding,
@@ -176,13 +188,7 @@ impl Decoder {
     ) -> Tensor<3> {
         let mut x = self.tokens.forward(tokens);
         for (layer, block) in self.blocks.iter().enumerate() {
-            x = x.clone()
-                + block.attention.forward(
-                    block.norm1.forward(x),
-                    |x| self.rotary.apply(x, start),
-                    |qkv| attend(layer, qkv),
-                );
-            x = x.clone() + block.mlp.forward(block.norm2.forward(x));
+            x = block.forward(x, |x| self.rotary.apply(x, start), |qkv| attend(layer, qkv));
         }
         self.norm.forward(x)
     }

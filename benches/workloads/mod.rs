@@ -87,6 +87,7 @@ const ALL: &[Workload] = &[
     },
     workload("lora", |size| lora::built_in(size, false), 1.1, 16.2),
     workload("lora-checkpoint", |size| lora::built_in(size, true), 1.0, 17.5),
+    workload("lora-recompute", lora::recomputed, 1.1, 17.5),
     Workload {
         errors: ROUTED,
         ..workload("moe", |size| moe::train(size, moe::Routing::Masks), 1.5, 9.3)

@@ -7,6 +7,8 @@ mod between;
 mod cancellation;
 mod capture;
 mod capture_threads;
+#[cfg(feature = "fusion")]
+mod checkpoint;
 mod determinism;
 mod digits;
 mod errors;

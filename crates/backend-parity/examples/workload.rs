@@ -19,6 +19,12 @@ struct Arguments {
     /// Keeps every tensor in bf16, as `bf16_burn::cuda` does.
     #[arg(long)]
     half: bool,
+    /// Runs in deterministic mode, for this many shards at most.
+    #[arg(long)]
+    shards: Option<usize>,
+    /// Multiplies large layers in FP8.
+    #[arg(long)]
+    fp8: bool,
     /// How many steps to time, for a profiler of the host.
     #[arg(long)]
     steps: Option<usize>,
@@ -26,8 +32,11 @@ struct Arguments {
 
 fn main() -> anyhow::Result<()> {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn")).init();
-    let Arguments { name, check, half, steps: count } = Arguments::parse();
-    let options = bf16_burn::Options::default().mixed(!half);
+    let Arguments { name, check, half, shards, fp8, steps: count } = Arguments::parse();
+    let options = bf16_burn::Options::default().mixed(!half).fp8(fp8);
+    let options = shards
+        .into_iter()
+        .fold(options, |options, shards| options.deterministic(true).max_tensor_parallel(shards));
     let (workload, device) = (workloads::named(&name), options.install(backend_parity::gpu())?);
     if check {
         println!("{name}: {:.4?}", (workload.job)(Size::Small).errors(&device));

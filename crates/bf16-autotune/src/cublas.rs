@@ -51,6 +51,7 @@ pub fn launch(client: &Client, gemm: &Gemm, reduction: Reduction) -> Result<View
     applies(client)?;
     let ([lhs, rhs], [matrices, out]) = (operands(gemm)?, gemm.strided_output(client));
     submit(client, [lhs, rhs, matrices], gemm.has_bias(), reduction)?;
+    gemm.complete(client, &out);
     Ok(out)
 }
 

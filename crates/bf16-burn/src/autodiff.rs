@@ -4,17 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use burn::backend::autodiff::NodeId;
 use burn::backend::autodiff::checkpoint::base::Checkpointer;
-use burn::backend::autodiff::checkpoint::retro_forward::RetroForward;
-use burn::backend::autodiff::checkpoint::state::BackwardStates;
-use burn::backend::autodiff::checkpoint::strategy::{
-    BalancedCheckpointing, CheckpointStrategy, NoCheckpointing,
-};
+use burn::backend::autodiff::checkpoint::strategy::NoCheckpointing;
 use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{
     Autodiff, AutodiffBackend, BackendTensor, Cube, DispatchAutodiffContext, DispatchTensor,
-    DispatchTensorKind, GradientCheckpointingStrategy,
+    DispatchTensorKind,
 };
 
 use crate::types::{Raw, has_same_elements};
@@ -49,11 +45,6 @@ pub(crate) trait Function: Send + Sync + 'static {
 
     /// A gradient for each input, of which the unwanted ones may be `None`.
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>>;
-
-    /// Whether gradient checkpointing should compute the output again instead of keeping it.
-    fn is_cheap(&self) -> bool {
-        false
-    }
 }
 
 pub(crate) fn forward_on_operands(function: &(impl Function + ?Sized), inputs: Vec<Raw>) -> Raw {
@@ -179,7 +170,7 @@ fn apply_shared(
     inputs: Vec<DispatchTensor>,
 ) -> DispatchTensor {
     let autodiff = inputs.iter().fold(context, |context, input| context.merge(input.autodiff));
-    let DispatchAutodiffContext::Enabled(strategy) = autodiff else {
+    let DispatchAutodiffContext::Enabled(_) = autodiff else {
         return untracked(function.forward_only(inputs.into_iter().map(raw).collect()));
     };
     let lift = |input: DispatchTensor| match backend_tensor(input.kind) {
@@ -187,15 +178,7 @@ fn apply_shared(
         other => Autodiff::<Cube>::from_inner(other.float()),
     };
     let (step, inputs) = (Step(function), inputs.into_iter().map(lift).collect());
-    let output = match strategy {
-        GradientCheckpointingStrategy::Disabled => {
-            step.record_any::<NoCheckpointing>(inputs, false)
-        }
-        GradientCheckpointingStrategy::Balanced => {
-            step.record_any::<BalancedCheckpointing>(inputs, true)
-        }
-    };
-    from_tracked(output, autodiff)
+    from_tracked(step.record_any(inputs), autodiff)
 }
 
 fn from_tracked(tensor: Tracked, autodiff: DispatchAutodiffContext) -> DispatchTensor {
@@ -216,34 +199,26 @@ enum Source {
 
 impl Step {
     /// Burn fixes a node's parents at compile time, so a long list is padded.
-    fn record_any<C: CheckpointStrategy>(self, inputs: Vec<Tracked>, recomputes: bool) -> Tracked {
+    fn record_any(self, inputs: Vec<Tracked>) -> Tracked {
         match inputs.len() {
-            1 => self.record::<C, 1>(inputs, recomputes),
-            2 => self.record::<C, 2>(inputs, recomputes),
-            3 => self.record::<C, 3>(inputs, recomputes),
-            4 => self.record::<C, 4>(inputs, recomputes),
-            _ => self.record::<C, MOST_INPUTS>(inputs, recomputes),
+            1 => self.record::<1>(inputs),
+            2 => self.record::<2>(inputs),
+            3 => self.record::<3>(inputs),
+            4 => self.record::<4>(inputs),
+            5 => self.record::<5>(inputs),
+            _ => self.record::<MOST_INPUTS>(inputs),
         }
     }
 
-    fn record<C: CheckpointStrategy, const N: usize>(
-        self,
-        inputs: Vec<Tracked>,
-        recomputes: bool,
-    ) -> Tracked {
+    fn record<const N: usize>(self, inputs: Vec<Tracked>) -> Tracked {
         assert!(inputs.len() <= N);
         let padding =
             (inputs.len() < N).then(|| Autodiff::<Cube>::from_inner(inputs[0].primitive().clone()));
         let nodes = std::array::from_fn(|index| {
             inputs.get(index).or(padding.as_ref()).expect("padded").node()
         });
-        let prep = Backward::<Cube, N>::prepare::<C>(self.clone(), nodes);
-        let prep = if self.0.is_cheap() {
-            let again = Recompute(self.clone(), inputs.iter().map(Tracked::id).collect());
-            prep.memory_bound().retro_forward(again).parents(&inputs)
-        } else {
-            prep.compute_bound()
-        };
+        let prep =
+            Backward::<Cube, N>::prepare::<NoCheckpointing>(self.clone(), nodes).compute_bound();
         let (mut kept, primitives) = (Vec::new(), Tracked::into_primitive);
         let mut prep = match prep.stateful() {
             OpsKind::Tracked(prep) => prep,
@@ -253,8 +228,7 @@ impl Step {
             }
         };
         let wanted: Vec<_> = inputs.iter().map(Tracked::is_tracked).collect();
-        // An input that checkpointing can compute again takes no memory at all.
-        let keeps_operands = self.0.keeps_operands() && !recomputes;
+        let keeps_operands = self.0.keeps_operands();
         let take = |(index, input): (usize, Tracked)| {
             let is_read = self.0.reads(index, &wanted);
             let checkpoint = (is_read && !keeps_operands).then(|| prep.checkpoint(&input));
@@ -299,16 +273,5 @@ impl<const N: usize> Backward<Cube, N> for Step {
 impl std::fmt::Debug for Step {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("a bf16-burn function")
-    }
-}
-
-#[derive(Debug)]
-struct Recompute(Step, Vec<NodeId>);
-
-impl RetroForward for Recompute {
-    fn forward(&self, states: &mut BackwardStates, output: NodeId) {
-        let inputs = self.1.iter().map(|id| states.get_state::<Raw>(id));
-        let again = self.0.0.forward_only(inputs.collect());
-        states.save(output, again);
     }
 }

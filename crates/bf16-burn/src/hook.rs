@@ -1,7 +1,7 @@
 //! Where Burn hands over: each call goes to its module of `ops`, or on to stock Burn.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use bf16_kernels::index::Lookup;
 use bf16_kernels::{Activation, Softmax};
@@ -67,6 +67,20 @@ impl OpOverrides for Hook {
         Installed::is_mixed(device)
     }
 
+    fn allows_checkpointing(&self, device: &DispatchDevice) -> bool {
+        static TOLD: Once = Once::new();
+        let is_ours = cfg!(feature = "fusion") && Installed::on(device).is_some();
+        if is_ours {
+            TOLD.call_once(|| {
+                log::warn!(
+                    "gradient_checkpointing has no effect on this device, where it would keep more \
+                     than it frees: wrap each block in bf16_burn::checkpoint"
+                );
+            });
+        }
+        !is_ours
+    }
+
     fn before_read(&self, _: &Tensor) {
         integers::warn_if_any();
     }
@@ -96,10 +110,7 @@ impl OpOverrides for Hook {
 
     fn backward_pass(&self) -> Option<Box<dyn Any>> {
         note_backward_pass();
-        // A recording keeps to its own device. Two that waited for each other's would never end.
-        let (reserved, others): (Vec<_>, _) =
-            Installed::all().into_iter().partition(|installed| installed.state.is_reserved_here());
-        let pass = BackwardPass(if reserved.is_empty() { others } else { reserved });
+        let pass = BackwardPass(Installed::open_to_this_thread());
         pass.announce(true);
         Some(Box::new(pass))
     }
@@ -134,6 +145,9 @@ impl OpOverrides for Hook {
 
     fn compute_deferred(&self, device: &DispatchDevice) {
         patterns::compute_own(device);
+        if let Some(installed) = Installed::on(device).filter(|_| is_capturing()) {
+            installed.state.queue.tell(|engine| engine.replay_all());
+        }
     }
 
     fn before_assignment(&self, x: &Tensor) {
@@ -170,8 +184,7 @@ impl OpOverrides for Hook {
                     .map(attention::Call::run)
             }
             Composite::CrossEntropy { logits, targets, weights, pad_tokens, smoothing } => {
-                cross_entropy::Call { logits, targets, weights, pad_tokens, smoothing }
-                    .run(logits.dtype())
+                cross_entropy::Call { logits, targets, weights, pad_tokens, smoothing }.run(None)
             }
             Composite::Unrounded { weights, master } => Installed::on(&weights.device())
                 .filter(|_| weights.dtype() == DType::F32)

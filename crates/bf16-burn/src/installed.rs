@@ -103,6 +103,14 @@ impl Installed {
         DEVICES.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// All, unless this thread records a graph. A recording keeps to its own device, as two that
+    /// waited for each other's would never end.
+    pub(crate) fn open_to_this_thread() -> Vec<Arc<Self>> {
+        let (reserved, others): (Vec<_>, _) =
+            Self::all().into_iter().partition(|installed| installed.state.is_reserved_here());
+        if reserved.is_empty() { others } else { reserved }
+    }
+
     pub(crate) fn on(device: &DispatchDevice) -> Option<Arc<Self>> {
         let DispatchDevice::Cube(device) = device.clone().inner() else { return None };
         Self::on_cube(&device)

@@ -15,6 +15,7 @@
 
 mod autodiff;
 mod capture;
+mod checkpoint;
 mod counters;
 mod error;
 mod faults;
@@ -37,6 +38,7 @@ mod stock_sums;
 mod types;
 mod upload;
 
+pub use checkpoint::{BlockOutput, checkpoint};
 pub use error::Error;
 pub use install::{cuda, mixed, save_bundle};
 pub use ops::cross_entropy::cross_entropy_f32;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bf16_engine::{Factor, Op, Product, Role};
+use bf16_engine::{Factor, Op, Order, Product, Role};
 use bf16_kernels::gemm::KTree;
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{Cube, DispatchTensor, TensorMetadata};
@@ -178,7 +178,15 @@ impl Shards {
         let (tree, result) =
             if partial { (self.subtree, DType::F32) } else { (tree, self.precision.results) };
         let (shape, dtype) = (shape.into(), kernel_dtype(result).expect("a float"));
-        let product = Product { field, in_fp8: false, tree: Some(tree), transposed, shape, dtype };
+        let product = Product {
+            field,
+            in_fp8: false,
+            order: Order::Tree(tree),
+            transposed,
+            shape,
+            dtype,
+            column_sums: None,
+        };
         multiply(OP, product, operands, result)
     }
 

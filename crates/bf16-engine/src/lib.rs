@@ -16,5 +16,5 @@ pub use engine::{
     Access, Distribution, Engine, Factor, Function, Id, Normalization, Number, Operand, Output,
     Padding, Reduce, Slice, Slices, Terms, Update, ViewOp,
 };
-pub use op::{Attend, Labels, Op, Product, Role, Tensor};
+pub use op::{Attend, Labels, Op, Order, Product, Role, Tensor};
 pub use prepare::caught;

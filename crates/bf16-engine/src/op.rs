@@ -4,7 +4,7 @@ use bf16_autotune::gemm::Field;
 use bf16_kernels::attention::{Masking, Terms};
 use bf16_kernels::channel_norm::ChannelNorm;
 use bf16_kernels::convolution::Convolution;
-use bf16_kernels::expression::{Count, Element, Graph, Map, Reduction, Sizes, TopK};
+use bf16_kernels::expression::{Count, Element, Fusion, Graph, Map, Reduction, Sizes, TopK};
 use bf16_kernels::gemm::{KTree, Nodes};
 use bf16_kernels::index::{Fault, Lookup};
 use bf16_kernels::optimizer::Form;
@@ -21,6 +21,9 @@ pub enum Role {
     Input,
     Lhs,
     Rhs,
+    /// Of a product that is added to the first.
+    SecondLhs,
+    SecondRhs,
     Bias,
     Query,
     Key,
@@ -47,8 +50,13 @@ pub enum Role {
 /// Each variant lists its operands, with the optional ones in brackets, and then its outputs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
-    /// `Lhs`, `Rhs`, [`Bias`].
+    /// `Lhs`, `Rhs`, [`Bias`], [`SecondLhs`, `SecondRhs`]; the result, and the column sums if asked.
     Product(Product),
+    /// The same for each in turn. They run side by side where they can.
+    Products(Box<[Product]>),
+    /// The operands of one, and an `Input` for each buffer of an epilogue; the result only if that keeps it, the
+    /// column sums if asked, and a bare buffer for each of the epilogue's targets.
+    FusedProduct(Box<(Product, Fusion)>),
     /// `Lhs` and `Rhs`, which are the pass's two operands, [`Bias`].
     Convolution {
         convolution: Convolution,
@@ -141,6 +149,13 @@ pub enum Op {
     },
     /// The same, `Statistics`, `Totals`, `Gradient`. It may write over its input.
     CrossEntropyBackward(Labels),
+    /// `Input`, `Indices`, [`ClassWeights`], [`Scale`]; the statistics. With a scale for each row it
+    /// also gives the gradients of the rows' losses, which it may write over its input.
+    RowLosses {
+        labels: Labels,
+        fault: Fault,
+        has_gradients: bool,
+    },
     /// `Input`, `Table`.
     Rotary {
         start: usize,
@@ -213,12 +228,24 @@ pub struct Product {
     /// The kernels that may compute it.
     pub field: Field,
     pub in_fp8: bool,
-    pub tree: Option<KTree>,
+    pub order: Order,
     /// Whether the left operand is transposed first, and whether the right one is.
     pub transposed: [bool; 2],
     /// The result's shape. Batch dimensions that it lacks or has as 1 are summed over.
     pub shape: Sizes,
     pub dtype: Dtype,
+    /// The type of a second output, which has the sums of the right operand's columns.
+    pub column_sums: Option<Dtype>,
+}
+
+/// What decides the order of a product's sums.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// The tuner's choice of kernel.
+    Tuned,
+    /// The sizes and the card alone, as the rules choose the kernel.
+    Fixed,
+    Tree(KTree),
 }
 
 /// All about a call of attention but its tensors.
@@ -267,7 +294,9 @@ impl Op {
     /// Whether it writes over an operand of this name that nothing else holds.
     pub(crate) fn overwrites(&self, role: Role) -> bool {
         match self {
-            Self::CrossEntropyBackward(_) => role == Role::Input,
+            Self::CrossEntropyBackward(_) | Self::RowLosses { has_gradients: true, .. } => {
+                role == Role::Input
+            }
             Self::Step(_) => matches!(role, Role::Weights | Role::Master | Role::Moment),
             _ => false,
         }

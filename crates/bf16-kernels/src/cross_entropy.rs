@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 
+use crate::copy::copy_into;
 use crate::dtype::{narrow_one, widen_one};
 use crate::elements::{Elements, elements};
 use crate::error::require;
@@ -9,6 +10,7 @@ use crate::index::{Fault, FaultSlot, IndexView, Indices, indices_argument};
 use crate::math::{exp, minus_infinity, nan, zeros};
 use crate::ptx::await_previous_kernel;
 use crate::rows::{Appetite, Extent, Layout, Normalizer, Rows, Team, rows_argument};
+use crate::view::ALIGNMENT;
 use crate::{Dtype, Error, Sum, View, grid};
 
 /// The columns of the statistics, which have one row for each row of logits.
@@ -64,8 +66,12 @@ struct Targets<I: Int, W: Numeric> {
     weights: ComptimeOption<Elements<W, Const<1>>>,
     padding: Sequence<i64>,
     smoothing: f32,
+    /// The rows that a kernel reads may have padding after this many columns.
+    count: usize,
     #[cube(comptime)]
     smoothed: bool,
+    #[cube(comptime)]
+    is_ragged: bool,
 }
 
 #[cube]
@@ -73,7 +79,9 @@ impl<I: Int, W: Numeric> Targets<I, W> {
     fn weight(&self, class: usize) -> f32 {
         #[comptime]
         match &self.weights {
-            ComptimeOption::Some(weights) => weights.read(class).extract(0usize),
+            ComptimeOption::Some(weights) => {
+                weights.read(min(class, self.count - 1)).extract(0usize)
+            }
             ComptimeOption::None => 1.0f32.runtime(),
         }
     }
@@ -86,12 +94,38 @@ impl<I: Int, W: Numeric> Targets<I, W> {
         }
         found
     }
+
+    /// Gives the columns of the padding no probability.
+    fn mask(&self, values: &mut Array<f32>, team: &Team, round: usize) {
+        #[unroll]
+        for i in 0..comptime![if self.is_ragged { team.layout.share() } else { 0 }] {
+            values[i] = select(team.column(round, i) < self.count, values[i], minus_infinity());
+        }
+    }
+
+    /// The share of a target of weight 1 that goes to each class.
+    fn spread_share(&self) -> f32 {
+        self.smoothing / f32::cast_from(self.count)
+    }
+
+    /// The gradient of a row's loss in `column`, which has `probability`. `own` is the weight of the
+    /// row's target, and `mass` that of all its classes.
+    fn slope(&self, probability: f32, column: usize, target: i64, own: f32, mass: f32) -> f32 {
+        let is_target = usize::cast_from(target) == column;
+        let mut slope = fma(probability, mass, select(is_target, -own, 0.0f32));
+        if self.smoothed {
+            slope -= self.weight(column) * self.spread_share();
+        }
+        slope
+    }
 }
 
+/// With `factors`, it writes over each row of logits their gradient, times the row's factor.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn row_losses<S: Numeric, I: Int, W: Numeric, N: Size>(
-    logits: &Rows<S, N>,
+    logits: &mut Rows<S, N>,
     targets: &Targets<I, W>,
+    factors: &ComptimeOption<Elements<f32, Const<1>>>,
     statistics: &mut [f32],
     fault: &mut FaultSlot,
     extent: &Extent,
@@ -102,55 +136,85 @@ fn row_losses<S: Numeric, I: Int, W: Numeric, N: Size>(
     let mut team = Team::new(extent, layout);
     let mut values = Array::<f32>::new(share);
     let mut own = Normalizer::new();
+    let target = targets.classes.get(team.row);
+    let counts =
+        target >= 0 && target < i64::cast_from(targets.count) && !targets.is_padding(target);
+    let class = select(counts, usize::cast_from(target), 0usize);
+    // The unit that will write over the target's logit speaks for the row, so nothing races with it.
+    let speaks = team.holds_column(class);
+    let mut logit = 0.0f32;
+    if speaks {
+        logit = logits.element(&team, class);
+    }
     // The weights of all classes, and the logits under those weights.
     let mut spread = zeros(2usize);
     for round in 0..team.rounds() {
         logits.read_into(&mut values, &team, round, minus_infinity());
-        own.absorb(&values, share);
+        targets.mask(&mut values, &team, round);
         if targets.smoothed {
             #[unroll]
             for i in 0..share {
-                if team.has(round, i) {
+                if team.column(round, i) < targets.count {
                     let weight = targets.weight(team.column(round, i));
                     spread[0] += weight;
                     spread[1] = fma(weight, values[i], spread[1]);
                 }
             }
         }
+        let terms = own.absorb(&values, share);
+        #[unroll]
+        for i in 0..comptime![if layout.holds { share } else { 0 }] {
+            values[i] = terms[i];
+        }
     }
     let row = own.of_row(&mut team);
     if targets.smoothed {
         team.sums(&mut spread, 2usize);
     }
-    if !team.leads() {
-        terminate!();
+
+    let (log_sum, is_padding) = (row.sum.ln(), targets.is_padding(target));
+    let weight = select(counts, targets.weight(class), 0.0f32);
+    let own_weight = weight * (1.0f32 - targets.smoothing);
+    let mut loss = own_weight * (log_sum - (logit - row.max));
+    let mut mass = own_weight;
+    if targets.smoothed {
+        loss += targets.spread_share() * fma(spread[0], row.max + log_sum, -spread[1]);
+        mass += targets.spread_share() * spread[0];
+    }
+    let otherwise = select(is_padding, 0.0f32, nan());
+    mass = select(counts, mass, otherwise);
+    if speaks {
+        if !is_padding {
+            fault.admits(target, targets.count);
+        }
+        let first = team.row * COLUMNS;
+        statistics[first + LOSS] = select(counts, loss, otherwise);
+        statistics[first + WEIGHT] = weight;
+        statistics[first + MAX] = row.max;
+        statistics[first + LOG_SUM] = log_sum;
+        statistics[first + MASS] = mass;
     }
 
-    let (target, log_sum) = (targets.classes.get(team.row), row.sum.ln());
-    let mut loss = 0.0f32;
-    let mut weight = 0.0f32;
-    let mut mass = 0.0f32;
-    if !targets.is_padding(target) {
-        if fault.admits(target, extent.width) {
-            weight = targets.weight(usize::cast_from(target));
-            mass = weight * (1.0f32 - targets.smoothing);
-            loss = mass * (log_sum - (logits.element(&team, usize::cast_from(target)) - row.max));
-            if targets.smoothed {
-                let share = targets.smoothing / f32::cast_from(extent.width);
-                loss += share * fma(spread[0], row.max + log_sum, -spread[1]);
-                mass += share * spread[0];
+    #[comptime]
+    if let ComptimeOption::Some(factors) = factors {
+        let factor = factors.read(team.row).extract(0usize);
+        let of_terms = exp(own.max - row.max) / row.sum;
+        for round in 0..team.rounds() {
+            logits.read_again(&mut values, &team, round, minus_infinity());
+            #[unroll]
+            for i in 0..share {
+                let probability = if comptime![layout.holds] {
+                    values[i] * of_terms
+                } else {
+                    exp(values[i] - row.max - log_sum)
+                };
+                let slope =
+                    targets.slope(probability, team.column(round, i), target, own_weight, mass);
+                values[i] = select(is_padding, 0.0f32, slope * factor);
             }
-        } else {
-            loss = nan();
-            mass = nan();
+            logits.write(&values, &team, round);
         }
     }
-    let first = team.row * COLUMNS;
-    statistics[first + LOSS] = loss;
-    statistics[first + WEIGHT] = weight;
-    statistics[first + MAX] = row.max;
-    statistics[first + LOG_SUM] = log_sum;
-    statistics[first + MASS] = mass;
 }
 
 #[cube(launch_unchecked)]
@@ -192,19 +256,13 @@ fn logit_gradients<S: Numeric, O: Numeric, I: Int, W: Numeric, G: Numeric, N: Si
     let at = row * COLUMNS;
     let (largest, log_sum) = (upstream.statistics[at + MAX], upstream.statistics[at + LOG_SUM]);
     let scale = widen_one::<G>(upstream.gradient[0]) / upstream.totals[WEIGHT];
-    let mass = upstream.statistics[at + MASS] * scale;
-    let own = upstream.statistics[at + WEIGHT] * (1.0f32 - targets.smoothing) * scale;
+    let mass = upstream.statistics[at + MASS];
+    let own = upstream.statistics[at + WEIGHT] * (1.0f32 - targets.smoothing);
     let target = targets.classes.get(row);
-    let place = usize::cast_from(target) - first;
     #[unroll]
     for i in 0..width {
-        let mut value =
-            fma(exp(values.extract(i) - largest - log_sum), mass, select(place == i, -own, 0.0f32));
-        if targets.smoothed {
-            value -= targets.weight(first + i)
-                * (targets.smoothing / f32::cast_from(extent.width) * scale);
-        }
-        values.insert(i, value);
+        let probability = exp(values.extract(i) - largest - log_sum);
+        values.insert(i, targets.slope(probability, first + i, target, own, mass) * scale);
     }
     out.write(ABSOLUTE_POS, select(targets.is_padding(target), Vector::new(0.0f32), values));
 }
@@ -218,28 +276,7 @@ impl CrossEntropy {
         dtype: Dtype,
         fault: &Fault,
     ) -> Result<Loss, Error> {
-        self.check(logits)?;
-        let statistics = View::empty(client, &[logits.height(), COLUMNS], Dtype::F32);
-        if logits.len() > 0 {
-            let layout = Layout::new(client, &[logits], Appetite { most: 0, ..Appetite::USUAL });
-            // SAFETY: a team guards its columns, and a target is an address only once admitted.
-            unsafe {
-                row_losses::launch_unchecked(
-                    client,
-                    layout.cube_count(client, logits.height()),
-                    layout.cube_dim(),
-                    grid::address_type([logits, &statistics]),
-                    layout.vector,
-                    rows_argument(logits, layout),
-                    self.argument(),
-                    statistics.buffer(),
-                    fault.argument(),
-                    Layout::extent(logits),
-                    layout,
-                    [logits.dtype.storage(client), self.targets.dtype, self.weight_storage(client)],
-                );
-            }
-        }
+        let statistics = self.of_rows(client, logits, None, fault)?;
         // Along a last dimension, which takes one pass for any usual batch.
         let totals =
             Sum::over(&[1]).launch(client, &statistics.clone().narrow(1, 0, 2).transposed())?;
@@ -257,6 +294,72 @@ impl CrossEntropy {
             );
         }
         Ok(Loss { mean, kept: LossSums { statistics, totals: totals.reshaped(&[1, 2]) } })
+    }
+
+    /// The statistics of each row, whose first two columns are its loss and its weight, and the
+    /// gradient of that loss times the row's f32 element of `factors`. That takes the place of
+    /// `logits` if nothing else holds them, so they are read and written only once.
+    #[doc(hidden)]
+    pub fn with_gradients(
+        &self,
+        client: &Client,
+        logits: View,
+        factors: &View,
+        fault: &Fault,
+    ) -> Result<[View; 2], Error> {
+        require!(
+            factors.shape() == self.targets.shape() && factors.dtype == Dtype::F32,
+            "expected an f32 factor for each row"
+        );
+        let logits = if logits.is_writable() {
+            logits
+        } else {
+            let copy = View::empty_with_pitch(client, logits.shape(), logits.dtype, ALIGNMENT);
+            copy_into(client, &logits, &copy);
+            copy
+        };
+        Ok([self.of_rows(client, &logits, Some(factors), fault)?, logits])
+    }
+
+    /// The statistics. With `factors`, it writes over `logits`.
+    #[doc(hidden)]
+    pub fn of_rows(
+        &self,
+        client: &Client,
+        logits: &View,
+        factors: Option<&View>,
+        fault: &Fault,
+    ) -> Result<View, Error> {
+        self.check(logits)?;
+        let statistics = View::empty(client, &[logits.height(), COLUMNS], Dtype::F32);
+        if logits.len() == 0 {
+            return Ok(statistics);
+        }
+        let rows = with_padding(logits);
+        let appetite = match factors {
+            Some(_) => Appetite::for_softmax(client, rows.width()),
+            None => Appetite { most: 0, ..Appetite::USUAL },
+        };
+        let layout = Layout::new(client, &[&rows], appetite);
+        // SAFETY: a team guards its columns, and a target is an address only if it is a class.
+        unsafe {
+            row_losses::launch_unchecked(
+                client,
+                layout.cube_count(client, rows.height()),
+                layout.cube_dim(),
+                grid::address_type([&rows, &statistics]),
+                layout.vector,
+                rows_argument(&rows, layout),
+                self.argument(logits.width(), rows.width()),
+                factors.map(|factors| elements(factors, 1)).into(),
+                statistics.buffer(),
+                fault.argument(),
+                Layout::extent(&rows),
+                layout,
+                [logits.dtype.storage(client), self.targets.dtype, self.weight_storage(client)],
+            );
+        }
+        Ok(statistics)
     }
 
     /// The gradient of `logits`, written over them if nothing else holds them. `gradient` is
@@ -294,11 +397,18 @@ impl CrossEntropy {
         let (out, source) = if logits.dtype == dtype && logits.is_writable() {
             (logits, None)
         } else {
-            (View::empty(client, logits.shape(), dtype), Some(logits))
+            let is_padded = dtype != Dtype::F32 && with_padding(&logits).width() > logits.width();
+            let pitch = if is_padded { ALIGNMENT } else { 1 };
+            (View::empty_with_pitch(client, logits.shape(), dtype, pitch), Some(logits))
         };
         if out.len() == 0 {
             return Ok(out);
         }
+        let (result, padded) = (out, |view: &View| with_padding(view).width() > view.width());
+        let (out, source) = match padded(&result) && source.iter().all(padded) {
+            true => (with_padding(&result), source.as_ref().map(with_padding)),
+            false => (result.clone(), source),
+        };
         let views: Vec<_> = [&out].into_iter().chain(&source).collect();
         let width = grid::vector_width(client, &views, 1);
         let (cubes, units) = grid::units(client, out.len() / width);
@@ -312,7 +422,7 @@ impl CrossEntropy {
                 width,
                 source.as_ref().map(|source| elements(source, width)).into(),
                 elements(&out, width),
-                self.argument(),
+                self.argument(result.width(), out.width()),
                 UpstreamLaunch::new(
                     kept.statistics.buffer(),
                     kept.totals.buffer(),
@@ -328,7 +438,7 @@ impl CrossEntropy {
                 ],
             );
         }
-        Ok(out)
+        Ok(result)
     }
 
     fn check(&self, logits: &View) -> Result<(), Error> {
@@ -356,13 +466,26 @@ impl CrossEntropy {
         self.weights.as_ref().map_or(Dtype::F32, View::dtype).storage(client)
     }
 
-    fn argument<I: Int, W: Numeric>(&self) -> TargetsLaunch<I, W> {
+    /// For `classes` in rows of `width` columns.
+    fn argument<I: Int, W: Numeric>(&self, classes: usize, width: usize) -> TargetsLaunch<I, W> {
         TargetsLaunch::new(
             indices_argument(&self.targets),
             self.weights.as_ref().map(|weights| elements(weights, 1)).into(),
             self.padding.iter().copied().collect(),
             self.smoothing,
+            classes,
             self.smoothing != 0.0,
+            classes < width,
         )
     }
+}
+
+/// `logits` with the padding of their rows, if that makes whole vectors of them. So a vocabulary of
+/// 50,257 is read as fast as a round one.
+fn with_padding(logits: &View) -> View {
+    let mut padded = logits.clone();
+    padded.shape[1] = logits.width().next_multiple_of(ALIGNMENT);
+    let has_room =
+        logits.height() > 1 && logits.strides[0] >= padded.width() && logits.dtype != Dtype::F32;
+    if has_room && logits.lines_align(1, ALIGNMENT) { padded } else { logits.clone() }
 }

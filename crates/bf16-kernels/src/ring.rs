@@ -19,6 +19,8 @@ pub(crate) struct RingLayout {
     /// Whether any unit may read something that goes with a stage. Each then releases it, as
     /// `racecheck` reports a race if one unit releases for its plane.
     pub(crate) is_read_by_units: bool,
+    /// Further planes of each cube, whose units all read each stage themselves.
+    pub(crate) watchers: u32,
 }
 
 impl RingLayout {
@@ -26,6 +28,10 @@ impl RingLayout {
     fn releasers(self) -> u32 {
         assert!(!self.is_read_by_units || self.cluster == 1, "a unit releases to only one cube");
         if self.is_read_by_units { 32 } else { 1 }
+    }
+
+    fn arrivals(self) -> u32 {
+        self.cluster * self.readers * self.releasers() + self.watchers * (32 + self.cluster - 1)
     }
 }
 
@@ -51,7 +57,7 @@ impl Ring {
         if UNIT_POS_X < layout.stages {
             let ring = Ring::at(base, UNIT_POS_X, layout);
             ring.full().init(1u32);
-            ring.empty().init(comptime![layout.cluster * layout.readers * layout.releasers()]);
+            ring.empty().init(comptime![layout.arrivals()]);
         }
     }
 
@@ -96,6 +102,18 @@ impl Ring {
     /// The same for this stage, and moves on to the next.
     pub(crate) fn release(&mut self) {
         self.signal(self.empty());
+        self.advance();
+    }
+
+    /// The same for a watcher. Each unit tells its own cube, and one tells the other of a pair.
+    pub(crate) fn release_by_units(&mut self) {
+        self.empty().arrive();
+        if comptime![self.layout.cluster > 1] {
+            sync_plane();
+            if UNIT_POS_X % 32 == 0 {
+                self.empty().arrive_in(1 - CUBE_POS_X % 2);
+            }
+        }
         self.advance();
     }
 

@@ -119,12 +119,7 @@ impl Softmax {
         let out = View::empty(client, x.shape(), dtype);
         let [x, y] = as_rows([x, &out], dim)?;
         if x.len() > 0 {
-            // Several small cubes on a multiprocessor fill each other's waits for their clusters.
-            let appetite = match client.properties().features.cube_cluster && x.width() > 16_384 {
-                true => Appetite { usual: 7, part: 256, ..Appetite::USUAL },
-                false => Appetite::USUAL,
-            };
-            let layout = Layout::new(client, &[&x, &y], appetite);
+            let layout = Layout::new(client, &[&x, &y], Appetite::for_softmax(client, x.width()));
             // SAFETY: a team guards its columns, and writes only to a row that exists.
             unsafe {
                 softmax_forward::launch_unchecked(

@@ -1,10 +1,11 @@
 //! Sums over any dimensions, in f32 and in an order that their sizes fix.
 
 use cubecl::prelude::*;
+use cubecl::server::Handle;
 
 use crate::copy::fill;
 use crate::error::require;
-use crate::expression::{Affine, Binary, Bound, Element, Expr, Fold, Kind, Reduction};
+use crate::expression::{Affine, Binary, Bound, Element, Expr, Fold, Kind, Reduction, Sizes};
 use crate::{Dtype, Error, View};
 
 /// A sum whose result keeps the summed dimensions, with size 1.
@@ -55,6 +56,24 @@ impl Sum {
             return Ok(out);
         }
 
+        let (handle, kept, at) = self.reduce(client, x, dtype, None);
+        let out = View::laid_out(handle, &kept, &at, dtype).with_rank(shape.len());
+        Ok(if at == Affine::row_major(&kept) { out } else { crate::copy(client, &out, dtype) })
+    }
+
+    /// Queues the sum of `x`, which has elements, into the vector `out`.
+    pub(crate) fn launch_into(&self, client: &Client, x: &View, out: &View) {
+        self.reduce(client, x, out.dtype, Some(&out.handle));
+    }
+
+    /// The result's buffer, shape and layout.
+    fn reduce(
+        &self,
+        client: &Client,
+        x: &View,
+        dtype: Dtype,
+        out: Option<&Handle>,
+    ) -> (Handle, Sizes, Affine) {
         let views = [&x.clone().with_rank(x.rank().max(1))];
         let mut terms = Expr::of_view(&views, 0);
         if self.squares {
@@ -72,9 +91,8 @@ impl Sum {
             indices: None,
         };
         // SAFETY: a view's elements lie inside its handle.
-        let handle = unsafe { reduction.launch(client, &buffers, &words) }.remove(0);
+        let handle = unsafe { reduction.launch_into(client, &buffers, &words, out) }.remove(0);
         let (kept, at) = reduction.result();
-        let out = View::laid_out(handle, &kept, &at, dtype).with_rank(shape.len());
-        Ok(if at == Affine::row_major(&kept) { out } else { crate::copy(client, &out, dtype) })
+        (handle, kept, at)
     }
 }

@@ -272,6 +272,17 @@ fn ktree() {
     });
 }
 
+/// In f16, as the cards that use it have no other type on their matrix units.
+#[test]
+#[ignore = "a gate"]
+fn mma_portable() {
+    arm(|gate| {
+        let device =
+            Options::default().dtype(FloatDType::F16).gemm_kernel("cmma").install(gpu()).unwrap();
+        Suite::new(gate).run("mma_cmma", &HEADLINE[1..4], &PASSES, 0.4, &device);
+    });
+}
+
 #[test]
 #[ignore = "a gate"]
 fn mma() {

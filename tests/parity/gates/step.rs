@@ -133,7 +133,7 @@ gates! {
     |name| arm(|gate| step(gate, name));
     step_gpt2 step_gpt2_batch1 step_llama step_llama_fused step_llama_scores step_llama_manual
     step_textgen step_bert step_long step_window step_head256 step_decode_1 step_decode_16_fused
-    step_lora step_lora_checkpoint step_moe step_moe_sorted step_resnet18 step_resnet50
+    step_lora step_lora_checkpoint step_lora_recompute step_moe step_moe_sorted step_resnet18 step_resnet50
     step_mobilenet step_unet step_vit step_lstm step_dqn step_mnist_cnn
 }
 
@@ -162,8 +162,15 @@ fn step_deterministic() {
 
 #[test]
 #[ignore = "a gate"]
+fn step_unsharded() {
+    let options = Options::default().deterministic(true).max_tensor_parallel(1);
+    variant("step_deterministic_unsharded", "gpt2", options, "the default step", 0.97);
+}
+
+#[test]
+#[ignore = "a gate"]
 fn fp8_step_llama() {
-    variant("fp8_step_llama", "llama", Options::default().fp8(true), "our bf16", 1.0);
+    variant("fp8_step_llama", "llama", Options::default().fp8(true), "our bf16", 1.25);
 }
 
 /// From the first tensor to the end of a workload's first step, in a process of its own. Each of

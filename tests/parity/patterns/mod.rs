@@ -4,6 +4,9 @@ mod attention;
 mod deferred;
 #[cfg(feature = "fusion")]
 mod elementwise;
+#[cfg(feature = "fusion")]
+mod logits;
+mod low_rank;
 mod norms;
 
 use std::collections::BTreeMap;

@@ -6,8 +6,17 @@ use cubecl::prelude::Client;
 /// The median seconds of each entrant. Graphs keep the host out of the figures, and the entrants
 /// take turns because a card slows as it warms.
 pub fn median_seconds(client: &Client, entrants: &[Entrant]) -> Vec<f64> {
+    median_of_rounds(client, entrants, 7, 0.01)
+}
+
+/// The same over `rounds`, in each of which an entrant runs for about `seconds`.
+pub fn median_of_rounds(
+    client: &Client,
+    entrants: &[Entrant],
+    rounds: usize,
+    seconds: f64,
+) -> Vec<f64> {
     const LAUNCHES: usize = 10;
-    const ROUNDS: usize = 7;
 
     let capture = |run: &dyn Fn()| {
         client.graph_prepare().unwrap();
@@ -18,7 +27,7 @@ pub fn median_seconds(client: &Client, entrants: &[Entrant]) -> Vec<f64> {
     };
     let graphs: Vec<_> = entrants.iter().map(|run| capture(run)).collect();
     let mut times = vec![Vec::new(); graphs.len()];
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds {
         for (graph, times) in graphs.iter().zip(&mut times) {
             let time = |replays| {
                 let start = Instant::now();
@@ -27,12 +36,12 @@ pub fn median_seconds(client: &Client, entrants: &[Entrant]) -> Vec<f64> {
                 block_on(client.sync()).unwrap();
                 start.elapsed().as_secs_f64() / (replays * LAUNCHES) as f64
             };
-            let replays = (0.01 / (time(1) * LAUNCHES as f64)).ceil() as usize;
+            let replays = (seconds / (time(1) * LAUNCHES as f64)).ceil() as usize;
             times.push(time(replays));
         }
     }
     times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
-    times.iter().map(|times| times[ROUNDS / 2]).collect()
+    times.iter().map(|times| times[rounds / 2]).collect()
 }
 
 pub type Entrant<'a> = Box<dyn Fn() + 'a>;

@@ -1,13 +1,14 @@
 use bf16_autotune::cublas::{self, Reduction};
+use bf16_kernels::expression::{Epilogue, Expr};
 use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Recipe, Scaling};
-use bf16_kernels::{Dtype, normal};
+use bf16_kernels::{Activation, Dtype, View, normal};
 use cubecl::prelude::Client;
 
 use crate::clock::median_seconds;
 
 pub fn race(client: &Client, arguments: &[String]) {
     let (mut all, mut only, mut tree, mut dtype) = (false, "", None, Dtype::Bf16);
-    let mut recipe = None;
+    let (mut recipe, mut extra) = (None, "");
     let mut arguments = arguments.iter().map(String::as_str);
     while let Some(argument) = arguments.next() {
         match argument {
@@ -22,6 +23,7 @@ pub fn race(client: &Client, arguments: &[String]) {
                 };
                 recipe = Some(Recipe { formats: [Fp8::E4M3; 2], scaling });
             }
+            "--with" => extra = arguments.next().expect("an epilogue's name"),
             "--only" => only = arguments.next().expect("a kernel's name"),
             "--tree" => {
                 let leaves = arguments.next().and_then(|leaves| leaves.parse().ok());
@@ -35,6 +37,7 @@ pub fn race(client: &Client, arguments: &[String]) {
                     if let Some(recipe) = recipe {
                         gemm = gemm.in_fp8(client, recipe).unwrap();
                     }
+                    let gemm = with(client, gemm, extra);
                     let field =
                         || Kernel::all().filter(|kernel| kernel.to_string().starts_with(only));
                     let shortlist = Kernel::shortlist_among(field(), client, &gemm);
@@ -43,7 +46,7 @@ pub fn race(client: &Client, arguments: &[String]) {
                             && !shortlist.contains(kernel)
                             && kernel.applies(client, &gemm).is_ok()
                     });
-                    print!("{shape}:{layout}");
+                    print!("{shape}:{layout} {extra}");
                     heat(client, &gemm, &plain, &shortlist, &others.collect::<Vec<_>>());
                 }
             }
@@ -51,7 +54,7 @@ pub fn race(client: &Client, arguments: &[String]) {
     }
 }
 
-fn operands(client: &Client, shape: &str, layout: &str, dtype: Dtype) -> Gemm {
+pub fn operands(client: &Client, shape: &str, layout: &str, dtype: Dtype) -> Gemm {
     let sizes = crate::sizes(shape);
     let operand = |rows, cols, transposed, seed| match transposed {
         true => normal(client, &[cols, rows], dtype, seed).transposed(),
@@ -59,6 +62,38 @@ fn operands(client: &Client, shape: &str, layout: &str, dtype: Dtype) -> Gemm {
     };
     let lhs = operand(sizes[0], sizes[1], layout.starts_with('t'), 1);
     Gemm::new(lhs, operand(sizes[1], sizes[2], layout.ends_with('t'), 2)).unwrap()
+}
+
+/// `gemm` with work of its neighbours in a transformer. The peer stays the plain product.
+fn with(client: &Client, gemm: Gemm, extra: &str) -> Gemm {
+    let (shape, dtype) = ([gemm.m(), gemm.n()], gemm.dtype());
+    let (activation, others, is_backward) = match extra {
+        "" => return gemm,
+        "bias" => return gemm.with_bias(normal(client, &shape[1..], dtype, 3)).unwrap(),
+        "sums" => return gemm.with_column_sums(View::empty(client, &shape[1..], Dtype::F32)),
+        "relu" => (Activation::Relu, 0, false),
+        "drelu" => (Activation::Relu, 1, true),
+        "gelu" => (Activation::Gelu, 0, false),
+        "swiglu" => (Activation::Silu, 1, false),
+        "dgelu" => (Activation::Gelu, 1, true),
+        "dswiglu" => (Activation::Silu, 2, true),
+        _ => panic!(
+            "--with takes bias, sums, or relu, gelu or swiglu, with a d before it for the gradient"
+        ),
+    };
+    let others = Vec::from_iter((0..others).map(|seed| normal(client, &shape, dtype, 4 + seed)));
+    let outputs = |loads: Vec<Expr<usize>>| {
+        let mut outputs = match is_backward {
+            true => activation.gradients(loads[1].clone(), loads.get(2), &loads[0]),
+            false => Vec::new(),
+        };
+        let x = &loads[usize::from(is_backward)..];
+        outputs.push(activation.of(x[0].clone(), x.get(1)));
+        outputs.into_iter().map(|output| (output, dtype)).collect()
+    };
+    gemm.with_epilogue(
+        Epilogue::of_views(client, (&shape, dtype), &others, !is_backward, outputs).0,
+    )
 }
 
 /// Prints cuBLAS's rate and each kernel's ratio to it. A star marks the shortlist.

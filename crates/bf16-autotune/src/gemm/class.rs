@@ -2,6 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
+use bf16_kernels::expression::Fusion;
 use bf16_kernels::gemm::{Gemm, KTree, Kernel, Major, Recipe};
 use bf16_kernels::{Dtype, Error};
 use cubecl::prelude::Client;
@@ -30,6 +31,9 @@ pub(super) struct Traits {
     scatters: bool,
     #[serde(default)]
     is_repeatable: bool,
+    /// With an epilogue: its loads, its outputs, and whether it takes many instructions.
+    #[serde(default)]
+    epilogue: Option<(usize, usize, bool)>,
     field: Field,
     /// cuBLAS is in the field, but cannot read these operands.
     defies_cublas: bool,
@@ -49,6 +53,9 @@ impl Traits {
             window_axes: gemm.window_axes(),
             scatters: gemm.scatters(),
             is_repeatable: gemm.is_repeatable(),
+            epilogue: gemm.fusion().map(|Fusion { map, .. }| {
+                (map.graph.loads().count(), map.targets.len(), map.graph.is_costly())
+            }),
             field,
             defies_cublas: field.cublas && cublas::operands(gemm).is_err(),
         }
@@ -149,6 +156,9 @@ impl std::fmt::Display for Traits {
             self.scatters.then(|| "strided output".into()),
             (self.is_repeatable && self.tree.is_none()).then(|| "K unsplit".into()),
             self.bias.then(|| "bias".into()),
+            self.epilogue.map(|(loads, outputs, _)| {
+                format!("an epilogue from {loads} tensors to {outputs}")
+            }),
             self.aligned.contains(&false).then(|| "unaligned".into()),
             self.defies_cublas.then(|| "not for cuBLAS".into()),
             self.tree.map(|tree| tree.to_string()),

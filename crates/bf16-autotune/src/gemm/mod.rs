@@ -123,16 +123,10 @@ pub fn known(client: &Client, gemm: &Gemm, field: Field) -> Result<Option<Candid
     Ok(TUNER.fastest_identity(&device, &TUNER.init(&device, candidates), &class))
 }
 
-/// Launches what tuning `gemm` would, and returns a result with the layout of any candidate's. On a
+/// Launches what tuning `gemm` would, and returns a kernel that can stand in for the winner. On a
 /// client that only records, it tells which kernels to compile ahead.
 #[doc(hidden)]
-pub fn rehearse(client: &Client, gemm: &Gemm, field: Field) -> Result<View, Error> {
-    rehearse_trials(client, gemm, field)?.launch(client, gemm)
-}
-
-/// The same without the result. It returns a kernel that can stand in for the winner.
-#[doc(hidden)]
-pub fn rehearse_trials(client: &Client, gemm: &Gemm, field: Field) -> Result<Kernel, Error> {
+pub fn rehearse(client: &Client, gemm: &Gemm, field: Field) -> Result<Kernel, Error> {
     let trial = gemm.with_random_operands(client, 0);
     let shortlist = Kernel::shortlist_among(field.kernels(), client, gemm);
     for kernel in &shortlist {

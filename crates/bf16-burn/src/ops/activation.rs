@@ -1,8 +1,6 @@
 use bf16_engine as engine;
 use bf16_kernels::Activation;
-use burn::backend::{
-    DispatchAutodiffContext, DispatchTensor, GradientCheckpointingStrategy, TensorMetadata,
-};
+use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, FloatDType};
 use burn_dispatch::overrides::{OpOverrides, Stock};
 
@@ -32,10 +30,7 @@ pub(crate) fn relu(x: DispatchTensor) -> DispatchTensor {
         DType::F32 => (options.mixed && options.dtype == FloatDType::BF16).then_some(DType::BF16),
         half => Some(half),
     };
-    // Checkpointing keeps nothing of an activation.
-    let keeps =
-        x.autodiff == DispatchAutodiffContext::Enabled(GradientCheckpointingStrategy::Disabled);
-    match witness.filter(|_| cfg!(feature = "fusion") && keeps && is_tracked(&x)) {
+    match witness.filter(|_| cfg!(feature = "fusion") && is_tracked(&x)) {
         Some(witness) => apply(Rectify { witness }, vec![x]),
         None => apply(Activate { op: "relu", activation: Activation::Relu }, vec![x]),
     }
@@ -96,9 +91,5 @@ impl Function for Activate {
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         gradients(self.activation, pass.inputs.all(), pass.gradient)
-    }
-
-    fn is_cheap(&self) -> bool {
-        true
     }
 }

@@ -145,9 +145,4 @@ impl Function for Normalize {
             });
         gradients.into_iter().map(Some).collect()
     }
-
-    /// A second pass over a batch would update its averages again.
-    fn is_cheap(&self) -> bool {
-        self.norm.momentum.is_none()
-    }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use bf16_engine::{Factor, Op, Product, Role};
-use bf16_kernels::gemm::Gemm;
+use bf16_engine::{Factor, Op, Order, Product, Role};
+use bf16_kernels::gemm::{Gemm, KTree};
 use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{DType, Shape};
 use burn_dispatch::overrides::{OpOverrides, Stock};
@@ -11,18 +11,20 @@ use smallvec::SmallVec;
 
 use super::accept;
 use super::sum::summed_as;
-use crate::autodiff::{BackwardPass, Function, apply, forward_on_operands};
+use crate::autodiff::{BackwardPass, Function, apply, forward_on_operands, is_tracked};
 use crate::counters::{count_fallback, count_not_in_fp8, counters};
 use crate::installed::Installed;
-use crate::launch::{launch, submit};
+use crate::launch::{launch, launch_many, submit};
 use crate::precision::Precision;
+use crate::queue::Tensors;
 use crate::types::{Raw, element, kernel_dtype, spec};
 
+const MATMUL: [&str; 2] = ["matmul", "matmul_backward"];
 const LINEAR: [&str; 2] = ["linear", "linear_backward"];
 const ROLES: [Role; 3] = [Role::Lhs, Role::Rhs, Role::Bias];
 
 pub(crate) fn matmul(lhs: DispatchTensor, rhs: DispatchTensor) -> DispatchTensor {
-    match Multiply::new(["matmul", "matmul_backward"], &[&lhs, &rhs]) {
+    match Multiply::new(MATMUL, &[&lhs, &rhs]) {
         Some(multiply) => apply(multiply, vec![lhs, rhs]),
         None => Stock.float_matmul(lhs, rhs),
     }
@@ -37,10 +39,8 @@ pub(crate) fn linear(
     // Burn's own `linear` ends in `matmul`, which counts the fallback.
     let ours =
         Installed::on(&x.device()).is_none_or(|installed| installed.precision(x.dtype()).is_some());
-    match ours.then(|| Multiply::new(LINEAR, &inputs)).flatten() {
-        Some(multiply) => {
-            apply(multiply.in_fp8_if_it_gains(), [x, weight].into_iter().chain(bias).collect())
-        }
+    match ours.then(|| Multiply::of_layer(true, &inputs)).flatten() {
+        Some(multiply) => apply(multiply, [x, weight].into_iter().chain(bias).collect()),
         None => Stock.linear(x, weight, bias),
     }
 }
@@ -58,7 +58,8 @@ pub(crate) fn multiply(
     launch(name, Op::Product(product), inputs, output)
 }
 
-struct Multiply {
+#[derive(Clone)]
+pub(crate) struct Multiply {
     /// Of the forward and the backward pass.
     names: [&'static str; 2],
     installed: Arc<Installed>,
@@ -66,6 +67,8 @@ struct Multiply {
     output: Shape,
     precision: Precision,
     fp8: bool,
+    /// Whether no gradient flows to the right operand.
+    is_frozen: bool,
 }
 
 impl Multiply {
@@ -84,7 +87,112 @@ impl Multiply {
                 "{op}: a bias of shape {bias:?} does not fit a result of shape {output:?}"
             );
         }
-        Some(Self { names, installed, shapes, output: output.into(), precision, fp8: false })
+        let (output, is_frozen) = (output.into(), !is_tracked(inputs[1]));
+        Some(Self { names, installed, shapes, output, precision, fp8: false, is_frozen })
+    }
+
+    /// That of `linear` if the layer `is_linear`, or else of `matmul`.
+    pub(crate) fn of_layer(is_linear: bool, inputs: &[&DispatchTensor]) -> Option<Self> {
+        match is_linear {
+            true => Self::new(LINEAR, inputs).map(Self::in_fp8_if_it_gains),
+            false => Self::new(MATMUL, inputs),
+        }
+    }
+
+    /// The type of its tensors.
+    pub(crate) fn dtype(&self) -> DType {
+        self.precision.tensors
+    }
+
+    /// The result for some rows of a matrix, as a tensor of the type that it is rounded to.
+    pub(crate) fn rounded(&self, operands: Vec<Raw>) -> Raw {
+        let shape = [operands[0].shape()[0], self.output[1]].into();
+        multiply(
+            self.names[0],
+            self.described([false, false], &shape),
+            operands,
+            self.precision.results,
+        )
+    }
+
+    /// The f32 gradients that such rows give, from the rounded rows, weights and result's gradient.
+    pub(crate) fn wide_gradients(
+        &self,
+        [x, weights, dy]: [Raw; 3],
+        wanted: &[bool],
+    ) -> Vec<Option<Raw>> {
+        // No loss scale has reached these sums, so none could keep them inside the range of f16.
+        let results =
+            if self.precision.results == DType::F16 { DType::F32 } else { self.precision.results };
+        let part = Self {
+            shapes: [x.shape()].into_iter().chain(self.shapes[1..].iter().cloned()).collect(),
+            precision: Precision { tensors: DType::F32, results, is_mixed: true, ..self.precision },
+            ..self.clone()
+        };
+        part.gradients(&mut [Some(x), Some(weights)], dy, wanted)
+    }
+
+    /// The two products of an adapter to this layer of matrices.
+    pub(super) fn factors_of_rank(&self, rank: usize) -> [Self; 2] {
+        let (rows, [inputs, outputs]) = (self.output[0], self.shapes[1].dims());
+        [[inputs, rank], [rank, outputs]].map(|[depth, width]| Self {
+            shapes: vec![[rows, depth].into(), [depth, width].into()],
+            output: [rows, width].into(),
+            is_frozen: false,
+            ..self.clone()
+        })
+    }
+
+    /// Whether its kernel can add another product of matrices.
+    pub(super) fn takes_second_term(&self) -> bool {
+        self.precision.operands != DType::F32
+            && !self.fp8
+            && self.order(false) == Order::Tuned
+            && self.shapes.iter().all(|shape| shape.len() <= 2 && shape.num_elements() > 0)
+    }
+
+    /// The result, or with `is_backward` the left operand's gradient, plus the like of `second`.
+    pub(super) fn with_second_term(
+        &self,
+        is_backward: bool,
+        first: Vec<Raw>,
+        second: [Raw; 2],
+    ) -> Raw {
+        let shape = if is_backward { &self.shapes[0] } else { &self.output };
+        let op = Op::Product(self.described([false, is_backward], shape));
+        let second = [Role::SecondLhs, Role::SecondRhs].into_iter().zip(second);
+        let (inputs, output) = (ROLES.into_iter().zip(first).chain(second), shape.clone());
+        launch(self.names[usize::from(is_backward)], op, inputs, (output, self.dtype()))
+    }
+
+    /// From the operands that the wanted ones need, and the result's gradient.
+    pub(super) fn gradients(
+        &self,
+        operands: &mut [Option<Raw>; 2],
+        gradient: Raw,
+        wanted: &[bool],
+    ) -> Vec<Option<Raw>> {
+        let mut take = |index: usize| operands[index].take().expect("it was kept for this");
+        // Under `mixed` the gradient may never be stored in f32, so its rounded form is summed.
+        let (precision, rounded) = (self.precision, |dy| self.precision.operand(dy, Factor::Data));
+        let gradient = if precision.is_mixed { rounded(gradient) } else { gradient };
+        let joins_bias = wanted[1..] == [true, true] && self.can_join_bias();
+        let of_bias = (wanted.get(2) == Some(&true) && !joins_bias).then(|| gradient.clone());
+        let (op, gradient) = (self.names[1], rounded(gradient));
+        let lhs = wanted[0].then(|| {
+            self.product(op, [false, true], &self.shapes[0], vec![gradient.clone(), take(1)])
+        });
+        if joins_bias {
+            let both = self.weights_and_bias([take(0), gradient]);
+            return [lhs].into_iter().chain(both.into_iter().map(Some)).collect();
+        }
+        let rhs = wanted[1]
+            .then(|| self.product(op, [true, false], &self.shapes[1], vec![take(0), gradient]));
+        // By now the gradient is stored, so the sum need not compute it again.
+        let bias = of_bias.map(|gradient| {
+            summed_as("bias_backward", gradient, (self.shapes[2].clone(), precision.tensors), 1.0)
+        });
+        vec![lhs, rhs, bias]
     }
 
     /// A layer saves in proportion to M K N, and its casts cost in proportion to MK + KN + MN.
@@ -104,15 +212,29 @@ impl Multiply {
         self
     }
 
+    /// The gradient of weights sums over the batch, so it need only repeat unless a layer may be sharded.
+    fn order(&self, is_of_weights: bool) -> Order {
+        let Installed { tree, ref options, .. } = *self.installed;
+        let is_plain = KTree::coarse(1).is_ok_and(|leaf| leaf == tree);
+        match options.deterministic {
+            true if is_of_weights && is_plain && self.precision.operands != DType::F32 => {
+                Order::Fixed
+            }
+            true => Order::Tree(tree),
+            false => Order::Tuned,
+        }
+    }
+
     fn described(&self, transposed: [bool; 2], shape: &Shape) -> Product {
-        let Installed { field, tree, ref options, .. } = *self.installed;
+        let is_of_weights = transposed[0] && shape.iter().rev().skip(2).all(|&size| size == 1);
         Product {
-            field,
+            field: self.installed.field,
             in_fp8: self.fp8,
-            tree: options.deterministic.then_some(tree),
+            order: self.order(is_of_weights),
             transposed,
             shape: shape[..].into(),
             dtype: kernel_dtype(self.precision.results).expect("accepted"),
+            column_sums: None,
         }
     }
 
@@ -126,10 +248,35 @@ impl Multiply {
         multiply(op, self.described(transposed, shape), inputs, self.precision.tensors)
     }
 
-    /// Of the operands and the bias.
+    /// Whether the product that gives the weights' gradient can give the bias's too. It sums the
+    /// gradient as it reads that, and in an order that depends on its tiles.
+    fn can_join_bias(&self) -> bool {
+        let Precision { tensors, operands, is_mixed, .. } = self.precision;
+        (is_mixed || tensors == operands)
+            && !self.fp8
+            && !matches!(self.order(true), Order::Tree(_))
+            && self.shapes[1].len() == 2
+            && self.shapes.iter().all(|shape| shape.num_elements() > 0)
+    }
+
+    /// Their gradients, from the input and the output's gradient.
+    fn weights_and_bias(&self, operands: [Raw; 2]) -> Tensors {
+        let dtype = self.precision.tensors;
+        let product = Product {
+            column_sums: kernel_dtype(dtype),
+            ..self.described([true, false], &self.shapes[1])
+        };
+        let outputs = [1, 2].map(|index| (self.shapes[index].clone(), dtype));
+        launch_many(self.names[1], Op::Product(product), ROLES.into_iter().zip(operands), &outputs)
+    }
+
+    /// What the operands and the bias are likely to be.
     fn factors(&self) -> [Factor; 3] {
-        let right = if self.names == LINEAR { Factor::Parameter } else { Factor::Weights };
-        [Factor::Data, right, right]
+        match (self.names == LINEAR, self.is_frozen) {
+            (true, true) => [Factor::Data, Factor::Frozen, Factor::Parameter],
+            (true, false) => [Factor::Data, Factor::Parameter, Factor::Parameter],
+            (false, _) => [Factor::Data, Factor::Weights, Factor::Weights],
+        }
     }
 }
 
@@ -170,21 +317,8 @@ impl Function for Multiply {
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         let BackwardPass { gradient, wanted, mut inputs, .. } = pass;
-        // Under `mixed` the gradient may never be stored in f32, so its rounded form is summed.
-        let (precision, rounded) = (self.precision, |dy| self.precision.operand(dy, Factor::Data));
-        let gradient = if precision.is_mixed { rounded(gradient) } else { gradient };
-        let of_bias = (wanted.get(2) == Some(&true)).then(|| gradient.clone());
-        let (op, gradient) = (self.names[1], rounded(gradient));
-        let rhs = wanted[1].then(|| {
-            self.product(op, [true, false], &self.shapes[1], vec![inputs.take(0), gradient.clone()])
-        });
-        let lhs = wanted[0].then(|| {
-            self.product(op, [false, true], &self.shapes[0], vec![gradient, inputs.take(1)])
-        });
-        // By now the gradient is stored, so the sum need not compute it again.
-        let bias = of_bias.map(|gradient| {
-            summed_as("bias_backward", gradient, (self.shapes[2].clone(), precision.tensors), 1.0)
-        });
-        vec![lhs, rhs, bias]
+        let mut operands =
+            [0, 1].map(|index| self.reads(index, &wanted).then(|| inputs.take(index)));
+        self.gradients(&mut operands, gradient, &wanted)
     }
 }

@@ -88,8 +88,4 @@ impl Function for Normalize {
         let op = Op::NormBackward { centered, epsilon: epsilon.into(), gradients };
         launch_many("norm_backward", op, inputs, &outputs).into_iter().map(Some).collect()
     }
-
-    fn is_cheap(&self) -> bool {
-        true
-    }
 }

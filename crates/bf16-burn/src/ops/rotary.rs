@@ -51,8 +51,4 @@ impl Function for Rotate {
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         vec![Some(self.turn("rotary_backward", pass.gradient, true))]
     }
-
-    fn is_cheap(&self) -> bool {
-        true
-    }
 }

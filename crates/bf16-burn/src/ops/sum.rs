@@ -89,8 +89,8 @@ impl Function for Reduce {
     }
 }
 
-/// Two sums under autodiff are ours. A broadcast is, for the sum in its gradient. One that
-/// checkpointing may compute again is, as the engine would take it for a sum of gradients.
+/// Two sums under autodiff are ours. A broadcast is, for the sum in its gradient. So is one that
+/// Burn's checkpointing would compute again, as the engine would take that for a sum of gradients.
 pub(crate) fn add(lhs: DispatchTensor, rhs: DispatchTensor) -> DispatchTensor {
     let is_ours = match lhs.autodiff.merge(rhs.autodiff) {
         DispatchAutodiffContext::Disabled => false,
@@ -124,10 +124,6 @@ impl Function for Add {
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         let sum = |shape| summed_to("broadcast_backward", pass.gradient.clone(), shape, 1.0);
         self.0.iter().zip(&pass.wanted).map(|(shape, wanted)| wanted.then(|| sum(shape))).collect()
-    }
-
-    fn is_cheap(&self) -> bool {
-        true
     }
 }
 

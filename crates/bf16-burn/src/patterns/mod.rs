@@ -1,4 +1,4 @@
-//! Recognises attention and norms that are written in tensor ops.
+//! Recognises attention, norms, losses and LoRA that are written in several ops.
 //!
 //! An op that may begin or continue a pattern is put off. Its tensor holds the op, its operands,
 //! and what it means so far. A pattern that completes runs as one kernel on the original inputs.
@@ -6,6 +6,8 @@
 //! scores that nobody reads cost nothing, and those that somebody reads are right in both passes.
 
 mod attention;
+mod logits;
+mod low_rank;
 mod node;
 mod norm;
 mod source;
@@ -14,9 +16,11 @@ mod written;
 
 use std::sync::Arc;
 
+use burn::backend::TensorMetadata;
 use burn_dispatch::overrides::{Argument, Deferrable, Deferred};
 use smallvec::SmallVec;
 
+pub(crate) use self::logits::mean_loss;
 use self::node::{Node, Value};
 pub(crate) use self::source::unrepeated;
 pub(crate) use self::waiting::{before_update, compute_all, compute_own};
@@ -33,6 +37,10 @@ enum Meaning {
     Attention(Box<attention::Attention>),
     Moment(norm::Moment),
     Normalized(norm::Normalized),
+    /// These two are found again from the ops as they were written.
+    Logits,
+    LogProbabilities,
+    Adapted(Box<low_rank::Adapted>),
 }
 
 /// An op, and all about it that a pattern may ask.
@@ -58,9 +66,14 @@ pub(crate) fn defer(op: Deferrable, arguments: &[Argument]) -> Option<Arc<dyn De
     }
     let meanings = operands.iter().map(Value::meaning).collect();
     let call = Call { op, operands, meanings, result, installed };
-    let meaning = [attention::follow, norm::follow, source::follow]
-        .into_iter()
-        .find_map(|follow| follow(&call))?;
+    let patterns: &[fn(&Call) -> Option<Meaning>] = match op {
+        Deferrable::Linear => &[low_rank::follow, logits::follow],
+        Deferrable::Slice(_) | Deferrable::LogSoftmax(_) | Deferrable::Gather(_) => {
+            &[logits::follow]
+        }
+        _ => &[attention::follow, norm::follow, source::follow, logits::follow],
+    };
+    let meaning = patterns.iter().find_map(|follow| follow(&call))?;
     Some(Node::deferred(call, meaning)?)
 }
 
@@ -69,6 +82,9 @@ fn may_begin(op: Deferrable, arguments: &[Argument]) -> bool {
     use Deferrable::*;
     match (op, arguments) {
         (Mul, [Argument::Ready(x), Argument::Ready(y)]) => crate::autodiff::is_same(x, y),
+        (Linear, [Argument::Ready(x), Argument::Ready(weights), ..]) => {
+            logits::is_wide(&x.shape(), &weights.shape())
+        }
         (Matmul | Softmax(_) | QuietSoftmax(_) | Bernoulli { .. }, _) => true,
         (Expand(_) | RepeatDim { .. } | Cast(_), _) => true,
         (PowiScalar(_) | PowfScalar(_) | MeanDim(_), _) => true,
@@ -79,12 +95,7 @@ fn may_begin(op: Deferrable, arguments: &[Argument]) -> bool {
 impl Call<'_> {
     /// What it multiplies its operand by, if it does no more.
     fn factor(&self) -> Option<f64> {
-        let factor = match self.op {
-            Deferrable::MulScalar(factor) => factor.elem::<f64>(),
-            Deferrable::DivScalar(divisor) => divisor.elem::<f64>().recip(),
-            _ => return None,
-        };
-        (factor as f32).is_normal().then_some(factor)
+        written::factor(self.op)
     }
 
     /// The first operand for which `pick` gives something, with that; and the other of two.

@@ -11,8 +11,8 @@ use burn_dispatch::overrides::{Argument, Deferrable, Deferred};
 use smallvec::{SmallVec, smallvec};
 
 use super::attention::Trace;
-use super::written::{self, Run, Spec};
-use super::{Call, Meaning, waiting};
+use super::written::{self, Link, Run, Spec};
+use super::{Call, Meaning, logits, waiting};
 use crate::autodiff::{is_same, is_tracked};
 use crate::precision::{current_scope, in_scope};
 
@@ -64,6 +64,7 @@ pub(super) struct Node {
 
 struct Plan {
     run: Run,
+    link: Option<Link>,
     operands: SmallVec<[Value; 3]>,
     meaning: Option<Meaning>,
     /// That of `autocast` or `full_precision`, where the program wrote the op.
@@ -107,6 +108,28 @@ impl Value {
     pub(super) fn meaning(&self) -> Option<Meaning> {
         let Self::Later(node) = self else { return None };
         locked(&node.plan).as_ref()?.meaning.clone()
+    }
+
+    /// Its op and that one's operands, until it is computed. A pattern that has completed has none,
+    /// and nor has an op from another scope of precision.
+    pub(super) fn written(&self) -> Option<(Link, SmallVec<[Value; 3]>)> {
+        let plan = locked(&self.node()?.plan);
+        let plan = plan.as_ref().filter(|plan| plan.scope == current_scope())?;
+        let is_whole = matches!(
+            plan.meaning,
+            Some(Meaning::Attention(_) | Meaning::Normalized(_) | Meaning::Adapted(_))
+        );
+        Some((plan.link.clone().filter(|_| !is_whole)?, plan.operands.clone()))
+    }
+
+    pub(super) fn link(&self) -> Option<Link> {
+        self.written().map(|(link, _)| link)
+    }
+
+    /// How many tensors, ops and values like this one hold it while it waits.
+    pub(super) fn holders(&self) -> usize {
+        let Self::Later(node) = self else { return 0 };
+        Arc::strong_count(node)
     }
 
     pub(super) fn computed(self) -> DispatchTensor {
@@ -178,7 +201,13 @@ impl Node {
         let is_tracked = |x: &Value| x.ready().is_some_and(is_tracked);
         let is_trained = operands.iter().all(is_tracked)
             || operands.iter().filter_map(Value::node).any(|node| node.is_trained);
-        let plan = Plan { run: written::run(op), operands, meaning, scope: current_scope() };
+        let plan = Plan {
+            run: written::run(op),
+            link: Link::of(op),
+            operands,
+            meaning,
+            scope: current_scope(),
+        };
         let (is_absorbed, value) = Default::default();
         Self { spec, depth, is_trained, is_absorbed, plan: Mutex::new(Some(Box::new(plan))), value }
     }
@@ -229,6 +258,12 @@ impl Plan {
                 Some(normalized.run(spec))
             }
             Some(Meaning::Draw(draw)) if self.operands.is_empty() => Some(draw.run(spec)),
+            Some(Meaning::LogProbabilities) => logits::log_probabilities(&self.operands, spec),
+            Some(Meaning::Adapted(adapted)) => {
+                self.operands.remove(1);
+                let mut operands = self.operands.drain(..).map(Value::computed);
+                Some(adapted.run(operands.next().expect("an input"), operands.next()))
+            }
             other => {
                 self.meaning = other;
                 None

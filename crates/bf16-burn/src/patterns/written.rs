@@ -1,10 +1,10 @@
 //! The ops that can be put off, as the program wrote them: what each gives, and how it runs.
 
-use burn::backend::ops::{ActivationOps, FloatTensorOps};
+use burn::backend::ops::{ActivationOps, FloatTensorOps, ModuleOps};
 use burn::backend::{Dispatch, DispatchDevice, DispatchTensor, TensorMetadata};
 use burn::tensor::activation::quiet_softmax;
 use burn::tensor::overrides::{from_operand, into_operand};
-use burn::tensor::{DType, Shape};
+use burn::tensor::{DType, FloatDType, Shape, Slice};
 use burn_dispatch::overrides::Deferrable;
 
 use super::node::Value;
@@ -19,6 +19,45 @@ pub(super) struct Spec {
     pub(super) device: DispatchDevice,
 }
 
+/// What an op does, for the patterns that look back from their last op.
+#[derive(Clone, PartialEq)]
+pub(super) enum Link {
+    Linear,
+    Matmul,
+    Add,
+    Reshape,
+    Slice(Vec<Slice>),
+    /// A cast to f32.
+    Widen,
+    Scale(f64),
+    LogSoftmax,
+}
+
+impl Link {
+    pub(super) fn of(op: Deferrable) -> Option<Self> {
+        Some(match op {
+            Deferrable::Linear => Self::Linear,
+            Deferrable::Matmul => Self::Matmul,
+            Deferrable::Add => Self::Add,
+            Deferrable::Reshape(_) => Self::Reshape,
+            Deferrable::Slice(slices) => Self::Slice(slices.into()),
+            Deferrable::Cast(FloatDType::F32) => Self::Widen,
+            Deferrable::LogSoftmax(_) => Self::LogSoftmax,
+            _ => Self::Scale(factor(op)?),
+        })
+    }
+}
+
+/// What `op` multiplies its operand by, if it does no more.
+pub(super) fn factor(op: Deferrable) -> Option<f64> {
+    let factor = match op {
+        Deferrable::MulScalar(factor) => factor.elem::<f64>(),
+        Deferrable::DivScalar(divisor) => divisor.elem::<f64>().recip(),
+        _ => return None,
+    };
+    (factor as f32).is_normal().then_some(factor)
+}
+
 /// `None` for operands that do not fit, whose op then says so at its call.
 pub(super) fn result(op: Deferrable, operands: &[Value]) -> Option<Spec> {
     use Deferrable::*;
@@ -28,6 +67,23 @@ pub(super) fn result(op: Deferrable, operands: &[Value]) -> Option<Spec> {
     let Spec { mut shape, mut dtype, mut device } = operands[0].spec();
     for other in operands[1..].iter().map(Value::spec) {
         (other.device.clone().inner() == device.clone().inner()).then_some(())?;
+        if let DispatchDevice::Autodiff(_) = other.device {
+            device = other.device.clone();
+        }
+        match (op, &other.shape[..]) {
+            (Gather(_), _) => {
+                shape = other.shape;
+                continue;
+            }
+            // The weights, and then the bias.
+            (Linear, &([width, outputs] | [width @ outputs])) => {
+                let last = shape.len().checked_sub(1)?;
+                (other.dtype == dtype && shape[last] == width).then_some(())?;
+                shape[last] = outputs;
+                continue;
+            }
+            _ => {}
+        }
         if !other.dtype.is_bool() && other.dtype != dtype {
             let is_half = |dtype| matches!(dtype, DType::BF16 | DType::F16);
             let promotes = [dtype, other.dtype].into_iter().all(|x| is_half(x) || x == DType::F32);
@@ -45,13 +101,14 @@ pub(super) fn result(op: Deferrable, operands: &[Value]) -> Option<Spec> {
             (shape[rank - 1] == other.shape[rank - 2]).then_some(())?;
             shape[rank - 1] = other.shape[rank - 1];
         }
-        if let DispatchDevice::Autodiff(_) = other.device {
-            device = other.device;
-        }
     }
     dtype.is_float().then_some(())?;
     match op {
         Reshape(to) | Expand(to) => shape = to.clone(),
+        Slice(slices) => slices
+            .iter()
+            .enumerate()
+            .for_each(|(dim, slice)| shape[dim] = slice.output_size(shape[dim])),
         RepeatDim { dim, times } => shape[dim] *= times,
         SwapDims(first, second) => shape.swap(first, second),
         Permute(axes) => shape = axes.iter().map(|&dim| shape[dim]).collect::<Vec<_>>().into(),
@@ -78,6 +135,14 @@ pub(super) fn run(op: Deferrable) -> Run {
     }
     match op {
         Matmul => two(Dispatch::float_matmul),
+        Linear => Box::new(|mut operands| {
+            Dispatch::linear(operands.remove(0), operands.remove(0), operands.pop())
+        }),
+        Slice(slices) => with(slices.to_vec(), |x, slices| Dispatch::float_slice(x, &slices)),
+        Gather(dim) => Box::new(move |mut operands| {
+            Dispatch::float_gather(dim, operands.remove(0), operands.remove(0))
+        }),
+        LogSoftmax(dim) => with(dim, Dispatch::log_softmax),
         Add => two(Dispatch::float_add),
         Sub => two(Dispatch::float_sub),
         Mul => two(Dispatch::float_mul),

@@ -152,6 +152,7 @@ impl Engine {
     /// Whether a tensor that lies at `at` may take the memory of `base`, once that has no readers.
     fn is_free(&self, base: &Value, at: &Affine) -> bool {
         at.strides == base.at.strides
+            && self.tapes.is_empty()
             && !self.values.cells[base.cell].is_named()
             && self.memory(base.cell).handle.can_mut()
     }

@@ -58,17 +58,22 @@ impl Engine {
             self.guess_twins(cell);
         }
         let (cells, expr, roots) = self.gather(cell, siblings);
-        let mut targets: Vec<Target> = Vec::new();
-        for (&cell, root) in cells.iter().zip(roots) {
-            let (at, element) = (self.formula(cell).at.clone(), self.values.cells[cell].element);
-            let is_taken =
-                |load: &usize| targets.iter().any(|other| other.place == Place::Over(*load));
-            let load = self.overwritable(&expr, &cells, element, &at).find(|load| !is_taken(load));
-            targets.push(Target { root, element, at, place: load.map_or(Place::New, Place::Over) });
+        let target = |(&cell, root): (&CellId, u8)| Target {
+            root,
+            element: self.values.cells[cell].element,
+            at: self.formula(cell).at.clone(),
+            place: Place::New,
+        };
+        let mut targets: Vec<_> = cells.iter().zip(roots).map(target).collect();
+        let fused = self.in_epilogue(&expr, &targets, &cells);
+        if fused.is_none() {
+            self.store_loads(&expr);
+            self.place_over_loads(&expr, &cells, &mut targets);
         }
         let places: SmallVec<[_; MOST_TARGETS]> =
             targets.iter().map(|target| target.place).collect();
-        let mut launched = self.map(&expr, targets, Vec::new()).map(Vec::into_iter);
+        let mut launched =
+            fused.unwrap_or_else(|| self.map(&expr, targets, Vec::new())).map(Vec::into_iter);
         let mut memories = SmallVec::<[_; MOST_TARGETS]>::new();
         for (&cell, place) in cells.iter().zip(places) {
             memories.push(match (&mut launched, place) {
@@ -93,20 +98,24 @@ impl Engine {
         }
     }
 
-    /// Stores every waiting cell that is numbered `first` or later, unless it is implicit.
+    /// Stores every waiting cell that is numbered `first` or later, unless it is meant to wait.
     pub(super) fn compute_from(&mut self, first: u64) {
         // The later of two related cells is the larger expression, and stores the other too.
         for cell in self.values.waiting_from(first).into_iter().rev() {
-            if self.values.cells.contains_key(cell) && !self.is_implicit(cell) {
+            if self.values.cells.contains_key(cell) && !self.is_dormant(cell) {
                 self.settle(cell, if first == 0 { Siblings::All } else { Siblings::None });
             }
         }
     }
 
+    fn is_dormant(&self, cell: CellId) -> bool {
+        self.is_implicit(cell) || self.values.cells[cell].is_dormant
+    }
+
     /// Stores the rest, as a recorded graph's inputs must have memory.
     pub(super) fn compute_implicit(&mut self) {
         for cell in self.values.waiting_from(0) {
-            if self.values.cells.contains_key(cell) && self.is_implicit(cell) {
+            if self.values.cells.contains_key(cell) {
                 self.compute(cell, Siblings::None);
             }
         }
@@ -131,6 +140,8 @@ impl Engine {
             Some(Recipe::Assign(_)) => self.close_assignment(cell),
             Some(Recipe::Step) => self.launch_batch(),
             Some(Recipe::Kernel(ref call)) => self.close_call(&call.clone(), None),
+            Some(Recipe::Product(_)) => self.close_products(&[cell], None),
+            Some(Recipe::Replay(_)) => self.replay(cell),
             Some(Recipe::Expr(_)) | None => {}
         }
     }
@@ -164,7 +175,8 @@ impl Engine {
     pub(super) fn written(&mut self, expr: &Expr, element: Element, at: &Affine) -> CellId {
         let target = Target { root: expr.root(), element, at: at.clone(), place: Place::New };
         let len = at.span(expr.shape());
-        let memory = match self.map(expr, vec![target], Vec::new()) {
+        let fused = self.in_epilogue(expr, std::slice::from_ref(&target), &[]);
+        let memory = match fused.unwrap_or_else(|| self.map(expr, vec![target], Vec::new())) {
             Ok(mut new) => Memory { handle: new.remove(0), start: 0 },
             Err(cause) => self.lost(NAME, len, element, &cause),
         };
@@ -202,7 +214,8 @@ impl Engine {
         self.values.cells[cell].memory.as_ref().expect("only a stored cell is loaded")
     }
 
-    pub(super) fn bound(&self, expr: &Expr) -> Bound {
+    pub(super) fn bound(&mut self, expr: &Expr) -> Bound {
+        self.store_loads(expr);
         expr.bind(&self.queue.client, |&cell| (&self.memory(cell).handle, self.memory(cell).start))
     }
 
@@ -272,6 +285,7 @@ impl Engine {
             let Some(Recipe::Expr(formula)) = &self.values.cells[other].recipe else { continue };
             let is_alike = formula.expr.shape() == shape && formula.at == own.at;
             let is_wanted = siblings == Siblings::All
+                || self.is_awaited_operand(other)
                 || self.will_not_fit_again(other, &formula.expr, cell)
                 || (self.is_costly_to_keep(other, &formula.expr) && !self.awaits_product(other));
             if is_alike && is_wanted && cells.len() < MOST_TARGETS && !cells.contains(&other) {
@@ -287,6 +301,17 @@ impl Engine {
         (cells, expr, roots)
     }
 
+    /// Gives each target the buffer of a load, where one is free.
+    fn place_over_loads(&self, expr: &Expr, cells: &[CellId], targets: &mut [Target]) {
+        for index in 0..targets.len() {
+            let Target { element, ref at, .. } = targets[index];
+            let is_free =
+                |load: &usize| targets.iter().all(|other| other.place != Place::Over(*load));
+            let load = self.overwritable(expr, cells, element, at).find(is_free);
+            targets[index].place = load.map_or(Place::New, Place::Over);
+        }
+    }
+
     /// The loads whose buffers can become a target's: those that only `cells` still need.
     fn overwritable(
         &self,
@@ -300,8 +325,9 @@ impl Engine {
             let (cell, memory) = (&self.values.cells[*load.buffer], self.memory(*load.buffer));
             let is_alike = load.element == element && load.at == at && !load.is_guarded;
             let is_whole = memory.start == 0 && cell.bytes() <= bytes + bytes / 8 + 512;
-            let is_free =
-                !cell.is_named() && cell.readers.iter().all(|reader| cells.contains(reader));
+            let is_free = self.tapes.is_empty()
+                && !cell.is_named()
+                && cell.readers.iter().all(|reader| cells.contains(reader));
             let is_read_once =
                 || expr.loads().filter(|other| other.buffer == load.buffer).count() == 1;
             (is_alike && is_whole && is_free && is_read_once() && memory.handle.can_mut())

@@ -123,7 +123,9 @@ impl Engine {
     fn holds_as(&self, value: &Value, element: Element) -> bool {
         let cell = &self.values.cells[value.cell];
         let is_half = matches!(cell.element, Element::Float(dtype) if dtype != Dtype::F32);
-        let is_rounded = cell.memory.is_some() || self.values.is_narrow(value);
+        let is_rounded = cell.memory.is_some()
+            || self.pending(value.cell).is_some()
+            || self.values.is_narrow(value);
         let serves = is_half
             && is_rounded
             && cell.is_given_up()

@@ -63,7 +63,7 @@ impl Engine {
     /// Stored tensors for another crate, which may write over one that nothing else holds. All
     /// that they depend on has been submitted.
     pub fn export(&mut self, operands: &[Operand], access: Access) -> Vec<Tensor> {
-        let tensors = self.operation(|this| {
+        let tensors: Vec<_> = self.operation(|this| {
             let mut values: Vec<_> = operands.iter().map(|&operand| this.take(operand)).collect();
             this.launch_batch();
             let alignment = this.queue.client.properties().memory.alignment as usize;
@@ -79,6 +79,7 @@ impl Engine {
             values.iter().map(|value| this.trimmed(value, alignment)).collect()
         });
         self.queue.drain();
+        tensors.iter().for_each(|tensor| self.keep_on_tapes(tensor));
         tensors
     }
 
@@ -141,6 +142,7 @@ impl Engine {
 
     /// A stored value as a tensor. If `overwrites`, it is its buffer's only owner wherever it can be.
     pub(super) fn tensor(&mut self, value: &Value, overwrites: bool) -> Tensor {
+        self.replay(value.cell);
         let is_free = overwrites
             && self.values.cells[value.cell].is_given_up()
             && self.evict_readers(value.cell, None);

@@ -15,7 +15,13 @@ const MOST_READERS: usize = 1024;
 impl Engine {
     /// Call it before a kernel allocates. By then the drops that follow a last use have arrived.
     pub(super) fn sweep(&mut self) {
+        self.sweep_after(0);
+    }
+
+    /// The same, but no product is launched for its memory before it has seen `least_wait` launches.
+    pub(super) fn sweep_after(&mut self, least_wait: u64) {
         self.prune_scans();
+        self.launch_due_products(least_wait);
         for id in self.values.take_suspects() {
             // The operation under way decides for its own operands.
             let Some(cell) = self.values.cells.get(id).filter(|cell| !cell.is_held()) else {
@@ -104,7 +110,8 @@ impl Engine {
 
     /// The size, and the number of readers, of each buffer that only recipes keep alive.
     fn unnamed_loads(&self, cell: CellId) -> impl Iterator<Item = (usize, usize)> {
-        let loads = self.values.cells[cell].loads.iter().map(|&load| &self.values.cells[load]);
+        let loads = self.values.cells[cell].loads.iter().filter(|&&load| !self.is_freed(load));
+        let loads = loads.map(|&load| &self.values.cells[load]);
         loads.filter(|load| !load.is_named()).map(|load| (load.bytes(), load.readers.len()))
     }
 

@@ -10,6 +10,7 @@ mod attention;
 mod channel_norm;
 mod compute;
 mod elementwise;
+mod epilogue;
 mod exchange;
 mod images;
 mod interleave;
@@ -18,7 +19,9 @@ mod memory;
 mod norm;
 mod operands;
 mod pieces;
+mod products;
 mod random;
+mod recompute;
 mod rectifier;
 mod reduce;
 mod step;
@@ -40,6 +43,7 @@ pub use self::elementwise::{Function, Number};
 pub use self::exchange::Access;
 pub use self::pieces::Padding;
 pub use self::random::Distribution;
+use self::recompute::Tape;
 pub use self::reduce::{Reduce, Terms};
 use self::step::Batch;
 pub use self::step::Update;
@@ -77,6 +81,10 @@ pub struct Engine {
     scans: Vec<Scan>,
     /// A hash of each kind of decoding whose kernels for many keys have been compiled.
     decoders: HashSet<u64>,
+    /// The outputs of the products that wait, oldest first, among some that no longer do.
+    products: Vec<CellId>,
+    /// The checkpoints that are open, one for a thread at most. Meanwhile nothing is written in place.
+    tapes: Vec<Tape>,
     /// The latest assignments, which may still wait.
     assignments: Vec<CellId>,
     /// Under mixed precision, the type that products read.
@@ -104,6 +112,8 @@ impl Engine {
             batches: Vec::new(),
             scans: Vec::new(),
             decoders: HashSet::default(),
+            products: Vec::new(),
+            tapes: Vec::new(),
             assignments: Vec::new(),
             half: None,
             is_deterministic: false,
@@ -215,7 +225,10 @@ impl Engine {
         words: &[u32],
     ) -> Result<Outputs, String> {
         self.launches += 1;
-        self.queue.launch(op, stores, operands, words)
+        match self.tapes.is_empty() {
+            true => self.queue.launch(op, stores, operands, words),
+            false => self.launch_on_tape(op, stores, operands, words),
+        }
     }
 
     /// Memory in place of what `name` should have written. Reading it fails with `cause`.

@@ -73,13 +73,12 @@ impl Engine {
         rounding: Rounding,
     ) -> SmallVec<[Expr; 3]> {
         let len = |value: &Value| shape.unwrap_or(&value.shape).iter().product();
-        values.iter().for_each(|value| self.close(value.cell));
+        values.iter().for_each(|value| self.close_for_expression(value.cell));
         // A launch may free or overwrite what an expression loads, so all are read again after one.
         let exprs = loop {
             let exprs: SmallVec<[_; 3]> =
                 values.iter().map(|value| self.inline(value, rounding, len(value))).collect();
-            let is_waiting =
-                |&index: &usize| self.values.cells[values[index].cell].memory.is_none();
+            let is_waiting = |&index: &usize| self.values.cells[values[index].cell].is_expression();
             let size = |&index: &usize| exprs[index].as_ref().map(Expr::size);
             let largest = || (0..values.len()).filter(is_waiting).max_by_key(size);
             let unread = exprs.iter().position(Option::is_none);

@@ -323,7 +323,7 @@ impl Engine {
     fn side_by_side(&self, pieces: &Pieces, element: Element) -> Option<Memory> {
         let mut wholes = pieces.terms.iter().map(|term| {
             let (load, region) = (term.expr.as_load()?, term.region(&pieces.at));
-            let Memory { handle, start } = self.memory(*load.buffer).clone();
+            let Memory { handle, start } = self.values.cells[*load.buffer].memory.clone()?;
             let whole = Memory { handle, start: start + load.at.offset - region.offset };
             (load.at.strides == region.strides && load.element == element).then_some(whole)
         });

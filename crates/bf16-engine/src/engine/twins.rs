@@ -31,6 +31,9 @@ pub enum Factor {
     /// A layer's weights. Their twin gets memory of its own: among a step's activations, it would
     /// keep a page of theirs from being freed when the pool's pages grow.
     Parameter,
+    /// The same with no gradient. Inside a checkpoint they get no twin, as those would take more
+    /// memory than all that it frees.
+    Frozen,
 }
 
 pub(super) struct Twin {
@@ -64,7 +67,7 @@ impl Engine {
         });
     }
 
-    /// The same for an operand that the next launch takes as its `index`-th, and nothing else does.
+    /// [`Self::narrow`], for an operand that the next launch takes as its `index`-th, and nothing else does.
     pub fn narrowed(
         &mut self,
         index: usize,
@@ -89,7 +92,13 @@ impl Engine {
         }
         let value = self.uncast(&value).unwrap_or(value);
         let cell = &self.values.cells[value.cell];
-        let lasts = factor == Factor::Parameter && cell.memory.is_some() && cell.twin.is_none();
+        let is_first = cell.memory.is_some() && cell.twin.is_none();
+        if factor == Factor::Frozen && is_first && cell.element != element && !self.tapes.is_empty()
+        {
+            let rounded = self.rounded_alone(&value, element);
+            return self.values.name(output.id, Value { element, ..rounded });
+        }
+        let lasts = matches!(factor, Factor::Parameter | Factor::Frozen) && is_first;
         let rounded = self.rounded(&value, half, factor);
         if let Some(twin) = self.values.cells[value.cell].twin.as_ref().filter(|_| lasts) {
             let twin = twin.cell;
@@ -98,10 +107,11 @@ impl Engine {
         self.values.name(output.id, Value { element, ..rounded });
     }
 
-    /// Forgets every twin, scan and room. A recorded graph reads and writes its buffers unseen, so
+    /// Forgets every twin, scan, room and tape. A recorded graph reads and writes its buffers unseen, so
     /// one that crossed its start or a replay would be stale.
     pub fn forget_twins(&mut self) {
         self.scans.clear();
+        self.replay_all();
         self.values.cells.values_mut().for_each(|cell| cell.room = None);
         let twinned = self.values.cells.iter().filter(|(_, cell)| cell.twin.is_some());
         for cell in twinned.map(|(id, _)| id).collect::<Vec<_>>() {
@@ -194,10 +204,13 @@ impl Engine {
         }
         cell.twin.iter_mut().for_each(|twin| twin.guessed_at = None);
         let found = self.in_twin(value).or_else(|| self.in_dense_twin(value));
-        found.filter(|twin| twin.element == element).unwrap_or_else(|| {
-            let expr = self.one(&value.without_repeats(), Rounding::Always);
-            Value { shape: value.shape.clone(), ..self.deferred(expr, element) }
-        })
+        let found = found.filter(|twin| twin.element == element);
+        found.unwrap_or_else(|| self.rounded_alone(value, element))
+    }
+
+    fn rounded_alone(&mut self, value: &Value, half: Element) -> Value {
+        let expr = self.one(&value.without_repeats(), Rounding::Always);
+        Value { shape: value.shape.clone(), ..self.deferred(expr, half) }
     }
 
     /// For a view that runs across the padded rows of its cell's twin: the same in a dense copy.
@@ -297,6 +310,12 @@ impl Engine {
     /// Gives a twin to the waiting f32 cell that `whole` covers, as a product will likely ask for one.
     pub(super) fn guess_twin(&mut self, whole: &Value, half: Element) {
         self.defer_twin(whole.cell, Some(whole), half, Some(self.launches));
+    }
+
+    /// Whether that twin is stored.
+    pub(super) fn has_stored_guess(&self, cell: CellId) -> bool {
+        let is_stored = |twin: &Twin| self.values.cells[twin.cell].memory.is_some();
+        self.awaits_product(cell) && self.values.cells[cell].twin.as_ref().is_some_and(is_stored)
     }
 
     /// Whether `cell` should not be stored yet, as it will likely be asked only for its twin.

@@ -1,7 +1,7 @@
 //! The engine's books: each tensor is a view of a cell, and a cell is stored or is still a recipe.
 //!
-//! A recipe loads only stored cells, and never changes. So a value is the same however late it is
-//! computed, and no chain of waiting cells can form.
+//! A recipe never changes, so a value is the same however late it is computed. It loads only stored
+//! cells, products of those and what a checkpoint has freed, so no long chain of waiting cells can form.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,6 +15,8 @@ use smallvec::SmallVec;
 
 use super::append::Room;
 use super::kernels::Call;
+use super::products::Pending;
+use super::recompute::Tape;
 use super::twins::Twin;
 
 /// The name that the caller gave a tensor.
@@ -66,6 +68,10 @@ pub(super) enum Recipe {
     Step,
     /// An output of a kernel that waits to hear which type its first reader wants.
     Kernel(Arc<Call>),
+    /// An output of a matrix product, which waits to hear whether it has an epilogue.
+    Product(Arc<Pending>),
+    /// It was stored, and a checkpoint has freed it.
+    Replay(Arc<Tape>),
 }
 
 pub(super) struct Formula {
@@ -120,6 +126,8 @@ pub(super) struct Cell {
     pub(super) is_normalized: bool,
     /// Whether each reader but the last gets a copy of its own, so that it takes no memory between them.
     pub(super) is_transient: bool,
+    /// Whether it waited when its checkpoint ended. Then a `sync` does not store it.
+    pub(super) is_dormant: bool,
     /// How many tensors view it, and the exclusive or of their ids, which names the last one.
     names: (u32, Id),
     /// By operations that are under way.
@@ -137,6 +145,11 @@ impl Cell {
         self.names.0 + self.holds > 0
     }
 
+    /// Whether it is an expression that has not been stored.
+    pub(super) fn is_expression(&self) -> bool {
+        self.memory.is_none() && matches!(self.recipe, Some(Recipe::Expr(_)))
+    }
+
     pub(super) fn is_held(&self) -> bool {
         self.holds > 0
     }
@@ -144,6 +157,11 @@ impl Cell {
     /// Whether only the operation under way has it.
     pub(super) fn is_given_up(&self) -> bool {
         (self.names.0, self.holds) == (0, 1)
+    }
+
+    /// Whether one tensor has it, beside the operation under way.
+    pub(super) fn has_one_other_holder(&self) -> bool {
+        (self.names.0, self.holds) == (1, 1)
     }
 
     /// The one tensor that has it, if that is all.
@@ -192,6 +210,7 @@ impl Values {
             is_assigned: false,
             is_normalized: false,
             is_transient: false,
+            is_dormant: false,
             names: (0, 0),
             holds: 1,
             uses: (0, 0),

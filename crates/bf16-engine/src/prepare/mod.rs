@@ -164,7 +164,7 @@ impl Queue {
         };
         self.compiler.wait_for(&launch.prepared, &self.patience);
         if let Some(key) = launch.untuned.take() {
-            match self.tune(&key, &launch.slots) {
+            match self.tune(&key, &launch.slots, &launch.words) {
                 Ok(tuned) => launch.prepared = tuned,
                 Err(cause) => return self.fail("a product", &launch.slots[key.len()..], cause),
             }
@@ -192,13 +192,20 @@ impl Queue {
     }
 
     /// Tunes a product on its real operands, whose launches have all been submitted.
-    fn tune(&mut self, key: &Key, slots: &[Handle]) -> Result<Arc<Prepared>, String> {
+    fn tune(
+        &mut self,
+        key: &Key,
+        slots: &[Handle],
+        words: &[u32],
+    ) -> Result<Arc<Prepared>, String> {
         if let Some(tuned) = self.prepared.get(key).filter(|prepared| prepared.is_tuned) {
             return Ok(tuned.clone());
         }
         let wait =
             self.patience.waiting_for("the tuner, which times kernels for a new product".into());
-        tried(|| Launcher::new(&self.client, &self.tallies, key.operands(slots)).tune(&key.op))?;
+        tried(|| {
+            Launcher::new(&self.client, &self.tallies, key.operands(slots)).tune(&key.op, words)
+        })?;
         drop(wait);
         let tuned = self.prepare(key)?;
         self.compiler.wait_for(&tuned, &self.patience);

@@ -5,6 +5,7 @@ mod attention;
 #[expect(dead_code, reason = "no kernel is compiled here")]
 mod card;
 mod mixed;
+mod products;
 
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread::{scope, sleep};

@@ -53,9 +53,10 @@ impl Affine {
         shape: Option<&[usize]>,
     ) -> (Handle, Self, bool) {
         let (size, mut handle) = (element.size(), handle.clone());
-        self.offset += (handle.offset_start.take().unwrap_or(0) as usize / size) as isize;
+        let start = (handle.offset_start.take().unwrap_or(0) as usize / size) as isize;
+        self.offset += start;
         let len = handle.size_in_used() as usize / size;
-        let range = shape.map_or(0..=len as isize - 1, |shape| self.range(shape));
+        let range = shape.map_or(start..=len as isize - 1, |shape| self.range(shape));
         let has_room = (*range.end() as usize + 1).next_multiple_of(ALIGNMENT) <= len;
         let step = (client.properties().memory.alignment as usize / size).max(ALIGNMENT);
         let skipped = *range.start() as usize / step * step;

@@ -114,6 +114,20 @@ impl<B> Graph<B> {
         })
     }
 
+    /// Whether computing an element takes much longer than loading it.
+    pub fn is_costly(&self) -> bool {
+        use Unary::*;
+        self.nodes.iter().any(|node| match node {
+            Node::Unary(function, _) => {
+                !matches!(function, Abs | Not | Round | Floor | Ceil | Trunc | IsNan | IsInf)
+            }
+            Node::Binary(function, ..) => {
+                matches!(function, Binary::Rem | Binary::Pow | Binary::ArcTan2 | Binary::Hypot)
+            }
+            node => matches!(node, Node::Random(..)),
+        })
+    }
+
     /// The function of each leaf.
     pub(crate) fn functions(&self) -> Vec<&Affine> {
         self.leaves.iter().map(|leaf| &leaf.at).collect()
@@ -306,20 +320,6 @@ impl<B: Clone + PartialEq> Expr<B> {
     /// How many nodes, leaves and loads it has.
     pub fn size(&self) -> [usize; 3] {
         [self.nodes.len(), self.leaves.len(), self.loads().count()]
-    }
-
-    /// Whether computing an element takes much longer than loading it.
-    pub fn is_costly(&self) -> bool {
-        use Unary::*;
-        self.nodes.iter().any(|node| match node {
-            Node::Unary(function, _) => {
-                !matches!(function, Abs | Not | Round | Floor | Ceil | Trunc | IsNan | IsInf)
-            }
-            Node::Binary(function, ..) => {
-                matches!(function, Binary::Rem | Binary::Pow | Binary::ArcTan2 | Binary::Hypot)
-            }
-            node => matches!(node, Node::Random(..)),
-        })
     }
 
     pub fn is_random(&self) -> bool {

@@ -5,7 +5,7 @@ use cubecl::server::Handle;
 
 use super::affine::{Axis, coalesce};
 use super::buffer::{Buffer, BufferArgument};
-use super::source::{Address, Source, Space, split};
+use super::source::{Address, Register, Source, Space, split};
 use super::{Affine, Element, Graph};
 use crate::grid::{self, CUBE_UNITS};
 use crate::ptx::await_previous_kernel;
@@ -49,7 +49,7 @@ pub enum Place {
 
 #[derive(CubeLaunch, CubeType)]
 #[allow(dead_code, reason = "only its expansion is used")]
-struct Output {
+pub(super) struct Output {
     buffer: Buffer,
     address: Address,
     #[cube(comptime)]
@@ -131,15 +131,26 @@ fn store(
     intrinsic!(|scope| {
         let evaluate = |at| (source.evaluate(scope, &at, last_lane), at);
         for (nodes, at) in places.into_iter().map(evaluate).collect::<Vec<_>>() {
-            for index in 0..outputs.len() {
-                let output = outputs.__expand_index_mut_method(scope, index.into());
-                let (node, place) =
-                    (&nodes[output.root as usize], output.address.__expand_of_method(scope, &at));
-                let values: Vec<_> = (0..lanes).map(|lane| node.lane(lane)).collect();
-                output.buffer.store(scope, place, node.kind, &values);
-            }
+            store_nodes(scope, outputs, &nodes, &at, lanes);
         }
     })
+}
+
+/// Emits the store of each output's node.
+pub(super) fn store_nodes(
+    scope: &Scope,
+    outputs: &mut SequenceExpand<Output>,
+    nodes: &[Register],
+    at: &SequenceExpand<usize>,
+    lanes: usize,
+) {
+    for index in 0..outputs.len() {
+        let output = outputs.__expand_index_mut_method(scope, index.into());
+        let (node, place) =
+            (&nodes[output.root as usize], output.address.__expand_of_method(scope, at));
+        let values: Vec<_> = (0..lanes).map(|lane| node.lane(lane)).collect();
+        output.buffer.store(scope, place, node.kind, &values);
+    }
 }
 
 impl Map {

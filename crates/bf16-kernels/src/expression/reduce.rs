@@ -290,11 +290,13 @@ pub(super) fn outputs(
     client: &Client,
     elements: [Option<Element>; 2],
     len: usize,
+    mut first: Option<&Handle>,
 ) -> (Vec<Handle>, OutputsLaunch) {
     let mut handles = Vec::new();
     let [values, indices] = elements.map(|element| {
         element.map(|element| {
-            handles.push(client.empty(bytes_for(len, element)));
+            let given = first.take().cloned();
+            handles.push(given.unwrap_or_else(|| client.empty(bytes_for(len, element))));
             BufferArgument::new(client, &handles[handles.len() - 1], element, 1)
         })
     });
@@ -323,10 +325,25 @@ impl Reduction {
     /// # Safety
     /// Each load must lie inside its buffer.
     pub unsafe fn launch(&self, client: &Client, buffers: &[Handle], words: &[u32]) -> Vec<Handle> {
+        // SAFETY: the caller's contract.
+        unsafe { self.launch_into(client, buffers, words, None) }
+    }
+
+    /// The same, with the values in `out` if there is one.
+    ///
+    /// # Safety
+    /// It must also have room for them.
+    pub(crate) unsafe fn launch_into(
+        &self,
+        client: &Client,
+        buffers: &[Handle],
+        words: &[u32],
+        out: Option<&Handle>,
+    ) -> Vec<Handle> {
         let reduces_last = self.dims >> (self.graph.shape.len() - 1) & 1 == 1;
         let chunk = if reduces_last { ALIGNMENT } else { 1 };
         // SAFETY: the caller's contract.
-        unsafe { self.pass(client, buffers, words, chunk, None) }
+        unsafe { self.pass(client, buffers, words, chunk, None, out) }
     }
 
     unsafe fn pass(
@@ -336,6 +353,7 @@ impl Reduction {
         words: &[u32],
         chunk: usize,
         index_root: Option<u8>,
+        out: Option<&Handle>,
     ) -> Vec<Handle> {
         let Self { ref graph, root, fold, .. } = *self;
         let (shape, (kept, reduced)) = (graph.shape(), self.split_dims());
@@ -373,7 +391,8 @@ impl Reduction {
             true => [self.values, self.indices],
             false => [Some(accumulator), self.indices.and(Some(Element::I32))],
         };
-        let (handles, outputs) = outputs(client, elements, results * segments);
+        let (handles, outputs) =
+            outputs(client, elements, results * segments, out.filter(|_| is_last));
 
         let size = |axis: usize| axes[axis].size / if axis == along { space.lanes } else { 1 };
         let sizes = |axes: std::ops::Range<usize>| (axes.start..axes.end - 1).map(size).collect();
@@ -409,6 +428,6 @@ impl Reduction {
             partial.bind(client, |&index| (&handles[index], 0));
         let rest = Self { graph, root: partial.root(), dims: 0b10, ..*self };
         // SAFETY: the loads are of the whole of this pass's outputs.
-        unsafe { rest.pass(client, &buffers, &[], chunk, index_root) }
+        unsafe { rest.pass(client, &buffers, &[], chunk, index_root, out) }
     }
 }

@@ -27,7 +27,12 @@ enum Access {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Input {
-    Load { element: Element, guards: u64 },
+    Load {
+        element: Element,
+        guards: u64,
+    },
+    /// A load whose lanes the kernel hands over, after those of this many others.
+    Given(usize),
     Position,
     Window,
 }
@@ -186,16 +191,30 @@ impl<'a> Space<'a> {
         buffers: &[Handle],
         words: &[u32],
     ) -> SourceLaunch {
+        self.source_given(client, graph, (buffers, words), &[])
+    }
+
+    /// The same, where the kernel supplies the loads that `given` lists, in that order.
+    pub(super) fn source_given(
+        &self,
+        client: &Client,
+        graph: &Graph<bool>,
+        (buffers, words): (&[Handle], &[u32]),
+        given: &[usize],
+    ) -> SourceLaunch {
         let (mut arguments, mut addresses) = (SequenceArg::new(), SequenceArg::new());
-        let (mut leaves, mut buffers) = (Vec::new(), buffers.iter());
+        let (mut leaves, mut buffers) = (Vec::new(), buffers.iter().enumerate());
         for (index, leaf) in graph.leaves.iter().enumerate() {
             let access = self.access(graph, index);
             let width = if access == Access::Packed { self.lanes } else { 1 };
             let (input, len) = match leaf.role {
                 Role::Load { element, guards, .. } => {
-                    let handle = buffers.next().expect("a buffer for each load");
-                    arguments.push(BufferArgument::new(client, handle, element, width));
-                    (Input::Load { element, guards }, 0)
+                    let (ordinal, handle) = buffers.next().expect("a buffer for each load");
+                    let place = given.iter().position(|&load| load == ordinal);
+                    if place.is_none() {
+                        arguments.push(BufferArgument::new(client, handle, element, width));
+                    }
+                    (place.map_or(Input::Load { element, guards }, Input::Given), 0)
                 }
                 Role::Position => (Input::Position, 0),
                 Role::Window { len } => (Input::Window, len),
@@ -203,9 +222,23 @@ impl<'a> Space<'a> {
             addresses.push(self.address(index, leaf.at.offset, width, len));
             leaves.push((input, access));
         }
-        let halves = [crate::Dtype::Bf16, crate::Dtype::F16].map(|half| half.storage(client));
-        let program = Program { nodes: graph.nodes.clone(), leaves, lanes: self.lanes, halves };
+        let program = Program::new(client, graph.nodes.clone(), leaves, self.lanes);
         SourceLaunch::new(arguments, addresses, words.iter().copied().collect(), program)
+    }
+}
+
+impl Program {
+    fn new(client: &Client, nodes: Vec<Node>, leaves: Vec<(Input, Access)>, lanes: usize) -> Self {
+        let halves = [crate::Dtype::Bf16, crate::Dtype::F16].map(|half| half.storage(client));
+        Self { nodes, leaves, lanes, halves }
+    }
+}
+
+impl SourceLaunch {
+    /// That of a kernel which has no expression to compute.
+    pub(super) fn absent(client: &Client) -> Self {
+        let program = Program::new(client, Vec::new(), Vec::new(), 1);
+        Self::new(SequenceArg::new(), SequenceArg::new(), SequenceArg::new(), program)
     }
 }
 
@@ -288,7 +321,18 @@ impl SourceExpand {
         at: &SequenceExpand<usize>,
         last: NativeExpand<usize>,
     ) -> Vec<Register> {
-        let leaves = self.leaves(scope, at, last);
+        self.evaluate_given(scope, at, last, &[])
+    }
+
+    /// The same, with the f32 lanes of each given load, one load after another.
+    pub(super) fn evaluate_given(
+        &self,
+        scope: &Scope,
+        at: &SequenceExpand<usize>,
+        last: NativeExpand<usize>,
+        given: &[ExpandValue],
+    ) -> Vec<Register> {
+        let leaves = self.leaves(scope, at, last, given);
         let word = |index: usize| self.words.iter_cloned().nth(index).expect("two for a scalar");
         let mut nodes: Vec<Register> = Vec::new();
         for &node in &self.program.nodes {
@@ -347,6 +391,7 @@ impl SourceExpand {
         scope: &Scope,
         at: &SequenceExpand<usize>,
         last: NativeExpand<usize>,
+        given: &[ExpandValue],
     ) -> Vec<Register> {
         let Program { leaves, lanes, .. } = &self.program;
         let address = |index: usize| self.addresses.__expand_index_method(scope, index.into());
@@ -361,6 +406,9 @@ impl SourceExpand {
             Input::Window => Register::from_lanes([&places(index)], |[value]| {
                 (Kind::Bool, address(index).__expand_holds_method(scope, value.into()).into())
             }),
+            Input::Given(place) => {
+                Register { kind: Kind::Float, lanes: given[place * lanes..][..*lanes].into() }
+            }
             _ => places(index),
         };
         let mut registers: Vec<_> = leaves.iter().enumerate().map(without_loads).collect();

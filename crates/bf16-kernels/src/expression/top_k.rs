@@ -124,7 +124,7 @@ impl TopK {
         axes.extend(coalesce(shape, &[self.dim], &functions));
         let space = Space::new(&axes, 0, shape, &functions);
         let threads = shape[self.dim].div_ceil(8).next_power_of_two().min(CUBE_UNITS);
-        let (handles, outputs) = outputs(client, [self.values, self.indices], rows * self.k);
+        let (handles, outputs) = outputs(client, [self.values, self.indices], rows * self.k, None);
         if !self.takes_rounds(rows) {
             let source = || space.source(client, graph, buffers, words);
             // SAFETY: the caller answers for the loads.

@@ -5,11 +5,12 @@
 
 use cubecl::prelude::*;
 
-use super::bias::Bias;
+use super::output::{Bias, Output, OutputExpand};
 use super::partial_sums::{Sums, SumsExpand};
 use super::schedule::Schedule;
+use crate::Dtype;
 use crate::dtype::narrow;
-use crate::walk::{Walk, line_walk};
+use crate::ptx::matrix::{pack, unpack};
 
 /// The sums that one plane holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,13 +36,14 @@ pub(super) struct Origin {
     pub(super) col: u32,
 }
 
-/// The bias of a plane's columns, spread over its lanes. Loaded before the product, it costs the
-/// epilogue no trip to memory.
+/// The bias of a plane's columns, spread over its lanes in pairs. Loaded before the product, it
+/// costs the store no trip to memory.
 #[derive(CubeType)]
 pub(super) struct PlaneBias {
-    values: Array<f32>,
+    pairs: Array<u32>,
+    /// Its half type, if there is a bias.
     #[cube(comptime)]
-    present: bool,
+    dtype: Option<Dtype>,
 }
 
 #[cube]
@@ -50,52 +52,49 @@ impl PlaneBias {
         bias: &Bias<S>,
         batch: u32,
         col: u32,
-        n: u32,
         #[comptime] blocks: Blocks,
     ) -> PlaneBias {
-        let len = comptime![blocks.cols.div_ceil(64) as usize * 2];
-        let mut values = Array::<f32>::new(len);
-        #[unroll]
-        for i in 0..len {
-            let at = col + UNIT_POS_X % 32 * 2 + comptime![(i / 2 * 64 + i % 2) as u32];
-            values[i] = bias.add_to(-0.0f32, batch as usize, min(at, n - 1) as usize);
+        let (storage, is_present) = (elem_type_of::<S>(), bias.is_present());
+        let dtype =
+            comptime![if storage == Dtype::F16.native() { Dtype::F16 } else { Dtype::Bf16 }];
+        let len = comptime![blocks.cols.div_ceil(64) as usize];
+        let mut pairs = Array::<u32>::new(len);
+        if comptime![is_present] {
+            #[unroll]
+            for i in 0..len {
+                let at = (col + UNIT_POS_X % 32 * 2) as usize + i * 64;
+                let low = bias.add_to(-0.0f32, batch as usize, at);
+                pairs[i] = pack(low, bias.add_to(-0.0f32, batch as usize, at + 1), dtype);
+            }
         }
-        PlaneBias { values, present: bias.is_present() }
+        PlaneBias { pairs, dtype: comptime![is_present.then_some(dtype)] }
     }
 
-    /// Sum `index` of `sums`, plus the bias of its column.
+    /// The sum at an even `index` of `sums` and the next one, plus the bias of their columns.
     pub(super) fn add_to<R: Sums>(
         &self,
         sums: &R,
         #[comptime] index: u32,
         #[comptime] blocks: Blocks,
-    ) -> f32 {
-        let sum = sums.get(comptime![index as usize]);
-        if comptime![self.present] {
+    ) -> (f32, f32) {
+        let (low, high) =
+            (sums.get(comptime![index as usize]), sums.get(comptime![index as usize + 1]));
+        if comptime![self.dtype.is_some()] {
             let group = comptime![index % (blocks.cols / 2) / 4];
-            let held = self.values[comptime![(group / 8 * 2 + index % 2) as usize]];
-            sum + plane_shuffle(held, UNIT_POS_X % 4 + comptime![group % 8 * 4])
+            let held = self.pairs[comptime![group as usize / 8]];
+            let pair = plane_shuffle(held, UNIT_POS_X % 4 + comptime![group % 8 * 4]);
+            let bias = unpack(pair, comptime![self.dtype.unwrap()]);
+            (low + bias.0, high + bias.1)
         } else {
-            sum
+            (low, high)
         }
     }
 }
 
-/// The result, written in pairs. Its strides are even, so no pair leaves its row.
-#[derive(CubeLaunch, CubeType)]
-pub(super) struct Pairs<O: Numeric> {
-    pub(super) values: Box<[Vector<O, Const<2>>]>,
-    lines: Walk,
-}
-
 #[cube]
-impl<O: Numeric> Pairs<O> {
-    /// The pair that starts at an even `col`.
-    pub(super) fn place(&self, matrix: u32, row: u32, col: u32, schedule: &Schedule) -> usize {
-        self.lines.offset(matrix as usize * schedule.m as usize + row as usize) + col as usize / 2
-    }
-
-    pub(super) fn store<R: Sums>(
+impl<S: Numeric, O: Numeric> Output<S, O, Const<2>> {
+    /// Stores a plane's sums straight from its registers. There must be no epilogue.
+    pub(super) fn store_fragments<R: Sums>(
         &mut self,
         sums: &R,
         bias: &PlaneBias,
@@ -110,22 +109,19 @@ impl<O: Numeric> Pairs<O> {
             let row = origin.row
                 + lane / 4
                 + comptime![half_block / 2 * blocks.spacing + half_block % 2 * 8];
-            let start = self.place(origin.matrix, row, col, schedule);
+            let start = self.place(schedule.line(origin.matrix, row), col as usize);
             #[unroll]
             for group in 0..comptime![blocks.cols / 8] {
                 let first =
                     comptime![half_block / 2 * blocks.cols / 2 + group * 4 + half_block % 2 * 2];
                 let mut pair = Vector::<f32, Const<2>>::empty();
-                pair.insert(0usize, bias.add_to::<R>(sums, first, blocks));
-                pair.insert(1usize, bias.add_to::<R>(sums, comptime![first + 1], blocks));
+                let (low, high) = bias.add_to::<R>(sums, first, blocks);
+                pair.insert(0usize, low);
+                pair.insert(1usize, high);
                 if row < schedule.m && col + group * 8 < schedule.n {
                     self.values[start + comptime![group as usize * 4]] = narrow(pair);
                 }
             }
         }
     }
-}
-
-pub(super) fn pairs_argument<O: Numeric>(out: &crate::View) -> PairsLaunch<O> {
-    PairsLaunch::new(out.buffer(), line_walk(out, 2))
 }

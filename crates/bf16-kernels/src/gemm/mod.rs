@@ -3,21 +3,23 @@
 //! A [`Gemm`] states a problem and a [`Kernel`] solves it. [`Kernel::shortlist`] names the few
 //! worth timing, best guess first.
 
-mod bias;
 mod cmma;
 mod fp8;
 mod fragments;
 mod hopper;
 mod joined;
 mod kernel;
+mod launch;
 mod mma;
 mod on_f16;
 mod output;
+mod pace;
 mod partial_sums;
 mod plain;
 mod problem;
 mod reduce;
 mod schedule;
+mod second_term;
 mod single;
 mod tree;
 mod trial;
@@ -27,7 +29,8 @@ pub(crate) use cmma::fragment_size;
 pub use fp8::{Fp8, Recipe, Scaling};
 pub use joined::joined;
 pub use kernel::Kernel;
-pub(crate) use kernel::output;
+pub(crate) use launch::output;
+pub use launch::{launch_together, result_layout};
 pub use on_f16::Tally;
 pub(crate) use on_f16::add_to_tally;
 pub use problem::{Gemm, Major};

@@ -3,15 +3,15 @@
 use cubecl::prelude::*;
 
 use super::Nodes;
-use super::kernel::Job;
+use super::launch::Job;
 use super::tree::Span;
 use crate::dtype::round_to_bf16;
 use crate::math::{minus_zero, zeros};
 use crate::{Dtype, View};
 
 /// The levels nearest the leaves change most often, and stay in registers. The others are in
-/// scratch memory, which L2 serves as fast as shared memory would.
-const REGISTER_LEVELS: u32 = 2;
+/// scratch memory.
+pub(super) const REGISTER_LEVELS: u32 = 2;
 
 pub(super) type Quad = Vector<f32, Const<4>>;
 
@@ -55,18 +55,20 @@ pub(super) struct Footprint {
     pub(super) per_unit: usize,
     /// Units of a cube that hold sums.
     pub(super) units: usize,
+    /// Whether the scratch memory is the cube's own, and has one level.
+    pub(super) is_shared: bool,
 }
 
 impl Footprint {
-    fn level_bytes(self) -> usize {
+    pub(super) fn level_bytes(self) -> usize {
         self.per_unit * self.units * 4
     }
 
     pub(super) fn scratch(self, job: &Job, cubes: usize) -> BufferArg {
         let levels = job.plan.leaf_levels(job.gemm).saturating_sub(REGISTER_LEVELS) as usize;
         // An allocation costs the host microseconds, and CUDA lets an unused buffer be any other.
-        if levels == 0 && job.client.name() == "cuda" {
-            return job.out.buffer();
+        if (levels == 0 || self.is_shared) && job.client.name() == "cuda" {
+            return job.out.view.buffer();
         }
         View::empty(job.client, &[levels, cubes, self.units, self.per_unit], Dtype::F32).buffer()
     }
@@ -170,7 +172,11 @@ impl PartialSums {
             (level as usize * CUBE_COUNT + CUBE_POS) * comptime![self.footprint.level_bytes() / 16];
         // Shown that it cannot wrap, the compiler folds each quad's offset into its instruction.
         // Otherwise it keeps them all in registers.
-        (start + self.unit) & 0x3fff_ffff
+        if comptime![self.footprint.is_shared] {
+            self.unit
+        } else {
+            (start + self.unit) & 0x3fff_ffff
+        }
     }
 
     fn add_left(&mut self, left: Quad, #[comptime] quad: usize) {

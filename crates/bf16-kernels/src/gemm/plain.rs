@@ -3,8 +3,8 @@
 use cubecl::prelude::*;
 
 use super::fp8::{Scales, scales_argument};
-use super::kernel::Job;
-use super::output::{Output, output_argument};
+use super::launch::Job;
+use super::output::Output;
 use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad, Sums, SumsExpand};
 use super::problem::Operand;
 use super::schedule::{Capacity, Schedule, Tile, Work};
@@ -16,7 +16,7 @@ use crate::{View, grid};
 
 const TILE: Tile = Tile { rows: 16, cols: 32, depth: UNIT };
 /// Each unit sums four neighbours in a row.
-const FOOTPRINT: Footprint = Footprint { per_unit: 4, units: 128 };
+const FOOTPRINT: Footprint = Footprint { per_unit: 4, units: 128, is_shared: false };
 
 /// An operand, read one element at a time.
 #[derive(CubeLaunch, CubeType)]
@@ -51,7 +51,7 @@ fn plain_gemm<S: Numeric, O: Numeric>(
     lhs: &Scalars<S>,
     rhs: &Scalars<S>,
     scales: &Scales,
-    out: &mut Output<S, O>,
+    out: &mut Output<S, O, Const<1>>,
     scratch: &mut [Quad],
     schedule: &Schedule,
     #[define(S, O)] _storage: [ElemType; 2],
@@ -72,7 +72,13 @@ fn plain_gemm<S: Numeric, O: Numeric>(
         }
         #[unroll]
         for i in 0..4u32 {
-            out.store(partial.latest.get(comptime![i as usize]), row, col + i, &work, schedule);
+            out.store_in_tile(
+                Vector::new(partial.latest.get(comptime![i as usize])),
+                row,
+                col + i,
+                &work,
+                schedule,
+            );
         }
     }
 }
@@ -143,10 +149,10 @@ pub(super) fn launch(job: Job) {
             lhs,
             rhs,
             scales_argument(gemm),
-            output_argument(&job),
+            job.out.argument(client, job.address_type(), 1),
             FOOTPRINT.scratch(&job, plan.workers()),
             plan.schedule(gemm),
-            [gemm.dtype().storage(client), job.out.dtype.storage(client)],
+            [gemm.dtype().storage(client), job.out.view.dtype.storage(client)],
         );
     }
 }

@@ -5,9 +5,10 @@ use cubecl::zspace::{Shape, Strides};
 use serde::{Deserialize, Serialize};
 
 use super::fp8::Tables;
-use super::{KTree, Tally, Unfolded};
+use super::{KTree, Nodes, Tally, Unfolded};
 use crate::copy::copy_into;
 use crate::error::require;
+use crate::expression::{Epilogue, Fusion};
 use crate::view::ALIGNMENT;
 use crate::{Dtype, Error, View};
 
@@ -84,14 +85,21 @@ impl Operand {
 pub struct Gemm {
     pub(super) lhs: Operand,
     pub(super) rhs: Operand,
+    /// Two more matrices, whose product is added before the rounding.
+    pub(super) second_term: Option<[Operand; 2]>,
     /// With one, `lhs` only gives the sizes.
     pub(super) unfolded: Option<Unfolded>,
     /// How many of the operands' batch dimensions, the innermost, are summed over like K.
     pub(super) summed_rank: usize,
     pub(super) bias: Option<View>,
+    pub(super) epilogue: Option<Epilogue>,
+    /// `[N]`, which gets the sums of the right operand's columns.
+    pub(super) column_sums: Option<View>,
+    /// The order that was asked for, and the same if a kernel must walk it. One leaf is a plain sum.
     pub(super) tree: Option<KTree>,
-    /// Whether one unit sums all of K in order, which fixes the bits as a tree would.
-    pub(super) is_unsplit: bool,
+    pub(super) walked_tree: Option<KTree>,
+    /// The splits of K, if the caller has fixed them. That fixes the bits as a tree would.
+    pub(super) splits: Option<usize>,
     /// Of FP8 operands.
     pub(super) scales: Option<Tables>,
     pub(super) tally: Option<Tally>,
@@ -218,11 +226,15 @@ impl Gemm {
             out_dtype: lhs.0.dtype,
             lhs,
             rhs,
+            second_term: None,
             unfolded: None,
             summed_rank: 0,
             bias: None,
+            epilogue: None,
+            column_sums: None,
             tree: None,
-            is_unsplit: false,
+            walked_tree: None,
+            splits: None,
             scales: None,
             tally: None,
             out_shape: [0; 0].into(),
@@ -239,8 +251,10 @@ impl Gemm {
         Self { bias, out_shape: shape, out_strides: Some(strides), out_dtype: dtype, ..self }
     }
 
-    pub(crate) fn unsplit(self) -> Self {
-        Self { is_unsplit: true, ..self }
+    /// Cuts K into `splits` runs, each of which is summed in order.
+    #[doc(hidden)]
+    pub fn with_splits(self, splits: usize) -> Self {
+        Self { splits: Some(splits), ..self }
     }
 
     /// Adds `bias`, of shape `[N]` and the operands' type, to every row before the rounding.
@@ -257,6 +271,27 @@ impl Gemm {
         Ok(self)
     }
 
+    /// Also fills the outputs of `epilogue`. If that does not keep the product, the view that a
+    /// launch returns holds nothing.
+    #[doc(hidden)]
+    pub fn with_epilogue(self, epilogue: Epilogue) -> Self {
+        Self { epilogue: Some(epilogue), ..self }
+    }
+
+    /// Also fills the dense `sums`, of shape `[N]`, with those of the right operand's columns. For
+    /// the gradient of a layer's weights, they are that of its bias. The result must be one matrix.
+    #[doc(hidden)]
+    pub fn with_column_sums(self, sums: View) -> Self {
+        assert!(self.batches() == 1 && sums.shape() == [self.n()], "one sum for each column");
+        Self { column_sums: Some(sums), ..self }
+    }
+
+    /// What its epilogue computes, if it has one.
+    #[doc(hidden)]
+    pub fn fusion(&self) -> Option<&Fusion> {
+        self.epilogue.as_ref().map(|epilogue| &epilogue.fusion)
+    }
+
     /// Returns the f32 sums unrounded.
     pub fn with_f32_output(self) -> Self {
         Self { out_dtype: Dtype::F32, ..self }
@@ -264,7 +299,12 @@ impl Gemm {
 
     /// Sums in the order of `tree`, so that the result's bits depend on nothing else.
     pub fn with_tree(self, tree: KTree) -> Self {
-        Self { tree: Some(tree), ..self }
+        let is_one_leaf =
+            tree.levels(self.k()) == 0 && tree.nodes == Nodes::F32 && self.summed_rank == 0;
+        match is_one_leaf {
+            true => Self { tree: Some(tree), walked_tree: None, splits: Some(1), ..self },
+            false => Self { tree: Some(tree), walked_tree: Some(tree), splits: None, ..self },
+        }
     }
 
     /// Adds to `tally` the elements that a kernel rounds to fit them on f16 matrix units.
@@ -279,7 +319,8 @@ impl Gemm {
 
     /// Terms of each sum, summed batch dimensions included.
     pub fn k(&self) -> usize {
-        self.depth() * self.folds()
+        let second = self.second_term.as_ref().map_or(0, |[lhs, _]| lhs.0.width());
+        self.depth() * self.folds() + second
     }
 
     /// Columns of the result.
@@ -331,7 +372,7 @@ impl Gemm {
     /// Whether the kernels of one family must all give the same bits.
     #[doc(hidden)]
     pub fn is_repeatable(&self) -> bool {
-        self.tree.is_some() || self.is_unsplit
+        self.walked_tree.is_some() || self.splits.is_some()
     }
 
     /// The axes of the windows, if the left operand is those of a convolution.
@@ -360,7 +401,14 @@ impl Gemm {
     /// Some rows of a product that has no batch.
     pub(super) fn rows(&self, start: usize, len: usize) -> Self {
         let lhs = Operand(self.lhs.0.clone().narrow(0, start, len));
-        Self { lhs, out_shape: [len, self.n()].into(), out_strides: None, ..self.clone() }
+        let out_shape = [len, self.n()].into();
+        let mut part = Self { lhs, out_shape, out_strides: None, ..self.clone() };
+        part.epilogue.iter_mut().for_each(|epilogue| epilogue.first_row += start);
+        part.second_term
+            .iter_mut()
+            .for_each(|[lhs, _]| lhs.0 = lhs.0.clone().narrow(0, start, len));
+        part.column_sums.take_if(|_| start > 0);
+        part
     }
 
     /// The same product on stored operands, with the summed batch dimensions copied into K.

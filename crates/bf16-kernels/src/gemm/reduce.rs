@@ -3,10 +3,10 @@
 use cubecl::prelude::*;
 
 use super::Nodes;
-use super::bias::{Bias, bias_argument};
+use super::output::{Destination, Output};
 use super::partial_sums::node;
-use crate::dtype::narrow;
 use crate::error::require;
+use crate::expression::{Buffer, BufferArgument, Element};
 use crate::ptx::await_previous_kernel;
 use crate::walk::{Walk, vector_walk};
 use crate::{Dtype, Error, View, grid};
@@ -22,25 +22,47 @@ struct Parts<N: Size> {
     count: usize,
 }
 
+/// The column sums of each split, and where their totals go.
+#[derive(CubeLaunch, CubeType)]
+struct Columns {
+    parts: Box<[f32]>,
+    totals: Buffer,
+    len: usize,
+}
+
+#[cube]
+fn add_up(columns: &mut Columns, count: usize) {
+    if ABSOLUTE_POS < columns.len {
+        let mut total = columns.parts[ABSOLUTE_POS];
+        for part in 1..count {
+            total += columns.parts[part * columns.len + ABSOLUTE_POS];
+        }
+        columns.totals.set::<f32>(ABSOLUTE_POS, total);
+    }
+}
+
 /// With a `tree`, which gives the number of parts, they are added pairwise; otherwise in turn.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn sum_parts<S: Numeric, O: Numeric, N: Size>(
     parts: &Parts<N>,
-    bias: &Bias<S>,
-    out: &mut [Vector<O, N>],
-    out_walk: Walk,
+    out: &mut Output<S, O, N>,
+    columns: &mut Sequence<Columns>,
     vectors: usize,
     vectors_per_row: usize,
-    vectors_per_batch: usize,
+    rows_per_batch: usize,
     #[comptime] tree: Option<(usize, Nodes)>,
     #[define(S, O)] _storage: [ElemType; 2],
 ) {
     await_previous_kernel();
+    #[unroll]
+    for index in 0..columns.len() {
+        add_up(&mut columns[index], parts.count);
+    }
     if ABSOLUTE_POS >= vectors {
         terminate!();
     }
     let start = parts.walk.offset(ABSOLUTE_POS);
-    let mut sum = if comptime![tree.is_some()] {
+    let sum = if comptime![tree.is_some()] {
         subtree(parts, start, 0usize, comptime![tree.unwrap().0], comptime![tree.unwrap().1])
     } else {
         let mut sum = parts.values[start];
@@ -54,12 +76,8 @@ fn sum_parts<S: Numeric, O: Numeric, N: Size>(
         }
         sum
     };
-    let col = ABSOLUTE_POS % vectors_per_row * sum.vector_size();
-    #[unroll]
-    for i in 0..sum.vector_size() {
-        sum.insert(i, bias.add_to(sum.extract(i), ABSOLUTE_POS / vectors_per_batch, col + i));
-    }
-    out[out_walk.offset(ABSOLUTE_POS)] = narrow(sum);
+    let line = ABSOLUTE_POS / vectors_per_row;
+    out.store(sum, line / rows_per_batch, line, ABSOLUTE_POS % vectors_per_row * sum.vector_size());
 }
 
 #[cube]
@@ -101,44 +119,50 @@ pub fn sum_tree(
     );
     let cols = parts.shape[parts.rank() - 1];
     require!(bias.is_none_or(|bias| bias.shape() == [cols]), "the bias must have shape [{cols}]");
-    let out = View::empty(client, &parts.shape[1..], dtype);
-    sum_into(client, parts, Some(nodes), bias, &out);
-    Ok(out)
+    let view = View::empty(client, &parts.shape[1..], dtype);
+    let out = Destination { view, bias, epilogue: None };
+    sum_into(client, parts, Some(nodes), &out, None);
+    Ok(out.view)
 }
 
+/// `columns` are the column sums of each part, and their totals.
 pub(super) fn sum_into(
     client: &Client,
     parts: &View,
     nodes: Option<Nodes>,
-    bias: Option<&View>,
-    out: &View,
+    out: &Destination,
+    columns: Option<[View; 2]>,
 ) {
-    if out.len() == 0 {
+    let view = out.view.clone().with_rank(parts.rank());
+    if view.len() == 0 {
         return;
     }
-    let out = out.clone().with_rank(parts.rank());
-    let last = out.rank() - 1;
-    let width = grid::vector_width(client, &[parts, &out], last).min(4);
-    let (vectors, count) = (out.len() / width, parts.shape[0]);
-    let (cubes, units) = grid::units(client, vectors);
+    let width = grid::vector_width(client, &[parts, &view], view.rank() - 1).min(4);
+    let (vectors, count) = (view.len() / width, parts.shape[0]);
+    let (cubes, units) = grid::units(client, vectors.max(view.width()));
     let first_part = vector_walk(&parts.clone().narrow(0, 0, 1), width);
+    let columns = columns.into_iter().map(|[parts, totals]| {
+        let element = Element::Float(totals.dtype);
+        let buffer = BufferArgument::new(client, &totals.handle, element, 1);
+        ColumnsLaunch::new(parts.buffer(), buffer, totals.len())
+    });
+    let address_type = out.address_type([parts]);
     // SAFETY: the kernel guards its index, and each part has the shape of `out`.
     unsafe {
         sum_parts::launch_unchecked(
             client,
             cubes,
             units,
-            grid::address_type([parts, &out].into_iter().chain(bias)),
+            address_type,
             width,
             PartsLaunch::new(parts.buffer(), first_part, parts.strides[0] / width, count),
-            bias_argument(bias),
-            out.buffer(),
-            vector_walk(&out, width),
+            out.argument(client, address_type, width),
+            columns.collect(),
             vectors,
-            out.shape[last] / width,
-            vectors / bias.map_or(1, View::height),
+            view.width() / width,
+            view.height() / out.bias.map_or(1, View::height),
             nodes.map(|nodes| (count, nodes)),
-            [bias.unwrap_or(&out).dtype.storage(client), out.dtype.storage(client)],
+            [out.bias.unwrap_or(&view).dtype.storage(client), view.dtype.storage(client)],
         );
     }
 }

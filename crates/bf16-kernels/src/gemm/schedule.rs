@@ -3,6 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
+use super::pace::{LAUNCH, PER_PARTIAL, Pace};
 use super::tree::{Span, UNIT};
 use super::{Gemm, Nodes};
 
@@ -15,8 +16,6 @@ const RESIDENT_BYTES: usize = 1 << 20;
 /// Bounds the f32 partial results of a split product.
 const MAX_SCRATCH_BYTES: usize = 128 << 20;
 const MAX_SPLITS: usize = 256;
-/// The cost of one more launch.
-const SECOND_LAUNCH: usize = 1 << 30;
 
 /// The part of the product that one cube, or one cluster, computes at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,13 +31,12 @@ pub(crate) struct Tile {
 pub(super) struct Capacity {
     pub(super) tile: Tile,
     pub(super) slots: usize,
-    /// The cost under which a product takes less time than the host needs for two launches.
-    pub(super) host_bound: usize,
+    pub(super) pace: Pace,
 }
 
 impl Capacity {
     pub(super) fn new(tile: Tile, slots: usize) -> Self {
-        Self { tile, slots, host_bound: 0 }
+        Self { tile, slots, pace: Pace::typical(tile, slots, 1.0) }
     }
 }
 
@@ -48,8 +46,8 @@ pub(super) struct Plan {
     capacity: Capacity,
     pub(super) splits: usize,
     pub(super) items: usize,
-    /// The product's time, in the multiply-adds that the whole device could do meanwhile.
-    pub(super) cost: usize,
+    /// The product's estimated time.
+    pub(super) cost: f64,
     /// The rows from here on would leave the last wave mostly idle, and get a launch of their own.
     pub(super) cut: Option<usize>,
 }
@@ -57,29 +55,16 @@ pub(super) struct Plan {
 impl Plan {
     /// Splits K, and cuts off a tail of rows, as far as that shortens the product.
     pub(super) fn new(client: &Client, gemm: &Gemm, capacity: Capacity) -> Self {
-        let unsplit = Self::split(gemm, gemm.m(), capacity, 1);
-        if unsplit.is_host_bound() {
-            return unsplit;
-        }
         let whole = Self::for_rows(gemm, gemm.m(), capacity);
         // Vulkan may bind a buffer only at multiples of 256 bytes, which 128 rows always are.
         let multiple = if client.name() == "cuda" { 1 } else { 128 };
         let head = rows_in_whole_waves([gemm.m(), gemm.n()], capacity, multiple);
         let cut = head.filter(|_| can_cut(gemm)).map(|head| {
             let costs = [head, gemm.m() - head].map(|m| Self::for_rows(gemm, m, capacity).cost);
-            Self { cost: costs[0] + costs[1] + SECOND_LAUNCH, cut: Some(head), ..whole }
+            Self { cost: costs[0] + costs[1], cut: Some(head), ..whole }
         });
         // A smaller gain is within the model's error.
-        cut.filter(|cut| cut.cost < whole.cost / 20 * 19).unwrap_or(whole)
-    }
-
-    /// Whether a second launch would cost the host more than it could save the device.
-    pub(super) fn is_host_bound(&self) -> bool {
-        self.is_one_launch() && self.cost < self.capacity.host_bound
-    }
-
-    pub(super) fn is_one_launch(&self) -> bool {
-        self.splits == 1 && self.cut.is_none()
+        cut.filter(|cut| cut.cost < 0.95 * whole.cost).unwrap_or(whole)
     }
 
     /// The plan for `rows`, which is one side of the cut.
@@ -88,26 +73,29 @@ impl Plan {
     }
 
     fn for_rows(gemm: &Gemm, m: usize, capacity: Capacity) -> Self {
+        if let Some(splits) = gemm.splits {
+            return Self::split(gemm, m, capacity, splits);
+        }
         let unsplit = Self::split(gemm, m, capacity, 1);
         let most = if unsplit.items >= 2 * capacity.slots { 1 } else { most_splits(gemm, m) };
         (2..=most)
-            .filter(|splits| gemm.tree.is_none() || splits.is_power_of_two())
+            .filter(|splits| gemm.walked_tree.is_none() || splits.is_power_of_two())
             .map(|splits| Self::split(gemm, m, capacity, splits))
             .fold(unsplit, |best, plan| if plan.cost < best.cost { plan } else { best })
     }
 
     fn split(gemm: &Gemm, m: usize, capacity: Capacity, splits: usize) -> Self {
-        /// Filling the pipeline and storing a tile take about as long as this much of K.
-        const TILE_OVERHEAD: usize = 192;
-        /// An f32 partial result is written and read back.
-        const PER_PARTIAL: usize = 768;
-
-        let (rows, cols) = (capacity.tile.rows as usize, capacity.tile.cols as usize);
-        let items = splits * gemm.batches() * m.div_ceil(rows) * gemm.n().div_ceil(cols);
-        let area = items.next_multiple_of(capacity.slots) * rows * cols;
-        let mut cost = area.saturating_mul(gemm.k().div_ceil(splits) + TILE_OVERHEAD);
+        let (Capacity { tile, slots, pace }, k, n) = (capacity, gemm.k(), gemm.n());
+        let items = splits
+            * gemm.batches()
+            * m.div_ceil(tile.rows as usize)
+            * n.div_ceil(tile.cols as usize);
+        let steps = k.div_ceil(tile.depth as usize).div_ceil(splits);
+        let [batches, m, k, n] = [gemm.batches(), m, k, n].map(|size| size as f64);
+        let bytes = 2.0 * batches * (m * k + k * n + m * n);
+        let mut cost = pace.time(items as f64 / slots as f64, steps, bytes);
         if splits > 1 {
-            cost += splits * gemm.batches() * m * gemm.n() * PER_PARTIAL + SECOND_LAUNCH;
+            cost += LAUNCH + splits as f64 * batches * m * n * PER_PARTIAL;
         }
         Self { capacity, splits, items, cost, cut: None }
     }
@@ -119,28 +107,36 @@ impl Plan {
 
     /// The depth of the tree within one item.
     pub(super) fn leaf_levels(&self, gemm: &Gemm) -> u32 {
-        gemm.tree.map_or(0, |tree| tree.levels(gemm.k()) - self.splits.ilog2())
+        gemm.walked_tree.map_or(0, |tree| tree.levels(gemm.k()) - self.splits.ilog2())
     }
 
     pub(super) fn schedule(&self, gemm: &Gemm) -> ScheduleLaunch {
         let tile = self.capacity.tile;
-        let step = if gemm.tree.is_some() { UNIT } else { tile.depth };
+        let step = if gemm.walked_tree.is_some() { UNIT } else { tile.depth };
         let steps_per_fold = gemm.depth().div_ceil(step as usize);
+        let second_steps = (gemm.k() - gemm.depth() * gemm.folds()).div_ceil(step as usize);
+        let (rows, cols) =
+            (gemm.m().div_ceil(tile.rows as usize), gemm.n().div_ceil(tile.cols as usize));
+        let group = group(gemm, tile).min(rows).max(1);
         ScheduleLaunch::new(
             gemm.m() as u32,
             gemm.n() as u32,
             gemm.depth() as u32,
-            group(gemm, tile) as u32,
+            (rows * cols).max(1) as u32,
+            (group * cols).max(1) as u32,
+            group as u32,
+            [group, (rows % group).max(1)].map(|height| height as u32).into_iter().collect(),
+            (rows / group) as u32,
             gemm.batches() as u32,
             gemm.folds() as u32,
             steps_per_fold.max(1) as u32,
-            (steps_per_fold * gemm.folds()) as u32,
+            (steps_per_fold * gemm.folds() + second_steps) as u32,
             self.splits as u32,
             self.items as u32,
             self.splits.ilog2(),
             self.leaf_levels(gemm),
             tile,
-            gemm.tree.map(|tree| tree.nodes),
+            gemm.walked_tree.map(|tree| tree.nodes),
         )
     }
 }
@@ -160,7 +156,7 @@ fn can_cut(gemm: &Gemm) -> bool {
     gemm.batch_rank() == 0
         && gemm.unfolded.is_none()
         && !gemm.scatters()
-        && gemm.tree.is_none()
+        && gemm.walked_tree.is_none()
         && gemm.scales.is_none()
         && gemm.aligned() == [true; 2]
 }
@@ -177,11 +173,10 @@ fn rows_in_whole_waves([m, n]: [usize; 2], capacity: Capacity, multiple: usize) 
 fn most_splits(gemm: &Gemm, m: usize) -> usize {
     const SHALLOWEST_SPLIT: usize = 256;
     let by_scratch = MAX_SCRATCH_BYTES / (4 * (gemm.batches() * m * gemm.n()).max(1));
-    let by_tree = gemm.tree.map_or(usize::MAX, |tree| 1 << tree.levels(gemm.k()));
-    // The kernel multiplies a split's index by the number of steps, in 32 bits.
-    let by_steps = u32::MAX as usize / (gemm.folds() * gemm.depth().div_ceil(UNIT as usize)).max(1);
-    let most = if gemm.is_unsplit { 1 } else { MAX_SPLITS };
-    (gemm.k() / SHALLOWEST_SPLIT).min(by_scratch).min(by_tree).min(by_steps).clamp(1, most)
+    let by_tree = gemm.walked_tree.map_or(usize::MAX, |tree| 1 << tree.levels(gemm.k()));
+    // The kernel multiplies a split's index by the number of steps, in 31 bits.
+    let by_steps = i32::MAX as usize / (gemm.folds() * gemm.depth().div_ceil(UNIT as usize)).max(1);
+    (gemm.k() / SHALLOWEST_SPLIT).min(by_scratch).min(by_tree).min(by_steps).clamp(1, MAX_SPLITS)
 }
 
 #[derive(CubeLaunch, CubeType)]
@@ -190,14 +185,20 @@ pub(super) struct Schedule {
     pub(super) n: u32,
     /// Of a single matrix.
     pub(super) k: u32,
-    /// Tile rows that are walked together.
+    /// Tiles of a matrix, and of a group of tile rows that are walked together. The tensor cores are
+    /// idle while a consumer finds its next tile, so it does no plain division.
+    per_matrix: FastDivmod<u32>,
+    per_group: FastDivmod<u32>,
     group: u32,
-    batches: u32,
+    /// The tile rows of a whole group, and of the one that may follow those.
+    heights: Sequence<FastDivmod<u32>>,
+    whole_groups: u32,
+    batches: FastDivmod<u32>,
     /// Matrices summed into each one of the result.
     folds: u32,
     steps_per_fold: FastDivmod<u32>,
     steps: u32,
-    splits: u32,
+    splits: FastDivmod<u32>,
     pub(super) items: u32,
     split_levels: u32,
     pub(super) leaf_levels: u32,
@@ -223,23 +224,24 @@ pub(super) struct Work {
 impl Schedule {
     pub(super) fn work(&self, item: u32) -> Work {
         let tile = comptime![self.tile];
-        let rows = self.m.div_ceil(tile.rows);
-        let cols = self.n.div_ceil(tile.cols);
-        let matrix = item / (rows * cols);
-        let index = item - matrix * rows * cols;
-
-        let first_row = index / (self.group * cols) * self.group;
-        let height = min(self.group, rows - first_row);
-        let within = index - first_row * cols;
-
-        let split = matrix / self.batches;
+        let (matrix, index) = self.per_matrix.div_mod(item);
+        let (group, within) = self.per_group.div_mod(index);
+        let (whole, last) =
+            (self.heights[0usize].div_mod(within), self.heights[1usize].div_mod(within));
+        let is_whole = group < self.whole_groups;
+        let (split, batch) = self.batches.div_mod(matrix);
         Work {
-            row: (first_row + within % height) * tile.rows,
-            col: within / height * tile.cols,
-            batch: matrix - split * self.batches,
+            row: (group * self.group + select(is_whole, whole.1, last.1)) * tile.rows,
+            col: select(is_whole, whole.0, last.0) * tile.cols,
+            batch,
             matrix,
             steps: self.steps_of(split),
         }
+    }
+
+    /// A row's place among those of all the output's matrices.
+    pub(super) fn line(&self, matrix: u32, row: u32) -> usize {
+        matrix as usize * self.m as usize + row as usize
     }
 
     fn steps_of(&self, split: u32) -> Span {
@@ -247,8 +249,8 @@ impl Schedule {
             let whole = Span { start: 0u32.runtime(), end: self.steps };
             whole.descendant(self.split_levels, split)
         } else {
-            let start = split * self.steps / self.splits;
-            Span { start, end: (split + 1) * self.steps / self.splits }
+            let start = self.splits.div(split * self.steps);
+            Span { start, end: self.splits.div((split + 1) * self.steps) }
         }
     }
 

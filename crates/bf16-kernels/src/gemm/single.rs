@@ -6,8 +6,8 @@
 use cubecl::prelude::*;
 
 use super::Major;
-use super::kernel::Job;
-use super::output::{Output, output_argument};
+use super::launch::Job;
+use super::output::Output;
 use super::plain::{Scalars, scalars};
 use super::schedule::{Capacity, Schedule, Tile};
 use super::tree::UNIT;
@@ -55,7 +55,7 @@ fn stage_step(
 fn f32_gemm(
     lhs: &Scalars<f32>,
     rhs: &Scalars<f32>,
-    out: &mut Output<f32, f32>,
+    out: &mut Output<f32, f32, Const<1>>,
     schedule: &Schedule,
     #[comptime] majors: [Major; 2],
 ) {
@@ -98,7 +98,7 @@ fn f32_gemm(
         #[unroll]
         for i in 0..comptime![PART * PART] {
             let at = (row + comptime![i / PART * ACROSS], col + comptime![i % PART * ACROSS]);
-            out.store(sums[i as usize], at.0, at.1, &work, schedule);
+            out.store_in_tile(Vector::new(sums[i as usize]), at.0, at.1, &work, schedule);
         }
     }
 }
@@ -119,7 +119,7 @@ pub(super) fn launch(job: Job) {
             job.address_type(),
             lhs,
             rhs,
-            output_argument(&job),
+            job.out.argument(client, job.address_type(), 1),
             plan.schedule(gemm),
             gemm.majors(),
         );

@@ -74,7 +74,10 @@ impl Gemm {
             View { handle: random.handle.offset_start(skew), ..view.clone() }
         };
         let bias = self.bias.as_ref().map(|bias| stand_in(bias, 2));
-        let fresh = Self { bias, tally: None, ..self.clone() };
+        let mut fresh = Self { bias, tally: None, ..self.clone() };
+        fresh.second_term.iter_mut().flatten().for_each(|x| x.0 = stand_in(&x.0, 2));
+        // The check reads the product.
+        fresh.epilogue.iter_mut().for_each(|epilogue| epilogue.fusion.keeps_product = true);
         match self.scales.clone() {
             // Random codes would hold NaNs.
             Some(Tables { recipe, views: [lhs, rhs] }) => {
@@ -99,10 +102,10 @@ impl Gemm {
         }
         let samples = self.samples();
         let read = |view: &View| view.to_values(client).map_err(|error| error.to_string());
-        let sums = read(&self.sum_samples(client, out, &samples))?;
+        let sums = read(&self.with_joined_terms(client).sum_samples(client, out, &samples))?;
         let bias = self.bias.as_ref().map(read).transpose()?;
         let is_coarse =
-            self.scales.is_some() || self.tree.is_some_and(|tree| tree.nodes == Nodes::Bf16);
+            self.scales.is_some() || self.walked_tree.is_some_and(|tree| tree.nodes == Nodes::Bf16);
 
         for (&[row, col], lanes) in samples.iter().zip(sums.chunks(3 * LANES)) {
             let total = |at| lanes.iter().skip(at).step_by(3).map(|&x| f64::from(x)).sum::<f64>();

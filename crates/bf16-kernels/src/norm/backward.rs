@@ -336,16 +336,13 @@ impl Norm {
         let copy = copy.map(|dtype| View::empty(client, x.shape(), dtype));
         let mut views: Vec<_> =
             [x, &dx, gamma].into_iter().chain(dy.stored()).chain(addend).chain(&copy).collect();
-        let layout = Layout::new(
-            client,
-            &views,
-            Appetite {
-                usual: if x.width() <= 768 && x.dtype != Dtype::F32 { 3 } else { 2 },
-                most: 2,
-                cube: 256,
-                ..Appetite::USUAL
-            },
-        );
+        let layout_for = |usual| {
+            Layout::new(client, &views, Appetite { usual, most: 2, cube: 256, ..Appetite::USUAL })
+        };
+        // A third chunk of halves is worth its registers where it saves the row's barriers.
+        let layout = Some(layout_for(3))
+            .filter(|layout| layout.planes() == 1 && x.dtype != Dtype::F32)
+            .unwrap_or_else(|| layout_for(2));
 
         // About as many as the device holds at once: each one more costs two rows of partials.
         let resident = (512 / (layout.units * layout.teams)).max(1) * grid::processors(client);

@@ -18,6 +18,18 @@ pub(crate) fn pack(low: f32, high: f32, #[comptime] dtype: Dtype) -> u32 {
     pair
 }
 
+/// The two values of the half type `dtype` that `word` holds.
+#[cube]
+pub(crate) fn unpack(word: u32, #[comptime] dtype: Dtype) -> (f32, f32) {
+    if comptime![dtype == Dtype::Bf16] {
+        (f32::reinterpret(word << 16), f32::reinterpret(word & 0xffff_0000u32))
+    } else {
+        let pair =
+            Vector::<f32, Const<2>>::cast_from(Vector::<half::f16, Const<2>>::reinterpret(word));
+        (pair.extract(0usize), pair.extract(1usize))
+    }
+}
+
 /// Rounds the four `values` from `first` on to the 8-bit `format`, saturating, and packs them.
 #[cube]
 pub(crate) fn pack_fp8(

@@ -56,3 +56,14 @@ pub(crate) fn await_previous_kernel() {
         gpu_asm!("griddepcontrol.wait;", "griddepcontrol.launch_dependents;");
     }
 }
+
+/// The same, unless the kernel `is_independent`: its predecessor has waited, and neither reads what
+/// the other writes. It then starts on the multiprocessors that the predecessor has left.
+#[cube]
+pub(crate) fn await_previous_kernel_unless(is_independent: bool) {
+    gpu_asm!(
+        "{{ .reg .pred waits; setp.eq.u32 waits, {}, 0;",
+        "@waits griddepcontrol.wait; @!waits fence.acq_rel.gpu; griddepcontrol.launch_dependents; }}",
+        in(_) r(u32::cast_from(is_independent))
+    );
+}

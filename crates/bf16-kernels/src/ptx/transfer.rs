@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::barrier::Barrier;
-use super::{h, l, r};
+use super::{f, h, l, r};
 use crate::Error;
 use crate::error::applies_if;
 
@@ -128,6 +128,13 @@ pub(crate) fn read_shared_pair(address: u32) -> Vector<f32, Const<2>> {
     pair
 }
 
+#[cube]
+pub(crate) fn read_shared_chunk(address: u32) -> Vector<u32, Const<4>> {
+    let words: Vector<u32, Const<4>>;
+    gpu_asm!("ld.shared.v4.b32 {}, [{}];", out(_) words, in(_) r(address));
+    words
+}
+
 /// The word at `address` if the unit `reads`, or else 0.
 #[cube]
 pub(crate) fn read_shared_word(address: u32, reads: bool) -> u32 {
@@ -143,6 +150,11 @@ pub(crate) fn read_shared_word(address: u32, reads: bool) -> u32 {
 #[cube]
 pub(crate) fn write_shared_word(address: u32, word: u32) {
     gpu_asm!("st.shared.u32 [{}], {};", in(_) r(address), in(_) r(word));
+}
+
+#[cube]
+pub(crate) fn write_shared_pair(address: u32, low: f32, high: f32) {
+    gpu_asm!("st.shared.v2.f32 [{}], {{{}, {}}};", in(_) r(address), in(_) f(low), in(_) f(high));
 }
 
 /// Stores 16 bytes that will not be read soon, if they `exist`.
@@ -201,6 +213,14 @@ pub(crate) fn read_early(address: u64) -> f32 {
     let value: f32;
     gpu_asm!("ld.global.f32 {}, [{}];", out(_) value, in(_) l(address));
     value
+}
+
+/// The same for 16 bytes that are read only once.
+#[cube]
+pub(crate) fn read_chunk_early(address: u64) -> Vector<u32, Const<4>> {
+    let words: Vector<u32, Const<4>>;
+    gpu_asm!("ld.global.L1::no_allocate.v4.b32 {}, [{}];", out(_) words, in(_) l(address));
+    words
 }
 
 /// Fills 16 bytes at `target` with the first `bytes` at `source`, then zeros.

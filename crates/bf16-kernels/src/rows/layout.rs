@@ -24,6 +24,15 @@ pub(crate) struct Appetite {
 
 impl Appetite {
     pub(crate) const USUAL: Self = Self { usual: 4, most: 8, cube: 128, part: MOST_UNITS };
+
+    /// Of a kernel that holds a row of `width` in f32 from its read to its write. Several small cubes
+    /// on a multiprocessor fill each other's waits for their clusters.
+    pub(crate) fn for_softmax(client: &Client, width: usize) -> Self {
+        match client.properties().features.cube_cluster && width > 16_384 {
+            true => Self { usual: 7, part: 256, ..Self::USUAL },
+            false => Self::USUAL,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -82,7 +91,7 @@ impl Layout {
     }
 
     /// Groups of lanes in a team.
-    pub(super) fn planes(self) -> usize {
+    pub(crate) fn planes(self) -> usize {
         self.units * self.cubes / self.lanes
     }
 

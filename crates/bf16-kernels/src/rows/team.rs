@@ -84,6 +84,11 @@ impl Team {
         self.unit == 0 && self.width > 0
     }
 
+    /// Whether `column` of a row that exists is in this unit's share.
+    pub(crate) fn holds_column(&self, column: usize) -> bool {
+        column % comptime![self.layout.stride()] / CHUNK == self.unit && self.width > 0
+    }
+
     pub(crate) fn rounds(&self) -> usize {
         if comptime![self.layout.holds] {
             1usize.runtime()

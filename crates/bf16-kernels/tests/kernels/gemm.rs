@@ -1,4 +1,4 @@
-use bf16_kernels::gemm::{Gemm, Kernel};
+use bf16_kernels::gemm::{Gemm, Kernel, launch_together};
 use bf16_kernels::{Dtype, Error, View};
 use bf16_reference::gemm::matmul;
 use bf16_reference::{Array, Tolerance};
@@ -265,4 +265,41 @@ fn the_spot_check_passes_the_product_and_refuses_another() {
     let miss = gemm.spot_check(&client, &upload(&last_is_wrong, Dtype::F16)).unwrap_err();
     assert!(miss.starts_with("row 79, column 23"), "{miss}");
     assert!(gemm.with_random_operands(&client, 2).spot_check(&client, &out).is_err());
+}
+
+#[test]
+fn a_second_term_is_added_before_the_rounding() {
+    let (dtype, [m, k, n]) =
+        (Dtype::Bf16, if on_cuda() { [2200, 200, 2040] } else { [70, 72, 40] });
+    let cases = [
+        (16, [Layout::Pitched; 2]),
+        (70, [Layout::Transposed; 2]),
+        (3, [Layout::Pitched, Layout::Transposed]),
+    ];
+    for (rank, layouts) in cases {
+        let terms = [k, rank].map(|depth| operands(&[m, depth], &[depth, n], dtype));
+        let [first, second] = [0, 1].map(|term| {
+            let (lhs, rhs) = &terms[term];
+            (upload_as(lhs, dtype, Layout::Pitched), upload_as(rhs, dtype, layouts[term]))
+        });
+        let gemm = Gemm::new(first.0, first.1).unwrap().with_second_term(second.0, second.1);
+        let [first, second] = terms.map(|(lhs, rhs)| matmul(&lhs, &rhs));
+        check(&gemm.unwrap(), &(&first + &second));
+    }
+}
+
+#[test]
+fn products_that_are_launched_together_have_the_bits_that_each_has_alone() {
+    let (client, scale) = (client(), if on_cuda() { 24 } else { 1 });
+    let gemms = [[96, 64, 88], [8, 2200, 16], [40, 33, 24], [96, 64, 88]].map(|[m, k, n]| {
+        let (lhs, rhs) = operands(&[m * scale, k], &[k, n * scale], Dtype::F16);
+        Gemm::new(upload(&lhs, Dtype::F16), upload(&rhs, Dtype::F16)).unwrap()
+    });
+    let products = gemms.each_ref().map(|gemm| (Kernel::shortlist(&client, gemm)[0], gemm));
+    let alone = products.map(|(kernel, gemm)| download(&kernel.launch(&client, gemm).unwrap()));
+    alone.iter().for_each(|result| spoil_free_memory(&result.shape, Dtype::F16));
+    // The last to be queued may finish first, and its reader must still wait for the others.
+    for (result, alone) in launch_together(&client, &products).unwrap().iter().zip(alone) {
+        assert!(download(result).values == alone.values);
+    }
 }

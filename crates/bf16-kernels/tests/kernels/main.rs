@@ -4,6 +4,7 @@ mod activation;
 mod attention;
 mod convolution;
 mod cross_entropy;
+mod epilogue;
 mod fp8;
 mod gemm;
 mod index;

@@ -7,6 +7,7 @@
 mod atomics;
 #[expect(dead_code, reason = "only the engine's tests count launches")]
 mod card;
+mod epilogues;
 mod expressions;
 mod mixed;
 mod toolkit;
@@ -86,6 +87,7 @@ fn compiles_for(arch: u32) {
         if arch >= 89 {
             variants::fp8(client, launched);
         }
+        epilogues::products(client, launched);
         variants::rows(client, launched);
         variants::elementwise(client, launched);
         expressions::maps(client, launched);

@@ -69,6 +69,9 @@ impl<'a> Launcher<'a> {
                     Computed { graph, root: *root, buffers: &self.buffers(Role::Input), words };
                 resample.launch(client, input, stores.dtype, stores.copy)
             }
+            Op::Product(product) => self.product(product, None, words)?,
+            Op::Products(products) => self.products(products)?,
+            Op::FusedProduct(fused) => self.product(&fused.0, Some(&fused.1), words)?,
             Op::ClampIndices { sizes, fault } => {
                 vec![retyped(clamped(client, &self.indices(), sizes, fault), Element::Int)]
             }
@@ -85,7 +88,6 @@ impl<'a> Launcher<'a> {
         use Role::*;
         let (client, dtype) = (self.client, stores.dtype);
         Ok(match *op {
-            Op::Product(ref product) => vec![self.product(product)?],
             Op::Convolution { ref convolution, field, .. } => {
                 vec![self.convolution(convolution, field)?]
             }
@@ -166,6 +168,13 @@ impl<'a> Launcher<'a> {
                         .backward_in(client, logits, &kept, &gradient, dtype)?,
                 ]
             }
+            Op::RowLosses { ref labels, ref fault, .. } => {
+                let (loss, logits) = (self.cross_entropy(labels), self.float(Input));
+                match self.optional(Scale) {
+                    Some(factors) => loss.with_gradients(client, logits, &factors, fault)?.into(),
+                    None => vec![loss.of_rows(client, &logits, None, fault)?],
+                }
+            }
             Op::Rotary { start, is_backward } => {
                 let operands = [Input, Table].map(|role| self.float(role));
                 vec![rotary_in(client, operands.each_ref(), start, is_backward, dtype)?]
@@ -188,7 +197,10 @@ impl<'a> Launcher<'a> {
                 vec![sum_of_squares(client, &gradients)?]
             }
             Op::Step(form) => self.step(form, words),
-            Op::Map(_)
+            Op::Product(_)
+            | Op::Products(_)
+            | Op::FusedProduct(_)
+            | Op::Map(_)
             | Op::Reduce(_)
             | Op::TopK(_)
             | Op::Count(_)
@@ -227,11 +239,7 @@ impl<'a> Launcher<'a> {
         let (scale, mut parameters) = (self.optional(Role::Scale), Vec::new());
         while let Some(gradient) = self.optional(Role::Gradient) {
             let (weights, master) = (self.float(Role::Weights), self.optional(Role::Master));
-            let is_next = |launcher: &Self| {
-                launcher.operands.first().is_some_and(|next| next.0 == Role::Moment)
-            };
-            let moments =
-                std::iter::from_fn(|| is_next(self).then(|| self.float(Role::Moment))).collect();
+            let moments = std::iter::from_fn(|| self.next_if(Role::Moment)).collect();
             parameters.push((Parameter { weights, master, moments }, gradient));
         }
         let tensors = |Parameter { weights, master, moments }| {
@@ -252,6 +260,11 @@ impl<'a> Launcher<'a> {
             other => panic!("operand {role:?} must be a float, not {other:?}"),
         };
         self.take(role).map(|tensor| retyped(tensor, dtype))
+    }
+
+    /// For an operand that would otherwise be taken from a later group.
+    fn next_if(&mut self, role: Role) -> Option<View> {
+        self.operands.first().is_some_and(|next| next.0 == role).then(|| self.float(role))
     }
 
     fn float(&mut self, role: Role) -> View {

@@ -2,24 +2,34 @@
 
 use bf16_autotune::gemm::{self, Candidate, Field};
 use bf16_kernels::convolution::{Chooser, Convolution};
-use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Recipe, Scaling, Tally, joined};
+use bf16_kernels::expression::{Element, Epilogue, Fusion};
+use bf16_kernels::gemm::{
+    Fp8, Gemm, KTree, Kernel, Recipe, Scaling, Tally, joined, launch_together,
+};
 use bf16_kernels::{Dtype, Error, View};
 use cubecl::prelude::Client;
 
-use super::Launcher;
-use crate::op::{Op, Product, Role};
+use super::{Launcher, bare, retyped};
+use crate::op::{Op, Order, Product, Role, Tensor};
 
 /// Scales this fine leave a gradient no need of E5M2's range.
 const RECIPE: Recipe = Recipe { formats: [Fp8::E4M3; 2], scaling: Scaling::Block };
 
 impl Launcher<'_> {
     /// Times the kernels for a product, on the device itself.
-    pub(in crate::prepare) fn tune(mut self, op: &Op) -> Result<(), Error> {
+    pub(in crate::prepare) fn tune(mut self, op: &Op, words: &[u32]) -> Result<(), Error> {
         let client = self.client;
-        match op {
-            Op::Product(product) => {
-                gemm::choose(client, &self.gemm(product)?, product.field).map(drop)
+        let mut choose = |product, fusion| {
+            let gemm = self.whole_gemm(product, fusion, words)?.0;
+            if gemm.dtype() != Dtype::F32 {
+                gemm::choose(client, &gemm, field_of(client, product, &gemm)?)?;
             }
+            Ok(())
+        };
+        match op {
+            Op::Product(product) => choose(product, None),
+            Op::Products(products) => products.iter().try_for_each(|product| choose(product, None)),
+            Op::FusedProduct(fused) => choose(&fused.0, Some(&fused.1)),
             Op::Convolution { convolution, field, .. } => {
                 let choose = &mut |gemm: &Gemm| gemm::choose(client, gemm, *field).map(ours);
                 self.convolve(convolution, None, choose).map(drop)
@@ -28,29 +38,87 @@ impl Launcher<'_> {
         }
     }
 
-    pub(super) fn product(&mut self, product: &Product) -> Result<View, Error> {
-        let gemm = self.gemm(product)?;
+    pub(super) fn product(
+        &mut self,
+        product: &Product,
+        fusion: Option<&Fusion>,
+        words: &[u32],
+    ) -> Result<Vec<Tensor>, Error> {
+        let (gemm, others) = self.whole_gemm(product, fusion, words)?;
+        let result = self.candidate(&gemm, product)?.launch(self.client, &gemm)?;
+        let result = Some(retyped(result.with_rank(product.shape.len()), Element::Float));
+        let result = result.filter(|_| fusion.is_none_or(|fusion| fusion.keeps_product));
+        Ok(result.into_iter().chain(others).collect())
+    }
+
+    pub(super) fn products(&mut self, products: &[Product]) -> Result<Vec<Tensor>, Error> {
+        let mut stated = Vec::new();
+        for product in products {
+            let (gemm, sums) = self.whole_gemm(product, None, &[])?;
+            stated.push((self.candidate(&gemm, product)?, gemm, sums));
+        }
+        let ours = stated.iter().filter_map(|(candidate, gemm, _)| match candidate {
+            Candidate::Ours(kernel) => Some((*kernel, gemm)),
+            _ => None,
+        });
+        let mut results = launch_together(self.client, &Vec::from_iter(ours))?.into_iter();
+        let mut outputs = Vec::new();
+        for ((candidate, gemm, sums), product) in stated.into_iter().zip(products) {
+            let result = match candidate {
+                Candidate::Ours(_) => results.next().expect("a result for each"),
+                other => other.launch(self.client, &gemm)?,
+            };
+            outputs.push(retyped(result.with_rank(product.shape.len()), Element::Float));
+            outputs.extend(sums);
+        }
+        Ok(outputs)
+    }
+
+    /// The product with all that it is to do besides, and the outputs of that.
+    fn whole_gemm(
+        &mut self,
+        product: &Product,
+        fusion: Option<&Fusion>,
+        words: &[u32],
+    ) -> Result<(Gemm, Vec<Tensor>), Error> {
+        let (mut gemm, mut outputs) = (self.gemm(product)?, Vec::new());
+        if let Some(dtype) = product.column_sums {
+            let sums = View::empty(self.client, &[gemm.n()], dtype);
+            outputs.push(retyped(sums.clone(), Element::Float));
+            gemm = gemm.with_column_sums(sums);
+        }
+        if let Some(fusion) = fusion {
+            // SAFETY: the engine's loads lie inside their buffers, and it has asked if they suit.
+            let epilogue =
+                unsafe { Epilogue::new(self.client, fusion, self.buffers(Role::Input), words) };
+            outputs.extend(bare::<Vec<_>>(epilogue.outputs().into()));
+            gemm = gemm.with_epilogue(epilogue);
+        }
+        Ok((gemm, outputs))
+    }
+
+    /// What is to compute `gemm`, or to stand in for that until the tuner has chosen.
+    fn candidate(&mut self, gemm: &Gemm, product: &Product) -> Result<Candidate, Error> {
         if gemm.dtype() == Dtype::F32 {
             self.notes.gemm_kernels.push(Kernel::F32.family().into());
-            return Ok(Kernel::F32.launch(self.client, &gemm)?.with_rank(product.shape.len()));
+            return Ok(Candidate::Ours(Kernel::F32));
         }
-        let winner = known(self.client, &gemm, product.field)?;
-        let Some(winner) = winner else {
+        let field = field_of(self.client, product, gemm)?;
+        let Some(winner) = known(self.client, gemm, field)? else {
             self.is_tuned = false;
-            return Ok(
-                gemm::rehearse(self.client, &gemm, product.field)?.with_rank(product.shape.len())
-            );
+            return gemm::rehearse(self.client, gemm, field).map(Candidate::Ours);
         };
         let suffix = if gemm.fp8().is_some() { " in fp8" } else { "" };
         self.notes.gemm_kernels.push(format!("{winner}{suffix}").into());
         if let Candidate::Ours(kernel) = winner {
-            self.notes.repacks += kernel.repacks(&gemm);
+            self.notes.repacks += kernel.repacks(gemm);
         }
-        Ok(winner.launch(self.client, &gemm)?.with_rank(product.shape.len()))
+        Ok(winner)
     }
 
     fn gemm(&mut self, product: &Product) -> Result<Gemm, Error> {
-        let Product { in_fp8, tree, transposed, ref shape, dtype, .. } = *product;
+        let Product { in_fp8, order, transposed, ref shape, dtype, .. } = *product;
+        let tree = if let Order::Tree(tree) = order { Some(tree) } else { None };
         let operands = [self.float(Role::Lhs), self.float(Role::Rhs)];
         let rank = operands[0].shape().len().max(operands[1].shape().len());
         let batch = [&vec![1; rank - shape.len()][..], &shape[..shape.len() - 2]].concat();
@@ -63,11 +131,14 @@ impl Launcher<'_> {
             let state =
                 |[lhs, rhs]: [View; 2]| Gemm::summed_to(turned(lhs, 0), turned(rhs, 1), &batch);
             let (gemm, copies) = joined(self.client, operands, state)?;
-            self.notes.repacks = copies;
+            self.notes.repacks += copies;
             (gemm.with_tally(self.tallies.on_f16.clone()), tree)
         };
-        if let Some(bias) = self.optional(Role::Bias) {
+        if let Some(bias) = self.next_if(Role::Bias) {
             gemm = gemm.with_bias(bias)?;
+        }
+        if let Some(lhs) = self.next_if(Role::SecondLhs) {
+            gemm = gemm.with_second_term(turned(lhs, 0), turned(self.float(Role::SecondRhs), 1))?;
         }
         if let Some(tree) = tree {
             gemm = gemm.with_tree(tree);
@@ -97,7 +168,7 @@ impl Launcher<'_> {
             };
             is_tuned &= winner.is_some();
             kernels.extend(winner.map(|kernel| kernel.to_string().into()));
-            winner.map_or_else(|| gemm::rehearse_trials(client, gemm, field), Ok)
+            winner.map_or_else(|| gemm::rehearse(client, gemm, field), Ok)
         };
         let result = self.convolve(convolution, Some(&self.tallies.on_f16), choose);
         (self.notes.gemm_kernels, self.is_tuned) = (kernels, is_tuned);
@@ -113,6 +184,16 @@ impl Launcher<'_> {
         let operands = [Role::Lhs, Role::Rhs].map(|role| self.float(role));
         convolution.launch(self.client, operands, self.optional(Role::Bias), tally, choose)
     }
+}
+
+/// The kernels among which the tuner may choose.
+fn field_of(client: &Client, product: &Product, gemm: &Gemm) -> Result<Field, Error> {
+    if product.order != Order::Fixed {
+        return Ok(product.field);
+    }
+    let kernels = product.field.kernels().filter(|kernel| !kernel.rounds_operands());
+    let first = Kernel::shortlist_among(kernels, client, gemm).into_iter().next();
+    first.map_or(Ok(product.field), |kernel| Field::default().only(&kernel.to_string()))
 }
 
 /// The tuner's choice, if it has made one.

@@ -43,6 +43,7 @@ pub fn rings(blueprint: Blueprint) -> [RingLayout; 3] {
         cluster: 1,
         // A transposed pass's statistics go with side 0.
         is_read_by_units: ring == 1,
+        watchers: 0,
     })
 }
 

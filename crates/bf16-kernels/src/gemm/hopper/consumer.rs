@@ -2,13 +2,14 @@
 
 use cubecl::prelude::*;
 
-use super::epilogue::Epilogue;
+use super::boxes::Boxes;
+use super::epilogue::Ahead;
 use super::producer::stages_of;
 use super::scaled::multiply_scaled;
-use super::tiling::{Blueprint, DEPTH};
-use crate::gemm::bias::Bias;
+use super::tiling::{Blueprint, DEPTH, TURN, Tiling};
 use crate::gemm::fp8::Scales;
-use crate::gemm::fragments::{Origin, Pairs, PlaneBias};
+use crate::gemm::fragments::{Origin, PlaneBias};
+use crate::gemm::output::Output;
 use crate::gemm::partial_sums::{InRegisters, PartialSums, Quad, Sums, SumsExpand};
 use crate::gemm::schedule::{Schedule, Work};
 use crate::gemm::tree::{Span, UNIT};
@@ -24,6 +25,20 @@ impl Sums for Accumulator {
     fn get(&self, #[comptime] index: usize) -> f32 {
         self.read(comptime![index as u32])
     }
+}
+
+/// Of the part of the tile that belongs to the consumer of `plane`.
+#[cube]
+fn first_row(plane: u32, #[comptime] tiling: Tiling) -> u32 {
+    plane / 4 * comptime![if tiling.turns { 0 } else { tiling.consumer_rows() }]
+}
+
+/// Where the sums of the consumers' plane `plane` start.
+#[cube]
+fn origin_of(work: &Work, plane: u32, #[comptime] tiling: Tiling) -> Origin {
+    let cube = CUBE_POS_X % tiling.cluster * tiling.rows;
+    let row = work.row + cube + first_row(plane, tiling) + plane % 4 * 16;
+    Origin { matrix: work.matrix, row, col: work.col }
 }
 
 #[derive(CubeType)]
@@ -43,65 +58,60 @@ impl Consumer {
     pub(super) fn run<S: Numeric>(
         &self,
         scales: &Scales,
-        bias: &Bias<S>,
-        epilogue: &Epilogue,
-        out: &mut Pairs<f32>,
+        boxes: &Boxes,
+        out: &mut Output<S, f32, Const<2>>,
         scratch: &mut [Quad],
         schedule: &Schedule,
     ) {
         let blueprint = comptime![self.blueprint];
         let tiling = comptime![blueprint.tiling];
         let clusters = CUBE_COUNT_X / tiling.cluster;
-        let first_row =
-            CUBE_POS_X % tiling.cluster * tiling.rows + self.first_row() + self.plane % 4 * 16;
         let mut passed = 0u32;
         let mut turn = 0u32;
 
         for item in range_stepped(CUBE_POS_X / tiling.cluster, schedule.items, clusters) {
             let work = schedule.work(item);
             if !tiling.turns || turn % 2 == self.plane / 4 {
-                let origin =
-                    Origin { matrix: work.matrix, row: work.row + first_row, col: work.col };
+                let origin = origin_of(&work, self.plane, tiling);
+                let mut ahead = Ahead::new(blueprint);
                 let blocks = comptime![tiling.blocks()];
                 let mut ring = Ring::at(self.base, passed, comptime![blueprint.ring()]);
                 let is_last = item + clusters >= schedule.items;
                 if comptime![scales.recipe.is_some()] {
                     let totals = multiply_scaled(self, &mut ring, &work, origin, scales);
-                    let bias = PlaneBias::load(bias, work.batch, work.col, schedule.n, blocks);
-                    epilogue.store::<InRegisters>(&totals, &bias, origin, out, schedule);
+                    let bias = PlaneBias::load(&out.bias, work.batch, work.col, blocks);
+                    boxes
+                        .store::<S, InRegisters>(&totals, &bias, origin, &mut ahead, out, schedule);
                 } else if blueprint.tree {
                     self.await_turn(turn);
                     let root = self.multiply_tree(&mut ring, &work, schedule, scratch);
                     self.pass_turn(is_last);
-                    let bias = PlaneBias::load(bias, work.batch, work.col, schedule.n, blocks);
-                    epilogue.store::<InRegisters>(&root, &bias, origin, out, schedule);
+                    let bias = PlaneBias::load(&out.bias, work.batch, work.col, blocks);
+                    boxes.store::<S, InRegisters>(&root, &bias, origin, &mut ahead, out, schedule);
                 } else {
-                    let bias = PlaneBias::load(bias, work.batch, work.col, schedule.n, blocks);
+                    let bias = PlaneBias::load(&out.bias, work.batch, work.col, blocks);
+                    ahead.fetch(0u32, &out.fused, origin, schedule);
                     self.await_turn(turn);
                     self.multiply(&mut ring, stages_of(&work, blueprint));
                     self.pass_turn(is_last);
                     wgmma::wait(0u32);
                     ring.release_previous();
-                    epilogue.store::<Accumulator>(&self.sums, &bias, origin, out, schedule);
+                    boxes.store::<S, Accumulator>(
+                        &self.sums, &bias, origin, &mut ahead, out, schedule,
+                    );
                 }
             }
             passed += stages_of(&work, blueprint);
             passed %= comptime![2 * blueprint.stages()];
             turn += 1;
         }
-        epilogue.finish();
-    }
-
-    /// Of this consumer's part of the tile.
-    fn first_row(&self) -> u32 {
-        let tiling = comptime![self.blueprint.tiling];
-        self.plane / 4 * comptime![if tiling.turns { 0 } else { tiling.consumer_rows() }]
+        boxes.drain();
     }
 
     fn await_turn(&self, turn: u32) {
         if comptime![self.blueprint.tiling.turns] {
             if turn > 0 {
-                named_sync(1 + self.plane / 4, 256u32);
+                named_sync(TURN + self.plane / 4, 256u32);
             }
         }
     }
@@ -109,7 +119,7 @@ impl Consumer {
     fn pass_turn(&self, is_last: bool) {
         if comptime![self.blueprint.tiling.turns] {
             if !is_last {
-                named_arrive(2 - self.plane / 4, 256u32);
+                named_arrive(TURN + 1 - self.plane / 4, 256u32);
             }
         }
     }
@@ -134,7 +144,7 @@ impl Consumer {
         schedule: &Schedule,
         scratch: &mut [Quad],
     ) -> InRegisters {
-        let footprint = comptime![self.blueprint.tiling.footprint()];
+        let footprint = comptime![self.blueprint.footprint()];
         let mut partial = PartialSums::new(
             self.plane * 32 + UNIT_POS_X % 32,
             footprint,
@@ -204,7 +214,9 @@ impl Consumer {
         let lhs_step = comptime![slice_bytes(instruction.lhs_transposed)];
         let rhs_step = comptime![slice_bytes(instruction.rhs_transposed)];
         let lhs = descriptor(
-            ring.address() + self.first_row() * ROW_BYTES + first_slice * lhs_step,
+            ring.address()
+                + first_row(self.plane, comptime![self.blueprint.tiling]) * ROW_BYTES
+                + first_slice * lhs_step,
             BLOCK_BYTES,
         );
         let rhs = descriptor(

@@ -1,125 +1,183 @@
-//! From a consumer's sums to the result.
+//! Computes a product's epilogue from the rounded tile that a plane has left in its boxes.
+//!
+//! Its loads and stores hide behind the other consumer's product, if the two take turns. Its
+//! arithmetic mostly does not, as `wgmma` takes the registers' ports, so each instruction counts.
 
 use cubecl::prelude::*;
 
 use super::tiling::{BOX_BYTES, Blueprint};
-use crate::gemm::fragments::{Origin, Pairs, PlaneBias};
-use crate::gemm::partial_sums::Sums;
+use crate::Dtype;
+use crate::expression::Fused;
+use crate::gemm::fragments::Origin;
 use crate::gemm::schedule::Schedule;
-use crate::ptx::barrier::fence_async_proxy;
-use crate::ptx::matrix::{pack, store_matrices};
-use crate::ptx::transfer::{store_box, store_chunk, wait_for_stores, written_address};
+use crate::ptx::matrix::unpack;
+use crate::ptx::transfer::{read_chunk_early, read_shared_chunk};
 use crate::ptx::wgmma::ROW_BYTES;
 
-/// Each plane stages its own boxes, so the epilogue needs no barrier wider than a plane.
+/// Words that hold a lane's vectors of all the streams.
+const STREAMED_WORDS: usize = 8;
+
+impl Blueprint {
+    /// The rounds that are computed together. In a round each lane takes eight neighbours.
+    fn batch(self) -> u32 {
+        if self.is_crowded() { 2 } else { 4 }
+    }
+}
+
+/// A lane's eight neighbours in one round. Lanes run along the rows.
 #[derive(CubeType)]
-pub(super) struct Epilogue {
-    pub(super) map: u64,
-    pub(super) first_box: u32,
-    #[cube(comptime)]
-    pub(super) blueprint: Blueprint,
+struct Chunk {
+    row: u32,
+    col: u32,
+    /// Bytes from the plane's first box.
+    staged: u32,
 }
 
 #[cube]
-impl Epilogue {
-    pub(super) fn store<R: Sums>(
-        &self,
-        sums: &R,
-        bias: &PlaneBias,
+impl Chunk {
+    /// That of round `index` in the batch that starts at round `first`.
+    fn of(
+        first: u32,
+        #[comptime] index: u32,
         origin: Origin,
-        out: &mut Pairs<f32>,
-        schedule: &Schedule,
-    ) {
-        if comptime![self.blueprint.stores_boxes()] {
-            self.store_boxes::<R>(sums, bias, origin, &*out, schedule);
+        #[comptime] blueprint: Blueprint,
+    ) -> Chunk {
+        let blocks = comptime![blueprint.tiling.blocks()];
+        let (lane, across) = (UNIT_POS_X % 32, comptime![blocks.cols / 8]);
+        // Written so, the compiler sees that a lane keeps its column, and a batch its block.
+        let (block, line, chunk) = if comptime![32 % across == 0] {
+            let lines = comptime![32 / across];
+            let line = first * lines % 16 + comptime![index * lines] + lane / across;
+            (first * lines / 16, line, lane % across)
         } else {
-            out.store::<R>(sums, bias, origin, schedule, comptime![self.blueprint.tiling.blocks()]);
+            let place = (first + index) * 32 + lane;
+            (0u32.runtime(), place / across, place % across)
+        };
+        let own_box = block * comptime![across / 8] + chunk / 8;
+        Chunk {
+            row: origin.row + block * blocks.spacing + line,
+            col: origin.col + chunk * 8,
+            staged: own_box * BOX_BYTES + line * ROW_BYTES + ((chunk ^ line) % 8) * 16,
         }
     }
+}
 
-    /// Shared memory must outlive the stores that read it.
-    pub(super) fn finish(&self) {
-        if comptime![self.blueprint.stores_boxes()] {
-            wait_for_stores(0u32);
-        }
-    }
+/// A lane's vectors of the streams, for one batch. A load waits a thousand cycles behind those of the
+/// ring, so they start a batch early, and the first before the tile's product.
+#[derive(CubeType)]
+pub(super) struct Ahead {
+    words: Array<u32>,
+    #[cube(comptime)]
+    blueprint: Blueprint,
+}
 
-    fn store_boxes<R: Sums>(
-        &self,
-        sums: &R,
-        bias: &PlaneBias,
-        origin: Origin,
-        out: &Pairs<f32>,
-        schedule: &Schedule,
-    ) {
-        let blocks = comptime![self.blueprint.tiling.blocks()];
-        let across = comptime![blocks.cols / 64];
-        let count = comptime![blocks.count * across];
-        let boxes = comptime![self.blueprint.tiling.boxes()];
-        let lane = UNIT_POS_X % 32;
+#[cube]
+impl Ahead {
+    pub(super) fn new(#[comptime] blueprint: Blueprint) -> Ahead {
+        let len = comptime![blueprint.batch() as usize * STREAMED_WORDS];
+        let mut words = Array::<u32>::new(len);
         #[unroll]
-        for index in 0..count {
-            let staging = self.first_box + comptime![index % boxes * BOX_BYTES];
-            // After an odd number of boxes, the previous tile's last store read this one.
-            wait_for_stores(comptime![if index == 0 && count % boxes == 1 {
-                0
-            } else {
-                boxes - 1
-            }]);
-            sync_plane();
+        for i in 0..len {
+            words[i] = 0u32;
+        }
+        Ahead { words, blueprint }
+    }
+
+    /// Starts the loads of the batch at round `first`. Past the result's edge it takes the nearest.
+    pub(super) fn fetch(&mut self, first: u32, fused: &Fused, origin: Origin, schedule: &Schedule) {
+        #[unroll]
+        for round in 0..comptime![self.blueprint.batch()] {
+            let chunk = Chunk::of(first, round, origin, comptime![self.blueprint]);
+            let line = schedule.line(origin.matrix, min(chunk.row, schedule.m - 1));
+            let at = fused.place(line, min(chunk.col, schedule.n - 1) as usize);
             #[unroll]
-            for j in 0..4u32 {
-                let first = comptime![index * 32 + j * 8];
-                let chunk = (j * 2 + lane / 16) ^ (lane % 8);
-                store_matrices(
-                    staging + lane % 16 * ROW_BYTES + chunk * 16,
-                    self.pair::<R>(sums, bias, first),
-                    self.pair::<R>(sums, bias, comptime![first + 2]),
-                    self.pair::<R>(sums, bias, comptime![first + 4]),
-                    self.pair::<R>(sums, bias, comptime![first + 6]),
-                );
-            }
-            let corner = Origin {
-                matrix: origin.matrix,
-                row: origin.row + comptime![index / across * blocks.spacing],
-                col: origin.col + comptime![index % across * 64],
-            };
-            if comptime![self.blueprint.scatters] {
-                sync_plane();
-                scatter_box(staging, corner, out, schedule);
-            } else {
-                fence_async_proxy();
-                sync_plane();
-                if lane == 0 {
-                    store_box(self.map, corner.matrix, corner.row, corner.col, staging);
+            for index in 0..fused.streams.len() {
+                let stream = &fused.streams[index];
+                let address = stream.address_of(&at);
+                #[unroll]
+                for half in 0..comptime![stream.dtype.size() / 2] {
+                    let loaded = read_chunk_early(address + comptime![half as u64 * 16]);
+                    let start = comptime![round as usize * STREAMED_WORDS + (index + half) * 4];
+                    #[unroll]
+                    for i in 0..4usize {
+                        self.words[start + i] = loaded.extract(i);
+                    }
                 }
             }
         }
     }
 
-    fn pair<R: Sums>(&self, sums: &R, bias: &PlaneBias, #[comptime] first: u32) -> u32 {
-        let blocks = comptime![self.blueprint.tiling.blocks()];
-        let low = bias.add_to::<R>(sums, first, blocks);
-        pack(
-            low,
-            bias.add_to::<R>(sums, comptime![first + 1], blocks),
-            comptime![self.blueprint.out],
-        )
+    /// Adds the lanes of each stream in `round` to `lanes`.
+    fn unpack(&self, lanes: &mut Sequence<f32>, #[comptime] round: u32, fused: &Fused) {
+        #[unroll]
+        for index in 0..fused.streams.len() {
+            let stream = &fused.streams[index];
+            #[unroll]
+            for i in 0..comptime![stream.dtype.size() * 2] {
+                let word = self.words[comptime![round as usize * STREAMED_WORDS + index * 4 + i]];
+                if comptime![stream.dtype == Dtype::F32] {
+                    lanes.push(f32::reinterpret(word));
+                } else {
+                    push_halves(lanes, word, comptime![stream.dtype]);
+                }
+            }
+        }
+    }
+
+    fn copy(&self) -> Ahead {
+        let mut copy = Ahead::new(comptime![self.blueprint]);
+        #[unroll]
+        for i in 0..comptime![self.blueprint.batch() as usize * STREAMED_WORDS] {
+            copy.words[i] = self.words[i];
+        }
+        copy
     }
 }
 
-/// Stores a box without TMA. Eight lanes take a row, and write up to its padding.
+/// Computes the epilogue of one plane's `boxes`. `ahead` has started the first batch's loads.
 #[cube]
-fn scatter_box(staging: u32, corner: Origin, out: &Pairs<f32>, schedule: &Schedule) {
-    let (lane, base) = (UNIT_POS_X % 32, written_address(&out.values));
-    let col = corner.col + lane % 8 * 8;
-    #[unroll]
-    for round in 0..4u32 {
-        let line = round * 4 + lane / 8;
-        let row = corner.row + line;
-        // The buffer is declared as f32, but a pair of halves has 4 bytes.
-        let target = base + u64::cast_from(out.place(corner.matrix, row, col, schedule)) * 4;
-        let source = staging + line * ROW_BYTES + ((lane % 8) ^ (line % 8)) * 16;
-        store_chunk(target, source, row < schedule.m && col < schedule.n);
+pub(super) fn finish(
+    fused: &mut Fused,
+    ahead: &mut Ahead,
+    boxes: u32,
+    origin: Origin,
+    schedule: &Schedule,
+) {
+    let blueprint = comptime![ahead.blueprint];
+    let (rounds, batch) =
+        (comptime![blueprint.tiling.blocks().per_unit() / 8], comptime![blueprint.batch()]);
+    for first in range_stepped(0, rounds, batch) {
+        let mut products = Sequence::<Vector<u32, Const<4>>>::new();
+        #[unroll]
+        for round in 0..batch {
+            products
+                .push(read_shared_chunk(boxes + Chunk::of(first, round, origin, blueprint).staged));
+        }
+        let streams = ahead.copy();
+        if first + batch < rounds {
+            ahead.fetch(first + batch, &*fused, origin, schedule);
+        }
+        #[unroll]
+        for round in 0..batch {
+            let mut given = Sequence::<f32>::new();
+            #[unroll]
+            for i in 0..4usize {
+                let word = products[comptime![round as usize]].extract(i);
+                push_halves(&mut given, word, comptime![blueprint.out]);
+            }
+            streams.unpack(&mut given, round, &*fused);
+            let chunk = Chunk::of(first, round, origin, blueprint);
+            if chunk.row < schedule.m && chunk.col < schedule.n {
+                let at = fused.place(schedule.line(origin.matrix, chunk.row), chunk.col as usize);
+                fused.store(&at, given);
+            }
+        }
     }
+}
+
+#[cube]
+fn push_halves(lanes: &mut Sequence<f32>, word: u32, #[comptime] dtype: Dtype) {
+    let (low, high) = unpack(word, dtype);
+    lanes.push(low);
+    lanes.push(high);
 }

@@ -19,9 +19,10 @@ pub(super) fn stages_of(work: &Work, #[comptime] blueprint: Blueprint) -> u32 {
     if blueprint.tree { steps.div_ceil(comptime![DEPTH / UNIT]) } else { steps }
 }
 
+/// `maps` are those of the left and the right operand, and then those of a second term.
 #[cube]
 pub(super) fn produce(
-    maps: (u64, u64),
+    maps: &Sequence<u64>,
     batches: (&Batch, &Batch),
     unfolding: &ComptimeOption<Unfolding>,
     base: u32,
@@ -49,6 +50,7 @@ pub(super) fn produce(
             } else {
                 (work.batch, (work.steps.start + stage) * DEPTH)
             };
+            let (maps, k) = term_at(maps, k, schedule);
             let (row, batch) =
                 (work.row + rank * tiling.rows, split_batch(batches.0, unfolding, matrix, batched));
             let rhs = Corner { row: work.col, col: k, batch: batches.1.follow(batch) };
@@ -83,6 +85,19 @@ pub(super) fn produce(
             ring.wait_until_empty();
             ring.advance();
         }
+    }
+}
+
+/// The maps of the term that has the stage at `k`, and the stage's place in that term.
+#[cube]
+fn term_at(maps: &Sequence<u64>, k: u32, schedule: &Schedule) -> ((u64, u64), u32) {
+    let count = maps.len();
+    if comptime![count > 2] {
+        let (is_first, end) = (k < schedule.k, schedule.k.div_ceil(DEPTH) * DEPTH);
+        let lhs = select(is_first, maps[0usize], maps[2usize]);
+        ((lhs, select(is_first, maps[1usize], maps[3usize])), select(is_first, k, k - end))
+    } else {
+        ((maps[0usize], maps[1usize]), k)
     }
 }
 

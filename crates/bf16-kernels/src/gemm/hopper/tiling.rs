@@ -3,10 +3,11 @@
 use cubecl::prelude::*;
 
 use crate::error::applies_if;
-use crate::gemm::Gemm;
 use crate::gemm::fragments::Blocks;
+use crate::gemm::pace::Pace;
 use crate::gemm::partial_sums::Footprint;
 use crate::gemm::schedule::{Capacity, Tile};
+use crate::gemm::{Gemm, Major};
 use crate::ptx::wgmma::{self, Instruction, ROW_BYTES, SHARED_BYTES};
 use crate::ring::RingLayout;
 use crate::tensor_map::MAX_BATCH_RANK;
@@ -16,8 +17,10 @@ use crate::{Dtype, Error, grid};
 pub(super) const DEPTH: u32 = 64;
 /// Bytes of the 16 x 64 box in which a plane stages its results.
 pub(super) const BOX_BYTES: u32 = 16 * ROW_BYTES;
-/// The multiply-adds of 17 µs, in which the host queues two launches.
-const TWO_LAUNCHES: f64 = 6.5e9;
+/// The planes of the producer's warpgroup that do not load.
+pub(super) const SUMMING_PLANES: u32 = 3;
+/// The first of the named barriers, one for each consumer, that say that it may multiply.
+pub(super) const TURN: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::gemm) struct Tiling {
@@ -61,14 +64,15 @@ impl Tiling {
         Blocks { count: self.consumer_rows() / 64, spacing: 64, cols: self.cols }
     }
 
-    /// Per plane: one is filled while the other is stored, unless that would cost a fourth stage.
-    pub(super) fn boxes(self) -> u32 {
-        if self.consumers() == 3 { 1 } else { 2 }
-    }
-
-    pub(super) fn footprint(self) -> Footprint {
-        let units = 128 * self.consumers() as usize;
-        Footprint { per_unit: self.blocks().per_unit() as usize, units }
+    /// The chunks of eight columns that each summing plane takes, if the first `rows` rows of `gemm`
+    /// have enough planes for its column sums.
+    pub(in crate::gemm) fn summed_chunks(self, gemm: &Gemm, rows: usize) -> Option<u32> {
+        let cubes = rows.div_ceil((self.rows * self.cluster) as usize) * self.cluster as usize;
+        let chunks = (self.cols as usize / 8).div_ceil(cubes * SUMMING_PLANES as usize);
+        let has_registers =
+            gemm.walked_tree.is_none() && gemm.scales.is_none() && gemm.epilogue.is_none();
+        let applies = has_registers && gemm.rhs.major() == Major::Mn && chunks <= 8;
+        (applies && gemm.column_sums.is_some()).then(|| chunks.next_power_of_two() as u32)
     }
 
     pub(in crate::gemm) fn capacity(self, client: &Client, gemm: &Gemm) -> Result<Capacity, Error> {
@@ -77,8 +81,12 @@ impl Tiling {
         gemm.unfolded.iter().try_for_each(super::im2col::applies)?;
         applies_if(gemm.batch_rank() <= MAX_BATCH_RANK, "over three batch dimensions")?;
         applies_if(
-            gemm.tree.is_none() || self.blocks().per_unit() <= 64,
+            gemm.walked_tree.is_none() || self.blocks().per_unit() <= 64,
             "the tile leaves no registers for a tree",
+        )?;
+        applies_if(
+            gemm.epilogue.is_none() || self.consumers() == 2,
+            "the tile leaves no registers for an epilogue",
         )?;
         if gemm.scales.is_some() {
             let has_form = !self.turns && self.rows == 128 && [64, 256].contains(&self.cols);
@@ -86,27 +94,28 @@ impl Tiling {
         }
         let tile = Tile { rows: self.rows * self.cluster, cols: self.cols, depth: DEPTH };
         let slots = grid::processors(client) / self.cluster as usize;
-        // The estimate leaves out what a tree costs.
-        let host_bound =
-            if gemm.tree.is_some() { 0.0 } else { TWO_LAUNCHES * self.efficiency(gemm) };
-        Ok(Capacity { tile, slots, host_bound: host_bound as usize })
+        Ok(Capacity { tile, slots, pace: self.pace() })
     }
 
-    /// Small tiles read more shared memory per product, and lone cubes more of L2.
-    pub(in crate::gemm) fn efficiency(self, gemm: &Gemm) -> f64 {
-        let by_size = match self.rows * self.cols {
-            // Each instruction of a narrow tile reads as much of the left operand as of the right.
-            12288.. if self.cols == 64 => 0.66,
-            // 192 x 192 has one box for each plane, so its epilogue waits for each store.
-            36864.. => 0.97,
-            32768.. => 1.0,
-            24576.. => 0.96,
-            16384.. => 0.88,
-            8192.. => 0.6,
-            _ => 0.4,
+    /// Small tiles and lone cubes read more of L2 for each product, and turns hide a tile's end.
+    fn pace(self) -> Pace {
+        let (shared_step, tile) = match (self.rows, self.cols, self.cluster, self.turns) {
+            (128, 256, 2, _) => (633.0, 1050.0),
+            (128, 256, ..) => (669.0, 830.0),
+            (192, 192, 2, _) => (723.0, 1250.0),
+            (192, 192, ..) => (724.0, 990.0),
+            (128, 192, ..) => (490.0, 780.0),
+            (128, 128, 2, true) => (319.0, 390.0),
+            (128, 128, _, true) => (360.0, 250.0),
+            (128, 128, ..) => (343.0, 500.0),
+            (256, ..) => (426.0, 230.0),
+            (192, ..) => (319.0, 280.0),
+            (128, ..) => (254.0, 100.0),
+            (_, 128, ..) => (254.0, 80.0),
+            _ => (184.0, 0.0),
         };
-        let hidden_epilogue = if self.turns { 1.0 + 128.0 / gemm.k().max(128) as f64 } else { 1.0 };
-        by_size * hidden_epilogue * if self.cluster > 1 { 1.0 } else { 0.94 }
+        let lone_step = (0.02 * (self.rows * self.cols) as f64).max(100.0);
+        Pace { lone_step, shared_step, tile }
     }
 }
 
@@ -125,10 +134,15 @@ pub(super) struct Blueprint {
     pub(super) instruction: Instruction,
     pub(super) batched: bool,
     pub(super) tree: bool,
+    /// Whether the tree has one level more than the registers hold, which shared memory then does.
+    pub(super) shares_level: bool,
     pub(super) fp8: bool,
     pub(super) out: Dtype,
     /// Whether the rows of the result are not evenly spaced, so that TMA cannot store them.
     pub(super) scatters: bool,
+    pub(super) has_epilogue: bool,
+    /// The chunks of the right operand's columns that each summing plane takes, or 0.
+    pub(super) summed_chunks: u32,
 }
 
 impl Blueprint {
@@ -140,20 +154,38 @@ impl Blueprint {
         (self.tiling.rows + self.tiling.cols) * ROW_BYTES
     }
 
-    /// Whether the consumers need more than an equal share of the registers. If they do not,
-    /// ptxas refuses to move any.
-    pub(super) fn moves_registers(self) -> bool {
-        let sums = self.tiling.blocks().per_unit() * if self.tree { 3 } else { 1 };
-        let consumers = self.tiling.consumers();
-        sums * consumers >= 256 && (self.tiling.cols > 64 || (self.tree && consumers < 3))
+    pub(super) fn footprint(self) -> Footprint {
+        let (per_unit, units) =
+            (self.tiling.blocks().per_unit() as usize, 128 * self.tiling.consumers() as usize);
+        Footprint { per_unit, units, is_shared: self.shares_level }
     }
 
-    /// Of each unit of the producer and of the consumers.
-    pub(super) fn registers(self) -> (u32, u32) {
+    /// Whether the consumers hold more sums than the product's own.
+    pub(super) fn is_crowded(self) -> bool {
+        self.tree || self.fp8
+    }
+
+    /// Of each unit of the producer and of the consumers. `None` if those need no more than an equal
+    /// share, as ptxas then refuses to move any.
+    pub(super) fn registers(self) -> Option<[u32; 2]> {
+        let sums = self.tiling.blocks().per_unit() * if self.tree { 3 } else { 1 };
+        let consumers = self.tiling.consumers();
+        let needs_more =
+            sums * consumers >= 256 && (self.tiling.cols > 64 || (self.tree && consumers < 3));
+        needs_more.then_some(match consumers {
+            3 => [32, 160],
+            _ if self.is_crowded() => [24, 240],
+            _ => [40, 232],
+        })
+    }
+
+    /// Per plane. An epilogue needs the whole tile. Otherwise one is filled while the other is
+    /// stored, unless that would cost a fourth stage.
+    pub(super) fn boxes(self) -> u32 {
         match self.tiling.consumers() {
-            3 => (32, 160),
-            _ if self.tree || self.fp8 => (24, 240),
-            _ => (40, 232),
+            _ if self.has_epilogue => self.tiling.blocks().per_unit() / 32,
+            3 => 1,
+            _ => 2,
         }
     }
 
@@ -164,15 +196,12 @@ impl Blueprint {
 
     /// As many as fit.
     pub(super) fn stages(self) -> u32 {
-        ((SHARED_BYTES - 1024 - self.boxes_bytes()) / self.stage_bytes()).min(12)
+        let level = if self.shares_level { self.footprint().level_bytes() as u32 } else { 0 };
+        ((SHARED_BYTES - 1024 - self.boxes_bytes() - level) / self.stage_bytes()).min(12)
     }
 
     fn boxes_bytes(self) -> u32 {
-        if self.stores_boxes() {
-            4 * self.tiling.consumers() * self.tiling.boxes() * BOX_BYTES
-        } else {
-            0
-        }
+        if self.stores_boxes() { 4 * self.tiling.consumers() * self.boxes() * BOX_BYTES } else { 0 }
     }
 
     pub(super) fn boxes_offset(self) -> u32 {
@@ -188,6 +217,7 @@ impl Blueprint {
             readers: if self.tiling.turns { 4 } else { 4 * self.tiling.consumers() },
             cluster: self.tiling.cluster,
             is_read_by_units: false,
+            watchers: if self.summed_chunks > 0 { SUMMING_PLANES } else { 0 },
         }
     }
 

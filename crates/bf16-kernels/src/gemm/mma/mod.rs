@@ -1,15 +1,18 @@
 //! The GEMM for Ampere, Ada and consumer Blackwell: `cp.async` into a ring of swizzled stages,
 //! `ldmatrix` and `mma`.
 
+mod exchange;
 mod loader;
 
 use cubecl::prelude::*;
 
+use self::exchange::{pitch, store_sums};
 use self::loader::{Lines, Portion, Staging, of_lines, of_windows};
-use super::bias::{Bias, bias_argument};
 use super::fp8::{Scales, scales_argument};
-use super::fragments::{Blocks, Origin, Pairs, PlaneBias, pairs_argument};
-use super::kernel::Job;
+use super::fragments::{Blocks, Origin};
+use super::launch::Job;
+use super::output::Output;
+use super::pace::Pace;
 use super::partial_sums::{Footprint, InRegisters, PartialSums, Quad};
 use super::problem::Operand;
 use super::schedule::{Capacity, Schedule, Tile, Work};
@@ -20,6 +23,7 @@ use crate::ptx::matrix::{Fragments, multiply_add};
 use crate::ptx::transfer::{commit_copies, has_async_copies, wait_for_copies};
 use crate::ptx::{reserve_shared, uniform_plane};
 use crate::swizzle::{fragment_origin, load_fragment};
+use crate::view::ALIGNMENT;
 use crate::{Error, grid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,10 +70,11 @@ impl Tiling {
 
     fn footprint(self) -> Footprint {
         let per_unit = self.blocks().per_unit() as usize;
-        Footprint { per_unit, units: self.units() as usize }
+        Footprint { per_unit, units: self.units() as usize, is_shared: false }
     }
 
-    pub(super) fn efficiency(self) -> f64 {
+    /// Its rate on full tiles, relative to the best of the family.
+    fn efficiency(self) -> f64 {
         match self.blocks().per_unit() {
             128.. if self.depth == 64 => 1.0,
             128.. => 0.83,
@@ -82,7 +87,7 @@ impl Tiling {
         let device = client.properties();
         has_async_copies(client)?;
         applies_if(
-            gemm.tree.is_none() || (self.blocks().per_unit() <= 64 && self.depth == UNIT),
+            gemm.walked_tree.is_none() || (self.blocks().per_unit() <= 64 && self.depth == UNIT),
             "the tile leaves no registers for a tree",
         )?;
         // A unit keeps the position of each window that it copies from.
@@ -100,7 +105,8 @@ impl Tiling {
         // A unit may use 255 of the multiprocessor's 65,536 registers.
         let resident = by_memory.min(256 / self.units()) as usize;
         let tile = Tile { rows: self.rows, cols: self.cols, depth: self.depth };
-        Ok(Capacity::new(tile, resident * grid::processors(client)))
+        let slots = resident * grid::processors(client);
+        Ok(Capacity { tile, slots, pace: Pace::typical(tile, slots, self.efficiency()) })
     }
 }
 
@@ -153,17 +159,23 @@ impl Pipeline {
         }
     }
 
-    fn start(&mut self, lhs: &Lines, rhs: &Lines, work: &Work, schedule: &Schedule) {
-        let stages = comptime![self.tiling.stages];
+    /// Starts to copy the first steps of `item`, if there is one, into all stages but the last.
+    fn prefetch(&self, item: u32, lhs: &Lines, rhs: &Lines, schedule: &Schedule) {
         let whole = comptime![Portion { index: 0, count: 1, units: self.tiling.units() }];
         // The previous item's zeros may still be arriving, and other planes reading its stages.
         wait_for_copies(0u32);
         sync_cube();
-        for stage in 0..stages - 1 {
-            self.fetch((stage, work.steps.start + stage), lhs, rhs, work, schedule, whole);
+        if item < schedule.items {
+            let work = schedule.work(item);
+            for stage in 0..comptime![self.tiling.stages - 1] {
+                self.fetch((stage, work.steps.start + stage), lhs, rhs, &work, schedule, whole);
+            }
         }
+    }
+
+    fn start(&mut self, lhs: &Lines, rhs: &Lines) {
         self.stage = 0;
-        wait_for_copies(comptime![stages - 2]);
+        wait_for_copies(comptime![self.tiling.stages - 2]);
         sync_cube();
         self.load_slice(0u32, lhs, rhs);
     }
@@ -236,8 +248,7 @@ fn mma_gemm<S: Numeric, O: Numeric>(
     lhs: &Lines,
     rhs: &Lines,
     scales: &Scales,
-    bias: &Bias<S>,
-    out: &mut Pairs<O>,
+    out: &mut Output<S, O, Const<8>>,
     scratch: &mut [Quad],
     schedule: &Schedule,
     #[comptime] tiling: Tiling,
@@ -258,6 +269,11 @@ fn mma_gemm<S: Numeric, O: Numeric>(
         types,
     };
 
+    // The last stage is free from the end of one item to the first step of the next.
+    let exchange =
+        pipeline.address(comptime![tiling.stages - 1]) + plane * comptime![8 * pitch(blocks)];
+
+    pipeline.prefetch(CUBE_POS_X, lhs, rhs, schedule);
     for item in range_stepped(CUBE_POS_X, schedule.items, CUBE_COUNT_X) {
         let work = schedule.work(item);
         let origin = Origin {
@@ -265,8 +281,8 @@ fn mma_gemm<S: Numeric, O: Numeric>(
             row: work.row + pipeline.row,
             col: work.col + pipeline.col,
         };
-        pipeline.start(lhs, rhs, &work, schedule);
-        if comptime![schedule.nodes.is_some()] {
+        pipeline.start(lhs, rhs);
+        let sums = if comptime![schedule.nodes.is_some()] {
             let mut partial = PartialSums::new(
                 UNIT_POS_X,
                 comptime![tiling.footprint()],
@@ -281,8 +297,7 @@ fn mma_gemm<S: Numeric, O: Numeric>(
                 }
                 partial.absorb_leaf(&mut left, &sums, leaf, index, schedule.leaf_levels, scratch);
             }
-            let bias = PlaneBias::load(bias, work.batch, origin.col, schedule.n, blocks);
-            out.store::<InRegisters>(&partial.latest, &bias, origin, schedule, blocks);
+            partial.latest
         } else if comptime![scales.recipe.is_some()] {
             let mut totals = InRegisters::zeroed(per_unit);
             for step in work.steps.start..work.steps.end {
@@ -297,18 +312,18 @@ fn mma_gemm<S: Numeric, O: Numeric>(
                 }
             }
             scales.finish(&mut totals, origin, blocks);
-            let bias = PlaneBias::load(bias, work.batch, origin.col, schedule.n, blocks);
-            out.store::<InRegisters>(&totals, &bias, origin, schedule, blocks);
+            totals
         } else {
             let mut sums = InRegisters::zeroed(per_unit);
             for step in work.steps.start..work.steps.end {
                 pipeline.multiply(&mut sums, step, lhs, rhs, &work, schedule);
             }
-            let bias = PlaneBias::load(bias, work.batch, origin.col, schedule.n, blocks);
-            out.store::<InRegisters>(&sums, &bias, origin, schedule, blocks);
-        }
+            sums
+        };
+        pipeline.prefetch(item + CUBE_COUNT_X, lhs, rhs, schedule);
+        let corner = (pipeline.row, pipeline.col);
+        store_sums::<S, O>(&sums, exchange, corner, out, &work, schedule, blocks);
     }
-    wait_for_copies(0u32);
 }
 
 pub(super) fn launch(job: Job, tiling: Tiling) {
@@ -326,23 +341,23 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
         None => stored(&gemm.lhs, gemm.m(), tiling.rows),
     };
     let rhs = stored(&gemm.rhs, gemm.n(), tiling.cols);
+    let address_type = job.out.address_type([&lhs.1, &rhs.1]);
     // SAFETY: copies past M, N or K read no bytes, and writes are guarded by M and N.
     unsafe {
         mma_gemm::launch_unchecked(
             client,
             CubeCount::Static(plan.workers() as u32, 1, 1),
             CubeDim::new_1d(tiling.units()),
-            grid::address_type([&lhs.1, &rhs.1, &job.out].into_iter().chain(job.bias)),
+            address_type,
             lhs.0,
             rhs.0,
             scales_argument(gemm),
-            bias_argument(job.bias),
-            pairs_argument(&job.out),
+            job.out.argument(client, address_type, ALIGNMENT),
             tiling.footprint().scratch(&job, plan.workers()),
             plan.schedule(gemm),
             tiling,
             gemm.fp8().map_or([gemm.dtype().name(); 2], |recipe| recipe.formats.map(Fp8::name)),
-            [gemm.dtype().native(), job.out.dtype.native()],
+            [gemm.dtype().native(), job.out.view.dtype.native()],
         );
     }
 }

@@ -4,11 +4,10 @@ use cubecl::prelude::*;
 
 use super::pack::{Packed, TOP};
 use super::{decompose, power_of_two};
-use crate::dtype::narrow_one;
 use crate::gemm::Gemm;
-use crate::gemm::bias::{Bias, bias_argument};
+use crate::gemm::output::{Destination, Output};
 use crate::gemm::problem::Operand;
-use crate::walk::{Walk, line_walk, walk};
+use crate::walk::{Walk, walk};
 use crate::{Dtype, View, grid};
 
 /// An operand as it was given, and its table.
@@ -63,13 +62,11 @@ fn unscale_sums<S: Numeric, O: Numeric>(
     sums: &[f32],
     lhs: &Side,
     rhs: &Side,
-    bias: &Bias<S>,
-    out: &mut [O],
+    out: &mut Output<S, O, Const<1>>,
     rows: usize,
     m: usize,
     n: usize,
     pitch: usize,
-    lines: Walk,
     #[define(S, O)] _storage: [ElemType; 2],
 ) {
     let (row, col) = (ABSOLUTE_POS / n, ABSOLUTE_POS % n);
@@ -95,10 +92,16 @@ fn unscale_sums<S: Numeric, O: Numeric>(
         }
         summary &= summary - 1;
     }
-    out[lines.offset(row) + col] = narrow_one::<O>(bias.add_to(sum, row / m, col));
+    out.store(Vector::new(sum), row / m, row, col);
 }
 
-pub(super) fn launch(client: &Client, gemm: &Gemm, packed: &[Packed; 2], sums: &View, out: &View) {
+pub(super) fn launch(
+    client: &Client,
+    gemm: &Gemm,
+    packed: &[Packed; 2],
+    sums: &View,
+    out: &Destination,
+) {
     let rank = gemm.batch_rank();
     let side = |operand: &Operand, Packed { table, places, marks, .. }: &Packed| {
         SideLaunch::new(
@@ -111,26 +114,25 @@ pub(super) fn launch(client: &Client, gemm: &Gemm, packed: &[Packed; 2], sums: &
             marks.words,
         )
     };
-    let views = [&gemm.lhs.0, &gemm.rhs.0, &packed[0].table, &packed[1].table, sums, out];
-    let (cubes, units) = grid::units(client, out.len());
+    let views = [&gemm.lhs.0, &gemm.rhs.0, &packed[0].table, &packed[1].table, sums];
+    let ((cubes, units), address_type) =
+        (grid::units(client, out.view.len()), out.address_type(views));
     // SAFETY: the kernel guards its row, and only elements that exist are marked.
     unsafe {
         unscale_sums::launch_unchecked(
             client,
             cubes,
             units,
-            grid::address_type(views.into_iter().chain(&gemm.bias)),
+            address_type,
             sums.buffer(),
             side(&gemm.lhs, &packed[0]),
             side(&gemm.rhs, &packed[1]),
-            bias_argument(gemm.bias.as_ref()),
-            out.buffer(),
-            out.height(),
+            out.argument(client, address_type, 1),
+            out.view.height(),
             gemm.m(),
             gemm.n(),
             sums.strides[sums.rank() - 2],
-            line_walk(out, 1),
-            [Dtype::Bf16.storage(client), out.dtype.storage(client)],
+            [Dtype::Bf16.storage(client), out.view.dtype.storage(client)],
         );
     }
 }

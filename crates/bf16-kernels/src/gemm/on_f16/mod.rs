@@ -14,9 +14,10 @@ use cubecl::prelude::*;
 use self::pack::Packed;
 pub use self::tally::Tally;
 pub(crate) use self::tally::add_to_tally;
+use super::output::Destination;
 use super::{Gemm, KTree, Kernel, fragment_size};
 use crate::error::applies_if;
-use crate::{Dtype, Error, View};
+use crate::{Dtype, Error};
 
 /// What becomes of a finite element that f16 cannot hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,7 +51,12 @@ pub(super) fn applies(client: &Client, gemm: &Gemm) -> Result<(), Error> {
 }
 
 /// `gemm` has stored operands and no summed batches.
-pub(super) fn launch(client: &Client, gemm: &Gemm, mode: Mode, out: &View) -> Result<(), Error> {
+pub(super) fn launch(
+    client: &Client,
+    gemm: &Gemm,
+    mode: Mode,
+    out: Destination,
+) -> Result<(), Error> {
     /// Matrix units truncate as they add, which an f32 result would show over a longer run.
     const RUN: usize = 128;
 
@@ -61,13 +67,14 @@ pub(super) fn launch(client: &Client, gemm: &Gemm, mode: Mode, out: &View) -> Re
         lhs: packed[0].values.clone(),
         rhs: packed[1].values.clone(),
         bias: None,
-        tree: (gemm.out_dtype == Dtype::F32).then_some(runs),
+        epilogue: None,
+        walked_tree: (gemm.out_dtype == Dtype::F32).then_some(runs),
         out_dtype: Dtype::F32,
         out_shape: [gemm.batches(), gemm.m(), gemm.n()].into(),
         out_strides: None,
         ..gemm.clone()
     };
-    finish::launch(client, gemm, &packed, &Kernel::CMMA.launch(client, &scaled)?, out);
+    finish::launch(client, gemm, &packed, &Kernel::CMMA.launch(client, &scaled)?, &out);
     Ok(())
 }
 

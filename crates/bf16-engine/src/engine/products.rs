@@ -1,0 +1,263 @@
+//! Matrix products wait for their first reader, so that their kernel can do its arithmetic too.
+//!
+//! An expression may load a product that waits. A launch that stores such an expression becomes the
+//! product's epilogue where it can. Any other launch that loads the product has it stored first,
+//! together with the waiting products that are unlikely to get an epilogue.
+
+use std::sync::Arc;
+
+use bf16_kernels::expression::{Affine, Element, Load};
+use bf16_kernels::gemm::result_layout;
+use smallvec::SmallVec;
+
+use super::compute::Siblings;
+use super::kernels::Named;
+use super::memory::LARGE;
+use super::values::{CellId, Expr, Recipe, Value};
+use super::{Engine, Operand, Output};
+use crate::op::{Op, Product, Role, Stores};
+use crate::prepare::Outputs;
+
+/// The most products that wait at a time, and the most launches that may pass one.
+const MOST_WAITING: usize = 8;
+const LONGEST_WAIT: u64 = 8;
+/// The same for one whose operand is not stored yet. The launch that stores it is the next.
+const LONGEST_WAIT_FOR_OPERAND: u64 = 2;
+
+type Cells = SmallVec<[CellId; 4]>;
+
+/// A product that has not been launched. Each of its outputs has it as a recipe.
+pub(super) struct Pending {
+    pub(super) name: &'static str,
+    pub(super) product: Product,
+    /// They are stored, but for an activation that the backward pass computes again.
+    pub(super) operands: Named,
+    /// The result, and the column sums if it has any. One that was dropped has no cell.
+    pub(super) outputs: SmallVec<[Value; 2]>,
+    /// The count of launches when it was asked for.
+    since: u64,
+}
+
+impl Engine {
+    pub(super) fn multiply(
+        &mut self,
+        name: &'static str,
+        product: Product,
+        mut operands: Named,
+        outputs: &[Output],
+    ) {
+        operands.iter_mut().for_each(|(role, operand)| self.store_factor(*role, operand));
+        // It allocates nothing yet, so the latest products lose no memory by waiting for more.
+        self.sweep_after(1);
+        if product.column_sums.is_some() {
+            self.counts().add_op("bias_backward", true);
+        }
+        let layouts = [
+            (Element::Float(product.dtype), result_layout(&self.queue.client, &product.shape)),
+            (
+                outputs[outputs.len() - 1].element,
+                Affine::row_major(&outputs[outputs.len() - 1].shape),
+            ),
+        ];
+        let value = |(Output { id, shape, element }, (stored, at)): (&Output, (_, Affine))| {
+            let cell = self.values.new_cell(stored, at.span(shape), None);
+            self.values.add_loads(cell, operands.iter().map(|(_, operand)| operand.cell));
+            let value = self.values.view(cell, shape, at);
+            self.values.name(*id, Value { element: *element, ..value.clone() });
+            value
+        };
+        let outputs = outputs.iter().zip(layouts).map(value).collect();
+        let pending = Arc::new(Pending { name, product, operands, outputs, since: self.launches });
+        for output in &pending.outputs {
+            self.values.defer(output.cell, Recipe::Product(pending.clone()));
+            self.products.push(output.cell);
+        }
+    }
+
+    /// `operand`, stored once for several products that have it on their left.
+    pub fn share_operand(&mut self, operand: Operand, output: &Output) {
+        self.operation(|this| {
+            let mut value = this.take(operand);
+            this.store_factor(Role::Lhs, &mut value);
+            this.values.name(output.id, value);
+        });
+    }
+
+    fn store_factor(&mut self, role: Role, operand: &mut Value) {
+        if role == Role::Lhs && self.is_cheap_to_repeat(operand) {
+            self.values.cells[operand.cell].is_transient = true;
+        }
+        if !self.is_repeated_soon(operand) {
+            self.store_as(role, operand);
+        }
+    }
+
+    /// Whether `operand` is a large activation of products' results that the backward pass keeps.
+    /// The epilogue that gives its gradient can compute it again, so it need take no memory till then.
+    fn is_cheap_to_repeat(&self, operand: &Value) -> bool {
+        let cells = &self.values.cells;
+        let cell = &cells[operand.cell];
+        let Some(Recipe::Expr(formula)) = &cell.recipe else { return false };
+        let is_kept =
+            |load: Load<CellId>| load.element == cell.element && cells[*load.buffer].is_named();
+        cell.memory.is_none()
+            && cell.bytes() >= LARGE
+            && cell.has_one_other_holder()
+            && operand.at == formula.at
+            && !self.is_in_backward()
+            && formula.expr.is_costly()
+            && formula.expr.loads().all(is_kept)
+            && cell.loads.iter().any(|&load| self.pending(load).is_some())
+    }
+
+    /// Whether `operand` is such an activation, in the product that gives the weights' gradient.
+    fn is_repeated_soon(&self, operand: &Value) -> bool {
+        let cell = &self.values.cells[operand.cell];
+        let is_whole =
+            matches!(&cell.recipe, Some(Recipe::Expr(formula)) if formula.at == operand.at);
+        cell.is_transient
+            && cell.memory.is_none()
+            && cell.is_given_up()
+            && is_whole
+            && !self.values.is_narrow(operand)
+            && cell.loads.iter().all(|&load| self.pending(load).is_none())
+    }
+
+    /// Whether a product waits for `cell` to be stored.
+    pub(super) fn is_awaited_operand(&self, cell: CellId) -> bool {
+        self.values.cells[cell].readers.iter().any(|&reader| self.pending(reader).is_some())
+    }
+
+    pub(super) fn pending(&self, cell: CellId) -> Option<&Arc<Pending>> {
+        let Some(Recipe::Product(pending)) = &self.values.cells.get(cell)?.recipe else {
+            return None;
+        };
+        Some(pending)
+    }
+
+    /// Launches the products that have waited long enough, and those that keep more memory than they
+    /// need and have seen `least_wait` launches.
+    pub(super) fn launch_due_products(&mut self, least_wait: u64) {
+        let mut products = std::mem::take(&mut self.products);
+        products.retain(|&cell| self.pending(cell).is_some());
+        let is_due = |&(place, &cell): &(usize, &CellId)| {
+            self.is_due(cell, products.len() - place >= MOST_WAITING, least_wait)
+        };
+        let due: Cells =
+            products.iter().enumerate().filter(is_due).map(|(_, &cell)| cell).collect();
+        self.products = products;
+        self.close_products(&due, None);
+    }
+
+    fn is_due(&self, id: CellId, is_crowded: bool, least_wait: u64) -> bool {
+        let Some(pending) = self.pending(id) else { return false };
+        let (cell, waited) = (&self.values.cells[id], self.launches - pending.since);
+        if cell.is_held() || self.is_spent(id) {
+            false
+        } else if !self.has_operands(pending) {
+            is_crowded || waited > LONGEST_WAIT_FOR_OPERAND
+        } else {
+            let is_result = pending.outputs[0].cell == id;
+            is_crowded
+                || waited > LONGEST_WAIT
+                || (is_result && waited >= least_wait && self.kept_by(id) > cell.bytes().max(LARGE))
+        }
+    }
+
+    /// Whether its epilogue has run, and has most likely stored all that will be asked for.
+    fn is_spent(&self, id: CellId) -> bool {
+        let cell = &self.values.cells[id];
+        !cell.is_named() && cell.readers.iter().all(|&reader| self.has_stored_guess(reader))
+    }
+
+    fn has_operands(&self, pending: &Pending) -> bool {
+        pending.operands.iter().all(|(_, operand)| self.values.cells[operand.cell].memory.is_some())
+    }
+
+    /// Leaves `cell` ready for an expression to read: stored, an expression, or a product whose
+    /// launch would compute nothing else.
+    pub(super) fn close_for_expression(&mut self, cell: CellId) {
+        let Some(pending) = self.pending(cell).cloned() else { return self.close(cell) };
+        for (_, operand) in &pending.operands {
+            self.compute(operand.cell, Siblings::Costly);
+        }
+    }
+
+    /// Stores those of `cells` that are waiting products. Others go with them, but not `spared`.
+    pub(super) fn close_products(&mut self, cells: &[CellId], spared: Option<&Arc<Pending>>) {
+        if cells.is_empty() {
+            return;
+        }
+        for &cell in cells {
+            if self.pending(cell).is_some() {
+                self.close_for_expression(cell);
+            }
+        }
+        let mut group = SmallVec::<[Arc<Pending>; 4]>::new();
+        let asked = || cells.iter().filter_map(|&cell| self.pending(cell));
+        let companions = self.products.iter().filter_map(|&cell| {
+            let other = self.pending(cell)?;
+            let is_open = spared.is_none_or(|spared| !Arc::ptr_eq(spared, other))
+                && self.has_operands(other)
+                && !self.is_spent(cell);
+            // Gradients of weights have no epilogue, and the queries' product is like the keys'.
+            let is_plain = || {
+                other.product.transposed[0]
+                    || asked().any(|own| own.operands[0].1.cell == other.operands[0].1.cell)
+            };
+            (is_open && is_plain()).then_some(other)
+        });
+        for pending in asked().chain(companions) {
+            if !group.iter().any(|other| Arc::ptr_eq(other, pending)) {
+                group.push(pending.clone());
+            }
+        }
+        if group.len() < 2 || !self.launch_together(&group) {
+            group.iter().for_each(|pending| self.launch_alone(pending));
+        }
+    }
+
+    fn launch_alone(&mut self, Pending { name, product, operands, outputs, .. }: &Pending) {
+        let launched = self.run_on(name, Op::Product(product.clone()), Stores::F32, operands);
+        self.store_products(name, &launched, 0, outputs);
+    }
+
+    /// It does nothing if one of them cannot run, as the others must not fail with that one.
+    fn launch_together(&mut self, group: &[Arc<Pending>]) -> bool {
+        let op = Op::Products(group.iter().map(|pending| pending.product.clone()).collect());
+        let operands = group.iter().flat_map(|pending| &pending.operands);
+        let tensors = operands.map(|(role, value)| (*role, self.tensor(value, false))).collect();
+        let (launched, mut first) = (self.run(op, Stores::F32, tensors, &[]), 0);
+        for pending in group.iter().filter(|_| launched.is_ok()) {
+            self.counts().add_op(pending.name, true);
+            self.store_products(pending.name, &launched, first, &pending.outputs);
+            first += pending.outputs.len();
+        }
+        launched.is_ok()
+    }
+
+    /// Stores the products that `expr` loads, and what a checkpoint has freed.
+    pub(super) fn store_loads(&mut self, expr: &Expr) {
+        expr.loads().for_each(|load| self.replay(*load.buffer));
+        let loads = expr.loads().map(|load| *load.buffer);
+        let waiting: Cells = loads.filter(|&cell| self.pending(cell).is_some()).collect();
+        self.close_products(&waiting, None);
+    }
+
+    /// Gives `outputs` those of a launch, from its `first` on.
+    pub(super) fn store_products(
+        &mut self,
+        name: &'static str,
+        launched: &Result<Outputs, String>,
+        first: usize,
+        outputs: &[Value],
+    ) {
+        for (index, output) in (first..).zip(outputs) {
+            if self.pending(output.cell).is_some() {
+                let memory = self.memory_of(name, launched, index, output);
+                self.values.cells[output.cell].recipe = None;
+                self.values.store(output.cell, memory);
+            }
+        }
+    }
+}

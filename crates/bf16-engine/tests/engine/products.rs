@@ -1,0 +1,92 @@
+//! Which arithmetic a product's kernel does. The device cannot tune, so nothing here is drained.
+
+use bf16_engine::{Order, Product};
+use bf16_kernels::Activation;
+
+use super::*;
+
+const GELU: Function = Function::Activation(Activation::Gelu);
+
+impl Recording {
+    fn matmul(&mut self, operands: [Operand; 2]) -> Id {
+        let op = Op::Product(Product {
+            field: Default::default(),
+            in_fp8: false,
+            order: Order::Tuned,
+            transposed: [false; 2],
+            shape: SHAPE[..].into(),
+            dtype: Dtype::Bf16,
+            column_sums: None,
+        });
+        let operands = [(Role::Lhs, operands[0]), (Role::Rhs, operands[1])];
+        self.make(&SHAPE, HALF, |engine, output| {
+            engine.launch("matmul", op, &operands, std::slice::from_ref(output))
+        })
+    }
+
+    /// The products since the last call, the epilogues among them, and the elementwise launches.
+    fn launches(&mut self) -> [u64; 3] {
+        let ops = std::mem::take(&mut self.engine.counts().ops);
+        ["matmul", "epilogue", "elementwise"].map(|op| ops.get(op).map_or(0, |counts| counts[0]))
+    }
+}
+
+#[test]
+fn an_activation_is_its_products_epilogue_in_both_passes_and_is_not_kept_between_them() {
+    let mut list = Recording::new();
+    let [x, weights, dy] = [(); 3].map(|()| list.stored());
+    let hidden = list.matmul([kept(x), kept(weights)]);
+    let activation = list.apply(GELU, &[kept(hidden)]);
+    let y = list.matmul([kept(activation), kept(weights)]);
+    list.softmax(last(y));
+    assert_eq!(list.launches(), [2, 1, 0]);
+
+    list.engine.set_backward(true);
+    let of_activation = list.matmul([kept(dy), kept(weights)]);
+    let of_weights = list.matmul([last(activation), last(dy)]);
+    let backward = Function::ActivationBackward(Activation::Gelu);
+    let of_hidden = list.apply(backward, &[last(hidden), last(of_activation)]);
+    assert_eq!(list.launches(), [0, 0, 0]);
+    list.softmax(last(of_hidden));
+    list.softmax(last(of_weights));
+    assert_eq!(list.launches(), [2, 1, 0]);
+}
+
+#[test]
+fn a_result_that_is_read_transposed_is_stored_first() {
+    let mut list = Recording::new();
+    let [x, other] = [(); 2].map(|()| list.stored());
+    let product = list.matmul([kept(x), kept(x)]);
+    let swap = ViewOp::Permute([1, 0][..].into());
+    let turned =
+        list.make(&SHAPE, HALF, |engine, output| engine.view(&swap, last(product), output));
+    let sum = list.apply(Function::Binary(Binary::Add), &[kept(other), last(turned)]);
+    list.softmax(last(sum));
+    assert_eq!(list.launches(), [1, 0, 1]);
+}
+
+#[test]
+fn a_product_that_nothing_reads_is_launched_once_it_has_waited_or_never() {
+    let mut list = Recording::new();
+    let x = list.stored();
+    let [dropped, _] = [(); 2].map(|()| list.matmul([kept(x), kept(x)]));
+    list.engine.free(dropped);
+    (0..12).for_each(|_| assert!(list.softmax(kept(x)) > 0));
+    assert_eq!(list.launches(), [1, 0, 0]);
+}
+
+#[test]
+fn products_of_one_input_are_launched_together_unless_one_has_an_epilogue() {
+    let mut list = Recording::new();
+    let [x, other, weights] = [(); 3].map(|()| list.stored());
+    let [query, _, _] = [(); 3].map(|()| list.matmul([kept(x), kept(weights)]));
+    let unrelated = list.matmul([kept(other), kept(weights)]);
+    list.softmax(last(query));
+    assert_eq!(list.launches(), [3, 0, 0]);
+    list.engine.free(unrelated);
+
+    let [gate, up] = [(); 2].map(|()| list.matmul([kept(x), kept(weights)]));
+    let gated = list.apply(Function::Binary(Binary::Mul), &[last(gate), last(up)]);
+    list.softmax(last(gated));
+    assert_eq!(list.launches(), [2, 1, 0]);
+}
