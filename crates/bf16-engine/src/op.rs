@@ -126,7 +126,7 @@ pub enum Op {
         graph: Graph<bool>,
         root: u8,
     },
-    /// `Input`, `Gamma`, `Statistics`, `Gradient`, [`Addend`]; the first `gradients` of the forward
+    /// `Input`, `Gamma`, `Statistics`, `Gradient`, [`Addend`], [`Bias`]; the first `gradients` of the forward
     /// operands'.
     NormBackward {
         centered: bool,
@@ -204,14 +204,16 @@ pub(crate) struct Stores {
     pub(crate) dtype: Dtype,
     /// Of a second copy, which follows the other outputs. Only some operations can make one.
     pub(crate) copy: Option<Dtype>,
+    /// Of a norm's output, if its backward pass is to store that again, before the copy.
+    pub(crate) repeated: Option<Dtype>,
 }
 
 impl Stores {
-    pub(crate) const F32: Self = Self { dtype: Dtype::F32, copy: None };
+    pub(crate) const F32: Self = Self { dtype: Dtype::F32, copy: None, repeated: None };
 
     pub(crate) fn of(element: Element) -> Self {
         let Element::Float(dtype) = element else { return Self::F32 };
-        Self { dtype, copy: None }
+        Self { dtype, ..Self::F32 }
     }
 }
 

@@ -52,7 +52,7 @@ pub use copy::copy;
 pub use cross_entropy::{CrossEntropy, Loss, LossSums};
 pub use dtype::Dtype;
 pub use error::Error;
-pub use norm::Norm;
+pub use norm::{Norm, NormGradients};
 pub use random::normal;
 pub use rotary::{check_rotary, rotary};
 #[doc(hidden)]

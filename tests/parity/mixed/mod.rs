@@ -7,3 +7,4 @@ mod half_weights;
 mod options;
 mod scope;
 mod state;
+mod transient;

@@ -5,12 +5,10 @@
 
 use burn::backend::ops::{FloatTensorOps, ModuleOps};
 use burn::backend::{Cube, Dispatch, DispatchTensor, TensorMetadata};
-use smallvec::smallvec;
 
 use super::matmul::Multiply;
 use crate::autodiff::{BackwardPass, Function, apply};
-use crate::launch::submit;
-use crate::types::{Raw, spec};
+use crate::types::Raw;
 
 /// The places of the inputs. The first two and the bias are the layer's own.
 const X: usize = 0;
@@ -65,7 +63,6 @@ impl Function for Adapted {
     fn forward(&self, inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw {
         let mut inputs = inputs.into_iter();
         let [x, base, a, b] = [(); 4].map(|()| inputs.next().expect("an input"));
-        let x = shared(x);
         let narrow = self.scaled(self.down.forward(vec![x.clone(), a], kept));
         kept.push(narrow.clone());
         self.layer.with_second_term(
@@ -125,13 +122,4 @@ impl Function for Adapted {
             of_bias,
         ]
     }
-}
-
-/// An activation that is not kept between the passes would otherwise be computed for each product.
-fn shared(x: Raw) -> Raw {
-    let output = [spec(&x)];
-    let mut stored = submit("linear", smallvec![x], &output, |engine, operands, outputs| {
-        engine.share_operand(operands[0], &outputs[0]);
-    });
-    stored.remove(0)
 }

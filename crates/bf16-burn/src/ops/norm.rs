@@ -79,8 +79,8 @@ impl Function for Normalize {
     }
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
-        let (inputs, Norm { centered, epsilon }, gradients) =
-            (pass.inputs.all(), self.norm, pass.wanted.len());
+        let (inputs, Norm { centered, epsilon }) = (pass.inputs.all(), self.norm);
+        let gradients = 1 + pass.wanted.iter().rposition(|&wanted| wanted).unwrap_or(0);
         let outputs: Vec<_> = (0..gradients).map(|index| spec(&inputs[index.min(1)])).collect();
         let roles = [Role::Input, Role::Gamma, Role::Statistics, Role::Gradient];
         let inputs =

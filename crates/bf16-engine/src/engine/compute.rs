@@ -37,6 +37,7 @@ impl Engine {
     /// Makes `value` a view of a stored cell.
     pub(super) fn store(&mut self, value: &mut Value) {
         self.close(value.cell);
+        self.adopt_copy(value.cell);
         let cell = &self.values.cells[value.cell];
         // Only the part that is still wanted need be computed.
         let is_mostly_unwanted = || 2 * value.at.distinct(&value.shape) < cell.len;
@@ -51,6 +52,7 @@ impl Engine {
     /// Stores a cell, unless it is stored.
     pub(super) fn compute(&mut self, cell: CellId, siblings: Siblings) {
         self.close(cell);
+        self.adopt_copy(cell);
         if self.values.cells[cell].memory.is_some() {
             return;
         }
@@ -109,7 +111,8 @@ impl Engine {
     }
 
     fn is_dormant(&self, cell: CellId) -> bool {
-        self.is_implicit(cell) || self.values.cells[cell].is_dormant
+        let Cell { is_dormant, is_transient, .. } = self.values.cells[cell];
+        is_dormant || is_transient || self.is_implicit(cell)
     }
 
     /// Stores the rest, as a recorded graph's inputs must have memory.
@@ -259,7 +262,7 @@ impl Engine {
         launched
     }
 
-    fn formula(&self, cell: CellId) -> &Formula {
+    pub(super) fn formula(&self, cell: CellId) -> &Formula {
         let Some(Recipe::Expr(formula)) = &self.values.cells[cell].recipe else {
             panic!("a formula")
         };
@@ -284,7 +287,7 @@ impl Engine {
         for &other in large.flat_map(|load| &self.values.cells[*load.buffer].readers) {
             let Some(Recipe::Expr(formula)) = &self.values.cells[other].recipe else { continue };
             let is_alike = formula.expr.shape() == shape && formula.at == own.at;
-            let is_wanted = siblings == Siblings::All
+            let is_wanted = (siblings == Siblings::All && !self.values.cells[other].is_transient)
                 || self.is_awaited_operand(other)
                 || self.will_not_fit_again(other, &formula.expr, cell)
                 || (self.is_costly_to_keep(other, &formula.expr) && !self.awaits_product(other));

@@ -273,16 +273,22 @@ impl Engine {
     pub(super) fn close_call(&mut self, call: &Call, half: Option<Dtype>) {
         let (first, mut waiting) = (&call.outputs[0], self.waiting_outputs(call));
         let is_wanted = || !self.values.cells[first.cell].is_given_up();
-        let stores = match half {
+        let mut stores = match half {
             None => Stores::F32,
             Some(_) if is_wanted() && call.op.writes_copies() => {
                 Stores { copy: half, ..Stores::F32 }
             }
-            Some(dtype) => Stores { dtype, copy: None },
+            Some(dtype) => Stores { dtype, ..Stores::F32 },
         };
         if stores.dtype != Dtype::F32 && is_wanted() {
             waiting.retain(|cell| *cell != first.cell);
         }
+        let is_of_norm = matches!(call.op, Op::NormBackward { .. });
+        let (repeated, beta) =
+            is_of_norm.then(|| self.awaited_output(&call.operands)).flatten().unzip();
+        let mut operands = call.operands.clone();
+        operands.extend(beta.flatten().map(|beta| (Role::Bias, beta)));
+        stores.repeated = repeated.as_ref().map(|output| Stores::of(output.element).dtype);
         // Without these readers, an operand that nothing else needs can be written over.
         call.loads().for_each(|cell| self.values.hold(cell));
         for &cell in &waiting {
@@ -290,8 +296,8 @@ impl Engine {
             self.values.drop_loads(cell);
         }
         let mut launched = match &call.computed {
-            Some(expr) => self.run_on_expression(call.name, &call.op, stores, &call.operands, expr),
-            None => self.run_on(call.name, call.op.clone(), stores, &call.operands),
+            Some(expr) => self.run_on_expression(call.name, &call.op, stores, &operands, expr),
+            None => self.run_on(call.name, call.op.clone(), stores, &operands),
         };
         call.loads().for_each(|cell| self.values.release(cell));
 
@@ -300,6 +306,12 @@ impl Engine {
                 let memory = self.memory_of(call.name, &launched, index, output);
                 self.values.store(output.cell, memory);
             }
+        }
+        if let Some(output) = repeated.filter(|output| self.values.cells.contains_key(output.cell))
+        {
+            let memory = self.memory_of(call.name, &launched, call.outputs.len(), &output);
+            self.values.cells[output.cell].recipe = None;
+            self.values.store(output.cell, memory);
         }
         if let Some(half) = half {
             let twin = match &mut launched {

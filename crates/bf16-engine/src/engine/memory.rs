@@ -21,6 +21,7 @@ impl Engine {
     /// The same, but no product is launched for its memory before it has seen `least_wait` launches.
     pub(super) fn sweep_after(&mut self, least_wait: u64) {
         self.prune_scans();
+        self.free_unused_copy();
         self.launch_due_products(least_wait);
         for id in self.values.take_suspects() {
             // The operation under way decides for its own operands.

@@ -25,6 +25,7 @@ mod recompute;
 mod rectifier;
 mod reduce;
 mod step;
+mod transient;
 mod twins;
 mod values;
 mod views;
@@ -47,6 +48,7 @@ use self::recompute::Tape;
 pub use self::reduce::{Reduce, Terms};
 use self::step::Batch;
 pub use self::step::Update;
+use self::transient::Standby;
 pub use self::twins::Factor;
 pub use self::values::Id;
 use self::values::{CellId, Memory, Value, Values};
@@ -83,6 +85,8 @@ pub struct Engine {
     decoders: HashSet<u64>,
     /// The outputs of the products that wait, oldest first, among some that no longer do.
     products: Vec<CellId>,
+    /// The copy of the latest transient cell.
+    standby: Option<Standby>,
     /// The checkpoints that are open, one for a thread at most. Meanwhile nothing is written in place.
     tapes: Vec<Tape>,
     /// The latest assignments, which may still wait.
@@ -113,6 +117,7 @@ impl Engine {
             scans: Vec::new(),
             decoders: HashSet::default(),
             products: Vec::new(),
+            standby: None,
             tapes: Vec::new(),
             assignments: Vec::new(),
             half: None,
@@ -172,6 +177,7 @@ impl Engine {
         self.operation(|this| {
             this.launch_batch();
             this.compute_from(0);
+            this.free_copy();
             this.sweep();
         });
         self.first_since_drain = self.values.next_serial;

@@ -4,15 +4,19 @@
 //! the twin of its output. The f32 output is an expression of the input and the statistics, which
 //! the backward pass keeps anyway, so it costs no memory and joins the arithmetic that reads it.
 //! The backward kernel likewise computes a gradient that is a sum, as that of q, k and v is.
+//! A large twin is transient, and the backward kernel stores it again.
 
 use bf16_kernels::expression::{Affine, Element};
 use bf16_kernels::{Dtype, Norm};
 
-use super::kernels::Named;
+use super::kernels::{Named, operand};
 use super::operands::viewed;
 use super::values::{Expr, Formula, Recipe, Value};
 use super::{Engine, Output};
 use crate::op::{Op, Role, Stores};
+
+/// From this many bytes on, a twin is worth storing twice.
+const TRANSIENT: usize = 2 << 20;
 
 impl Engine {
     /// `operands` are the input, gamma and any beta, in this order.
@@ -25,7 +29,7 @@ impl Engine {
         outputs: &[Output],
     ) {
         let Op::Norm { centered, epsilon } = op else { unreachable!("it is a norm") };
-        let stores = Stores { dtype: half, copy: None };
+        let stores = Stores::of(Element::Float(half));
         operands[1..].iter_mut().for_each(|(role, value)| self.store_as(*role, value));
         self.close(operands[0].1.cell);
         self.sweep();
@@ -48,16 +52,46 @@ impl Engine {
             Ok(tensors) => tensors.into_iter(),
             Err(cause) => return outputs.iter().for_each(|output| self.lose(name, output, &cause)),
         };
-        let [twin, statistics] =
+        let [mut twin, statistics] =
             [(); 2].map(|()| self.value_of(tensors.next().expect("an output")));
         let expr = self.normalized(Norm { centered, epsilon: *epsilon }, &operands, &statistics);
         let at = Affine::row_major(&twin.shape);
+        // The two kernels need not round alike, and a checkpoint frees the twin anyway.
+        if 2 * twin.len() >= TRANSIENT && !self.is_deterministic && self.tapes.is_empty() {
+            let formula = Formula { expr: expr.clone(), at: twin.at.clone(), limits: None };
+            let transient = self.deferred_cell(formula, twin.element);
+            operands.push((Role::Statistics, statistics.clone()));
+            let cell = &mut self.values.cells[transient];
+            (cell.is_transient, cell.norm) = (true, Some(Box::new(operands)));
+            self.keep_copy(transient, std::mem::replace(&mut twin.cell, transient));
+        }
         let cell = self.deferred_cell(Formula { expr, at: at.clone(), limits: None }, Element::F32);
         let y = self.values.view(cell, &twin.shape, at);
         self.link(&y, &twin);
         self.values.name(outputs[0].id, y);
         self.values.name(outputs[1].id, statistics);
         self.bound_readers(cell);
+    }
+
+    /// The transient output of the norm whose backward pass has these `operands`, if a product waits
+    /// for it, and that norm's beta.
+    pub(super) fn awaited_output(&self, operands: &Named) -> Option<(Value, Option<Value>)> {
+        let readers = &self.values.cells[operand(operands, Role::Statistics).cell].readers;
+        readers.iter().find_map(|&id| {
+            let cell = &self.values.cells[id];
+            let forward = cell.norm.as_deref().filter(|_| cell.is_expression())?;
+            let is_same = |role| {
+                let [own, other] = [forward, operands].map(|operands| operand(operands, role));
+                (own.cell, &own.at) == (other.cell, &other.at)
+            };
+            let applies = self.is_awaited_operand(id)
+                && [Role::Input, Role::Gamma, Role::Statistics].into_iter().all(is_same);
+            let Formula { expr, at, .. } = self.formula(id);
+            let beta = forward.iter().find(|(role, _)| *role == Role::Bias);
+            applies.then(|| {
+                (self.values.view(id, expr.shape(), at.clone()), beta.map(|beta| beta.1.clone()))
+            })
+        })
     }
 
     /// Stores the operands of a norm's backward pass. It takes out and returns a gradient that

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use bf16_kernels::expression::{Affine, Element, Load};
+use bf16_kernels::expression::{Affine, Element};
 use bf16_kernels::gemm::result_layout;
 use smallvec::SmallVec;
 
@@ -14,15 +14,13 @@ use super::compute::Siblings;
 use super::kernels::Named;
 use super::memory::LARGE;
 use super::values::{CellId, Expr, Recipe, Value};
-use super::{Engine, Operand, Output};
-use crate::op::{Op, Product, Role, Stores};
+use super::{Engine, Output};
+use crate::op::{Op, Product, Stores};
 use crate::prepare::Outputs;
 
-/// The most products that wait at a time, and the most launches that may pass one.
-const MOST_WAITING: usize = 8;
+/// The most outputs that wait at a time, and the most launches that may pass one.
+const MOST_WAITING: usize = 16;
 const LONGEST_WAIT: u64 = 8;
-/// The same for one whose operand is not stored yet. The launch that stores it is the next.
-const LONGEST_WAIT_FOR_OPERAND: u64 = 2;
 
 type Cells = SmallVec<[CellId; 4]>;
 
@@ -74,55 +72,6 @@ impl Engine {
         }
     }
 
-    /// `operand`, stored once for several products that have it on their left.
-    pub fn share_operand(&mut self, operand: Operand, output: &Output) {
-        self.operation(|this| {
-            let mut value = this.take(operand);
-            this.store_factor(Role::Lhs, &mut value);
-            this.values.name(output.id, value);
-        });
-    }
-
-    fn store_factor(&mut self, role: Role, operand: &mut Value) {
-        if role == Role::Lhs && self.is_cheap_to_repeat(operand) {
-            self.values.cells[operand.cell].is_transient = true;
-        }
-        if !self.is_repeated_soon(operand) {
-            self.store_as(role, operand);
-        }
-    }
-
-    /// Whether `operand` is a large activation of products' results that the backward pass keeps.
-    /// The epilogue that gives its gradient can compute it again, so it need take no memory till then.
-    fn is_cheap_to_repeat(&self, operand: &Value) -> bool {
-        let cells = &self.values.cells;
-        let cell = &cells[operand.cell];
-        let Some(Recipe::Expr(formula)) = &cell.recipe else { return false };
-        let is_kept =
-            |load: Load<CellId>| load.element == cell.element && cells[*load.buffer].is_named();
-        cell.memory.is_none()
-            && cell.bytes() >= LARGE
-            && cell.has_one_other_holder()
-            && operand.at == formula.at
-            && !self.is_in_backward()
-            && formula.expr.is_costly()
-            && formula.expr.loads().all(is_kept)
-            && cell.loads.iter().any(|&load| self.pending(load).is_some())
-    }
-
-    /// Whether `operand` is such an activation, in the product that gives the weights' gradient.
-    fn is_repeated_soon(&self, operand: &Value) -> bool {
-        let cell = &self.values.cells[operand.cell];
-        let is_whole =
-            matches!(&cell.recipe, Some(Recipe::Expr(formula)) if formula.at == operand.at);
-        cell.is_transient
-            && cell.memory.is_none()
-            && cell.is_given_up()
-            && is_whole
-            && !self.values.is_narrow(operand)
-            && cell.loads.iter().all(|&load| self.pending(load).is_none())
-    }
-
     /// Whether a product waits for `cell` to be stored.
     pub(super) fn is_awaited_operand(&self, cell: CellId) -> bool {
         self.values.cells[cell].readers.iter().any(|&reader| self.pending(reader).is_some())
@@ -152,16 +101,15 @@ impl Engine {
     fn is_due(&self, id: CellId, is_crowded: bool, least_wait: u64) -> bool {
         let Some(pending) = self.pending(id) else { return false };
         let (cell, waited) = (&self.values.cells[id], self.launches - pending.since);
-        if cell.is_held() || self.is_spent(id) {
-            false
-        } else if !self.has_operands(pending) {
-            is_crowded || waited > LONGEST_WAIT_FOR_OPERAND
-        } else {
-            let is_result = pending.outputs[0].cell == id;
-            is_crowded
-                || waited > LONGEST_WAIT
-                || (is_result && waited >= least_wait && self.kept_by(id) > cell.bytes().max(LARGE))
-        }
+        let is_wasteful = || {
+            pending.outputs[0].cell == id
+                && waited >= least_wait
+                && self.has_operands(pending)
+                && self.kept_by(id) > cell.bytes().max(LARGE)
+        };
+        !cell.is_held()
+            && !self.is_spent(id)
+            && (is_crowded || waited > LONGEST_WAIT || is_wasteful())
     }
 
     /// Whether its epilogue has run, and has most likely stored all that will be asked for.

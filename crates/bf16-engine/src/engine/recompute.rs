@@ -131,6 +131,7 @@ impl Engine {
 
     /// Frees what the calling thread has stored since the start, wherever a replay can make it again.
     pub fn finish_checkpoint(&mut self) {
+        self.free_copy();
         self.operation(Self::sweep);
         let own = self.tapes.iter().rposition(|tape| tape.thread == StreamId::current());
         let mut tape = self.tapes.remove(own.expect("a checkpoint has started"));

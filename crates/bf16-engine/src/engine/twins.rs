@@ -111,6 +111,7 @@ impl Engine {
     /// one that crossed its start or a replay would be stale.
     pub fn forget_twins(&mut self) {
         self.scans.clear();
+        self.free_copy();
         self.replay_all();
         self.values.cells.values_mut().for_each(|cell| cell.room = None);
         let twinned = self.values.cells.iter().filter(|(_, cell)| cell.twin.is_some());

@@ -14,7 +14,7 @@ use slotmap::{SlotMap, new_key_type};
 use smallvec::SmallVec;
 
 use super::append::Room;
-use super::kernels::Call;
+use super::kernels::{Call, Named};
 use super::products::Pending;
 use super::recompute::Tape;
 use super::twins::Twin;
@@ -124,8 +124,10 @@ pub(super) struct Cell {
     pub(super) is_assigned: bool,
     /// Whether a channel norm has read it, whose backward pass keeps it.
     pub(super) is_normalized: bool,
-    /// Whether each reader but the last gets a copy of its own, so that it takes no memory between them.
+    /// Whether its readers in the forward pass get a copy, so that it takes no memory until the backward one.
     pub(super) is_transient: bool,
+    /// The operands of the norm whose rounded output it is, if it is transient, and the statistics.
+    pub(super) norm: Option<Box<Named>>,
     /// Whether it waited when its checkpoint ended. Then a `sync` does not store it.
     pub(super) is_dormant: bool,
     /// How many tensors view it, and the exclusive or of their ids, which names the last one.
@@ -210,6 +212,7 @@ impl Values {
             is_assigned: false,
             is_normalized: false,
             is_transient: false,
+            norm: None,
             is_dormant: false,
             names: (0, 0),
             holds: 1,

@@ -19,6 +19,8 @@ struct Inputs<S: Numeric, G: Numeric, P: Numeric, N: Size> {
     dy: ComptimeOption<Rows<G, N>>,
     computed: ComptimeOption<ComputedRows>,
     gamma: Rows<P, N>,
+    /// For the forward pass's output, if that is stored again.
+    beta: ComptimeOption<Rows<P, N>>,
     /// The gradient that reaches `x` by other paths.
     addend: ComptimeOption<Rows<S, N>>,
     statistics: Box<[f32]>,
@@ -74,6 +76,29 @@ impl<S: Numeric, G: Numeric, P: Numeric, N: Size> Inputs<S, G, P, N> {
         #[unroll]
         for i in 0..comptime![team.layout.share()] {
             dy[i] *= gamma[i];
+        }
+    }
+
+    /// Stores the forward pass's output, from the normalized input. Under a branch, the parameters
+    /// take registers for one vector at a time.
+    fn repeat<H: Numeric>(&self, y: &mut Rows<H, N>, x: &Array<f32>, team: &Team, round: usize) {
+        let width = comptime![team.layout.vector];
+        #[unroll]
+        for index in 0..comptime![team.layout.share() / width] {
+            let first = comptime![index * width];
+            if team.has(round, first) {
+                let (column, mut vector) = (team.column(round, first), Vector::<f32, N>::empty());
+                #[unroll]
+                for i in 0..width {
+                    vector.insert(i, x[first + i]);
+                }
+                vector *= self.gamma.vector(team, column);
+                #[comptime]
+                if let ComptimeOption::Some(beta) = &self.beta {
+                    vector += beta.vector(team, column);
+                }
+                y.set_vector(team, column, vector);
+            }
         }
     }
 
@@ -169,6 +194,7 @@ fn norm_backward<S: Numeric, G: Numeric, P: Numeric, O: Numeric, H: Numeric, N: 
     inputs: &Inputs<S, G, P, N>,
     dx: &mut Rows<O, N>,
     copies: &mut Sequence<Rows<H, N>>,
+    outputs: &mut Sequence<Rows<H, N>>,
     partials: &mut Rows<f32, N>,
     extent: &Extent,
     #[comptime] layout: Layout,
@@ -256,6 +282,10 @@ fn norm_backward<S: Numeric, G: Numeric, P: Numeric, O: Numeric, H: Numeric, N: 
                 inputs.times_gamma(&mut dy, &parameters, &team, round);
             }
             #[unroll]
+            for index in 0..outputs.len() {
+                inputs.repeat::<H>(outputs.index_mut(index), &x, &team, round);
+            }
+            #[unroll]
             for i in 0..share {
                 x[i] = fma(x[i], slope, fma(dy[i], scale, shift));
             }
@@ -296,6 +326,20 @@ fn norm_backward<S: Numeric, G: Numeric, P: Numeric, O: Numeric, H: Numeric, N: 
     }
 }
 
+/// What a norm's backward pass returns, in this order.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct NormGradients<'a> {
+    /// So many of the gradients of `x`, gamma and beta.
+    pub count: usize,
+    /// Of the first.
+    pub dtype: Dtype,
+    /// The forward pass's output in this type, with that pass's beta.
+    pub output: Option<(Dtype, Option<&'a View>)>,
+    /// The first gradient again, in the same type as the output if there are both.
+    pub copy: Option<Dtype>,
+}
+
 impl Norm {
     /// The gradients of `x`, gamma and beta, given the output's gradient `dy`. An `addend` is added
     /// to the first.
@@ -307,12 +351,13 @@ impl Norm {
         addend: Option<&View>,
     ) -> Result<[View; 3], Error> {
         require_alike(x, &[("the gradient", dy)])?;
-        let saved = [x, gamma, statistics];
-        Ok(self.backward_in(client, saved, RowInput::Stored(dy), addend, (x.dtype, None))?.0)
+        let wanted = NormGradients { count: 3, dtype: x.dtype, output: None, copy: None };
+        let all =
+            self.backward_in(client, [x, gamma, statistics], RowInput::Stored(dy), addend, wanted)?;
+        Ok([0, 1, 2].map(|index| all[index].clone()))
     }
 
-    /// The same for a `dy` of any type. The gradient of `x` has `dtype`, and is also returned in
-    /// the type `copy`, if there is one.
+    /// The same for a `dy` of any type.
     #[doc(hidden)]
     pub fn backward_in(
         self,
@@ -320,8 +365,11 @@ impl Norm {
         [x, gamma, statistics]: [&View; 3],
         dy: RowInput,
         addend: Option<&View>,
-        (dtype, copy): (Dtype, Option<Dtype>),
-    ) -> Result<([View; 3], Option<View>), Error> {
+        NormGradients { count, dtype, output, copy }: NormGradients,
+    ) -> Result<Vec<View>, Error> {
+        let (output, beta) = output.map_or((None, None), |(dtype, beta)| (Some(dtype), beta));
+        require!(output.zip(copy).is_none_or(|(a, b)| a == b), "two half types at once");
+        require_alike(gamma, &[("beta", beta.unwrap_or(gamma))])?;
         require_parameter("gamma", gamma, x)?;
         require_shape(x, "the gradient", dy.shape())?;
         require_alike(x, &[("the addend", addend.unwrap_or(x))])?;
@@ -333,9 +381,15 @@ impl Norm {
             x.shape()
         );
         let dx = View::empty(client, x.shape(), dtype);
-        let copy = copy.map(|dtype| View::empty(client, x.shape(), dtype));
-        let mut views: Vec<_> =
-            [x, &dx, gamma].into_iter().chain(dy.stored()).chain(addend).chain(&copy).collect();
+        let [output, copy] = [output, copy].map(|half| Some(View::empty(client, x.shape(), half?)));
+        let halves = || output.iter().chain(&copy);
+        let mut views: Vec<_> = [x, &dx, gamma]
+            .into_iter()
+            .chain(dy.stored())
+            .chain(addend)
+            .chain(beta)
+            .chain(halves())
+            .collect();
         let layout_for = |usual| {
             Layout::new(client, &views, Appetite { usual, most: 2, cube: 256, ..Appetite::USUAL })
         };
@@ -364,6 +418,7 @@ impl Norm {
                 optional_rows(dy.as_ref(), layout),
                 computed.into(),
                 rows_argument(gamma, layout),
+                optional_rows(beta, layout),
                 optional_rows(addend, layout),
                 statistics.buffer(),
                 layout.can_stage(client, [x].into_iter().chain(&dy).chain(addend).chain(kept)),
@@ -380,18 +435,22 @@ impl Norm {
                     inputs,
                     rows_argument(&dx, layout),
                     copy.iter().map(|copy| rows_argument(copy, layout)).collect(),
+                    output.iter().map(|output| rows_argument(output, layout)).collect(),
                     rows_argument(&partials, layout),
                     Layout::extent(x),
                     layout,
-                    [x, dy.as_ref().unwrap_or(x), gamma, &dx, copy.as_ref().unwrap_or(&dx)]
+                    [x, dy.as_ref().unwrap_or(x), gamma, &dx, halves().next().unwrap_or(&dx)]
                         .map(|view| view.dtype.storage(client)),
                 );
             }
         }
-        // One launch adds up both. The padding is summed too, and never read.
-        let both = Sum::over(&[0]).into_dtype(gamma.dtype).launch(client, &padded)?;
-        let [gamma, beta] = [0, 1]
-            .map(|index| both.clone().narrow(1, index, 1).narrow(2, 0, x.width()).with_rank(1));
-        Ok(([dx, gamma, beta], copy))
+        let mut all = vec![dx];
+        if count > 1 {
+            // One launch adds up both. The padding is summed too, and never read.
+            let both = Sum::over(&[0]).into_dtype(gamma.dtype).launch(client, &padded)?;
+            let of = |index| both.clone().narrow(1, index, 1).narrow(2, 0, x.width()).with_rank(1);
+            all.extend((0..count - 1).map(of));
+        }
+        Ok(all.into_iter().chain(output).chain(copy).collect())
     }
 }

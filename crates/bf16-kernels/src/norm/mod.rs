@@ -3,6 +3,8 @@
 mod backward;
 mod forward;
 
+pub use backward::NormGradients;
+
 use crate::error::require;
 use crate::{Error, View};
 

@@ -65,11 +65,20 @@ impl<S: Numeric, N: Size> Rows<S, N> {
             + u64::cast_from(vector) * comptime![bytes as u64]
     }
 
-    /// One element of the team's row, which must exist.
-    pub(crate) fn element(&self, team: &Team, column: usize) -> f32 {
+    /// The vector of the team's row that holds `column`, which must exist.
+    pub(crate) fn vector(&self, team: &Team, column: usize) -> Vector<f32, N> {
         let width = comptime![team.layout.vector];
-        let vector =
-            widen(self.vectors[self.starts.offset(team.row) + self.distance(column, width)]);
+        widen(self.vectors[self.starts.offset(team.row) + self.distance(column, width)])
+    }
+
+    pub(crate) fn set_vector(&mut self, team: &Team, column: usize, vector: Vector<f32, N>) {
+        let width = comptime![team.layout.vector];
+        let at = self.starts.offset(team.row) + self.distance(column, width);
+        self.vectors[at] = narrow(vector);
+    }
+
+    pub(crate) fn element(&self, team: &Team, column: usize) -> f32 {
+        let (width, vector) = (comptime![team.layout.vector], self.vector(team, column));
         let mut value = 0.0f32;
         #[unroll]
         for i in 0..width {

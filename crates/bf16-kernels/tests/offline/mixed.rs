@@ -3,7 +3,7 @@
 use bf16_kernels::expression::{Affine, Binary, Bound, Computed, Count, Element, Expr, RowInput};
 use bf16_kernels::gemm::{Gemm, Kernel, Tally};
 use bf16_kernels::optimizer::{Parameter, Rule, Step};
-use bf16_kernels::{Dtype, Norm, Softmax, View};
+use bf16_kernels::{Dtype, Norm, NormGradients, Softmax, View};
 use cubecl::prelude::Client;
 
 use crate::variants::Launched;
@@ -35,8 +35,9 @@ pub fn rows(client: &Client, launched: Launched) {
             ("wide", RowInput::Stored(&wide), None),
             ("computed", RowInput::Computed(computed()), Some(&wide)),
         ] {
-            let (saved, stores) = ([&wide, &gamma, &statistics], (Dtype::F32, Some(HALF)));
-            norm.backward_in(client, saved, dy, addend, stores).unwrap();
+            let output = addend.map(|_| (HALF, Some(&gamma)));
+            let wanted = NormGradients { count: 3, dtype: Dtype::F32, output, copy: Some(HALF) };
+            norm.backward_in(client, [&wide, &gamma, &statistics], dy, addend, wanted).unwrap();
             launched(format!("mixed-norm-backward-{width}-{name}"), "st.global");
         }
         Softmax::Plain.forward_in(client, &wide, 1, HALF).unwrap();

@@ -9,7 +9,9 @@ use bf16_kernels::expression::{Computed, Element, RowInput};
 use bf16_kernels::gemm::sum_tree;
 use bf16_kernels::index::{IndexView, Keys, clamped};
 use bf16_kernels::optimizer::{Form, Parameter, sum_of_squares};
-use bf16_kernels::{CrossEntropy, Dtype, Error, LossSums, Norm, View, cumsum_in, rotary_in};
+use bf16_kernels::{
+    CrossEntropy, Dtype, Error, LossSums, Norm, NormGradients, View, cumsum_in, rotary_in,
+};
 use cubecl::prelude::Client;
 use cubecl::server::Handle;
 
@@ -217,13 +219,13 @@ impl<'a> Launcher<'a> {
         norm: Norm,
         dy: RowInput,
         gradients: usize,
-        Stores { dtype, copy }: Stores,
+        Stores { dtype, copy, repeated }: Stores,
     ) -> Result<Vec<View>, Error> {
         let saved = [Role::Input, Role::Gamma, Role::Statistics].map(|role| self.float(role));
-        let addend = self.optional(Role::Addend);
-        let (all, copy) =
-            norm.backward_in(self.client, saved.each_ref(), dy, addend.as_ref(), (dtype, copy))?;
-        Ok(all.into_iter().take(gradients).chain(copy).collect())
+        let (addend, beta) = (self.optional(Role::Addend), self.optional(Role::Bias));
+        let output = repeated.map(|dtype| (dtype, beta.as_ref()));
+        let wanted = NormGradients { count: gradients, dtype, output, copy };
+        norm.backward_in(self.client, saved.each_ref(), dy, addend.as_ref(), wanted)
     }
 
     fn cross_entropy(&mut self, labels: &Labels) -> CrossEntropy {

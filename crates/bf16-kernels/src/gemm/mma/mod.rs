@@ -95,6 +95,10 @@ impl Tiling {
             gemm.unfolded.is_none() || self.lhs_bytes() / 16 / self.units() <= 4,
             "the tile leaves no registers for windows",
         )?;
+        applies_if(
+            !gemm.scatters() || self.blocks().per_unit() < 128 || self.depth == UNIT,
+            "the tile leaves no registers for a scattered result",
+        )?;
         if gemm.scales.is_some() {
             Fp8::applies(client)?;
             applies_if(self.blocks().per_unit() <= 64, "no FP8 form")?;
