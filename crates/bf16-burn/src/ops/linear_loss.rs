@@ -19,10 +19,10 @@ use crate::autodiff::{BackwardPass, Function, apply_in, is_tracked};
 use crate::launch::{convert, launch_many};
 use crate::types::{Raw, spec};
 
-/// A chunk has a quarter of the rows, within these bounds. With fewer rows, adding up the weights'
-/// gradient would take as long as its product.
+/// A chunk has a quarter of the rows, within these bounds. The pool's pages are as large as a chunk,
+/// but with fewer rows, adding up the weights' gradient would take as long as its product.
 const FEWEST_ROWS: usize = 1024;
-const MOST_BYTES: usize = 512 << 20;
+const MOST_BYTES: usize = 200 << 20;
 /// Lifts the small probabilities of a large vocabulary into the normal range of f16.
 const GAIN: f64 = 16.0;
 
@@ -57,8 +57,8 @@ struct LinearLoss {
 impl LinearLoss {
     fn chunks(&self, inputs: &[Raw]) -> impl Iterator<Item = Range<usize>> + use<> {
         let (rows, classes) = (inputs[0].shape()[0], inputs[1].shape()[1]);
-        let most =
-            if self.wanted[1] { rows.div_ceil(4).min(MOST_BYTES / (2 * classes)) } else { 0 };
+        let largest = (MOST_BYTES / (2 * classes)).max(2 * FEWEST_ROWS);
+        let most = if self.wanted[1] { rows.div_ceil(4).min(largest) } else { 0 };
         let count = rows.div_ceil(most.max(FEWEST_ROWS));
         // Whole tiles of rows, and few sizes of product to tune.
         let len = rows.div_ceil(count).next_multiple_of(128);

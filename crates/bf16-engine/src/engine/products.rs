@@ -21,6 +21,8 @@ use crate::prepare::Outputs;
 /// The most outputs that wait at a time, and the most launches that may pass one.
 const MOST_WAITING: usize = 16;
 const LONGEST_WAIT: u64 = 8;
+/// A product that keeps this many bytes is too long to gain from waiting for others.
+const HUGE: usize = 128 << 20;
 
 type Cells = SmallVec<[CellId; 4]>;
 
@@ -95,17 +97,31 @@ impl Engine {
         let due: Cells =
             products.iter().enumerate().filter(is_due).map(|(_, &cell)| cell).collect();
         self.products = products;
+        for &cell in &due {
+            self.running_sum_of(cell).into_iter().for_each(|sum| self.compute(sum, Siblings::None));
+        }
         self.close_products(&due, None);
+    }
+
+    /// The expression that adds a waiting gradient of weights to others, if nothing else wants it.
+    fn running_sum_of(&self, id: CellId) -> Option<CellId> {
+        let is_of_weights = self.pending(id)?.product.transposed[0];
+        let cell = &self.values.cells[id];
+        let &[reader] = &cell.readers[..] else { return None };
+        let sum = &self.values.cells[reader];
+        let is_alike = |&load: &CellId| load != id && self.values.cells[load].len >= cell.len;
+        let applies = is_of_weights && !cell.is_named() && sum.is_expression() && !sum.is_held();
+        (applies && sum.loads.iter().any(is_alike)).then_some(reader)
     }
 
     fn is_due(&self, id: CellId, is_crowded: bool, least_wait: u64) -> bool {
         let Some(pending) = self.pending(id) else { return false };
         let (cell, waited) = (&self.values.cells[id], self.launches - pending.since);
         let is_wasteful = || {
+            let least = if waited >= least_wait { LARGE } else { HUGE };
             pending.outputs[0].cell == id
-                && waited >= least_wait
                 && self.has_operands(pending)
-                && self.kept_by(id) > cell.bytes().max(LARGE)
+                && self.kept_by(id) > cell.bytes().max(least)
         };
         !cell.is_held()
             && !self.is_spent(id)
