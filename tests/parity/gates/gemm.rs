@@ -241,7 +241,7 @@ fn gemm_stock() {
 fn gemm_other_models() {
     arm(|gate| {
         let device = bf16_burn::cuda(0).unwrap();
-        Suite::new(gate).run("gemm_other_models", &OTHER_LAYERS, &PASSES, 0.85, &device);
+        Suite::new(gate).run("gemm_other_models", &OTHER_LAYERS, &PASSES, 0.9, &device);
         gate.require_mean("the layers", 1.0, |_| true);
     });
 }
