@@ -63,6 +63,24 @@ fn the_same_under_mixed() {
 }
 
 #[test]
+fn heavy_or_light_classes_and_a_low_temperature_stay_in_the_range_of_f16() {
+    isolated(|| {
+        for weights in [[8192.0, 1.0], [2f32.powi(-20); 2]] {
+            let weights = (0..CLASSES).map(|class| weights[(class % 50).min(1)]).collect();
+            let config = CrossEntropyLossConfig::new().with_weights(Some(weights));
+            assert_recognised(NAME, 0.005, |x| {
+                loss(logits(x).flatten(0, 1), config.clone()) * 64.0
+            });
+        }
+        compare(ERROR, |x| {
+            let weights = x.get(1, [SHAPE[2], CLASSES]) / 8192.0;
+            let logits = linear(x.get(0, SHAPE) * 256.0, weights, None) * 128.0;
+            loss(logits.flatten(0, 1), CrossEntropyLossConfig::new())
+        });
+    });
+}
+
+#[test]
 fn targets_of_minus_100_are_ignored_as_in_pytorch() {
     under_mixed(|_| {
         for is_fused in [true, false] {

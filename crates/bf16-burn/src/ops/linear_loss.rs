@@ -23,8 +23,8 @@ use crate::types::{Raw, spec};
 /// but with fewer rows, adding up the weights' gradient would take as long as its product.
 const FEWEST_ROWS: usize = 1024;
 const MOST_BYTES: usize = 200 << 20;
-/// Lifts the small probabilities of a large vocabulary into the normal range of f16.
-const GAIN: f64 = 16.0;
+/// The largest gradient of a logit. It lifts the small ones into the normal range of f16.
+const GAIN: f64 = 16_384.0;
 
 /// What is made of the rows' losses.
 #[derive(Clone, Copy, PartialEq)]
@@ -106,6 +106,14 @@ impl LinearLoss {
         launch_many("linear_cross_entropy", op, inputs.into_iter().flatten(), &outputs).into_vec()
     }
 
+    /// The factor of every row's gradient, for which the heaviest class reaches [`GAIN`].
+    fn gain(&self, like: &Raw) -> Raw {
+        let gain = Cube::float_full([1].into(), GAIN.into(), &like.device(), FloatDType::F32);
+        let Some(weights) = self.targets.weights.clone() else { return gain };
+        let largest = Cube::float_max_abs(convert(weights, DType::F32));
+        Cube::float_div(gain, Cube::float_clamp_min(largest, 1e-30.into()))
+    }
+
     /// `gradients` times the f32 `factor` of one element, in the inputs' type.
     fn scaled(
         &self,
@@ -125,23 +133,22 @@ fn column(matrix: Raw, index: usize) -> Raw {
     Cube::float_slice(matrix, &[Slice::full(), Slice::from(index..index + 1)])
 }
 
-fn constant(len: usize, value: f64, like: &Raw) -> Raw {
-    Cube::float_full([len].into(), value.into(), &like.device(), FloatDType::F32)
-}
-
 impl Function for LinearLoss {
     fn forward(&self, inputs: Vec<Raw>, kept: &mut Vec<Raw>) -> Raw {
         if self.reduction == Reduction::LogProbabilities {
             return convert(Cube::float_neg(column(self.sweep(&inputs, None).0, 0)), self.dtype);
         }
         let is_trained = self.wanted.contains(&true);
-        let factors = is_trained.then(|| constant(inputs[0].shape()[0], GAIN, &inputs[0]));
+        let gain = is_trained.then(|| self.gain(&inputs[0]));
+        let factors =
+            gain.clone().map(|gain| Cube::float_expand(gain, [inputs[0].shape()[0]].into()));
         let (statistics, gradients) = self.sweep(&inputs, factors);
         let sums = Cube::float_slice(statistics, &[Slice::full(), Slice::from(0..2)]);
         let totals = summed_as("sum", sums, ([1, 2].into(), DType::F32), 1.0);
         let [loss, weight] =
             [0, 1].map(|index| Cube::float_reshape(column(totals.clone(), index), [1].into()));
-        *kept = gradients.into_iter().flatten().chain([weight.clone()]).collect();
+        let divisor = gain.map(|gain| Cube::float_mul(weight.clone(), gain));
+        *kept = gradients.into_iter().flatten().chain(divisor).collect();
         convert(Cube::float_div(loss, weight), self.dtype)
     }
 
@@ -159,10 +166,9 @@ impl Function for LinearLoss {
 
     fn backward(&self, pass: BackwardPass) -> Vec<Option<Raw>> {
         let (gradient, mut kept) = (convert(pass.gradient, DType::F32), pass.kept);
-        if let Some(weight) = kept.pop() {
+        if let Some(divisor) = kept.pop() {
             // A batch that is all padding has a gradient of 0.
-            let divisor =
-                Cube::float_clamp_min(Cube::float_mul_scalar(weight, GAIN.into()), 1e-30.into());
+            let divisor = Cube::float_clamp_min(divisor, 1e-30.into());
             let mut kept = kept.into_iter();
             let gradients = self.wanted.iter().map(|&wanted| wanted.then(|| kept.next()).flatten());
             return self.scaled(gradients, Cube::float_div(gradient, divisor));

@@ -17,6 +17,7 @@ use crate::ops::matmul::Multiply;
 
 const NAME: &str = "linear_cross_entropy";
 const HELD: &str = "the program still holds its logits, so they are computed whole";
+const SHARPENED: &str = "its logits are scaled up, which in f16 could overflow the layer's input";
 /// With fewer logits, there is no memory to save.
 const FEWEST: usize = 1 << 20;
 
@@ -102,18 +103,22 @@ impl Head {
     ) -> Option<DispatchTensor> {
         let Spec { dtype, device, .. } = self.operands[0].spec();
         let installed = Installed::on(&device)?;
-        let is_half = installed.precision(dtype)?.results != DType::F32;
+        let results = installed.precision(dtype)?.results;
+        let is_half = results != DType::F32;
         let is_alike = self.operands.iter().all(|operand| operand.dtype() == dtype);
         if !is_half || !is_alike || installed.options.deterministic || !cfg!(feature = "fusion") {
             return None;
         }
-        if self.is_held {
-            count_near_miss(NAME, HELD);
+        let scales =
+            self.steps.iter().map(|step| if let Link::Scale(by) = step.0 { by } else { 1.0 });
+        let factor: f64 = scales.product();
+        if self.is_held || (results == DType::F16 && factor.abs() > 1.0) {
+            count_near_miss(NAME, if self.is_held { HELD } else { SHARPENED });
             return None;
         }
         let targets = targets()?;
         let mut inputs: Vec<_> = self.operands.into_iter().map(Value::computed).collect();
-        let (mut x, weights, mut factor) = (inputs.remove(0), inputs.remove(0), 1.0);
+        let (mut x, weights) = (inputs.remove(0), inputs.remove(0));
         let [width, classes] = [2, 1].map(|back| weights.shape()[weights.rank() - back]);
         for (link, mut shape) in self.steps {
             let last = shape.len() - 1;
@@ -125,7 +130,6 @@ impl Head {
                     slices.resize(last + 1, Slice::full());
                     x = Dispatch::float_slice(x, &slices);
                 }
-                Link::Scale(by) => factor *= by,
                 _ => {}
             }
         }
