@@ -168,6 +168,7 @@ impl Engine {
 
     /// Nothing will name `id` again. It returns whether the engine had it.
     pub fn free(&mut self, id: Id) -> bool {
+        self.launch_if_unread(id);
         self.values.free(id)
     }
 

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::compute::Siblings;
 use super::kernels::Named;
 use super::memory::LARGE;
-use super::values::{CellId, Expr, Recipe, Value};
+use super::values::{CellId, Expr, Id, Recipe, Value};
 use super::{Engine, Output};
 use crate::op::{Op, Product, Stores};
 use crate::prepare::Outputs;
@@ -71,6 +71,17 @@ impl Engine {
         for output in &pending.outputs {
             self.values.defer(output.cell, Recipe::Product(pending.clone()));
             self.products.push(output.cell);
+        }
+    }
+
+    /// Launches the product whose last tensor is `id`, if nothing has read it. Only a benchmark drops
+    /// one so, and it must not time a launch that never was.
+    pub(super) fn launch_if_unread(&mut self, id: Id) {
+        let Some(cell) = self.values.get(id).map(|value| value.cell) else { return };
+        let is_result = self.pending(cell).is_some_and(|pending| pending.outputs[0].cell == cell);
+        let own = &self.values.cells[cell];
+        if is_result && own.only_name() == Some(id) && own.readers.is_empty() {
+            self.operation(|this| this.close(cell));
         }
     }
 

@@ -66,11 +66,12 @@ fn a_result_that_is_read_transposed_is_stored_first() {
 }
 
 #[test]
-fn a_product_that_nothing_reads_is_launched_once_it_has_waited_or_never() {
+fn a_product_that_nothing_reads_is_launched_once_it_is_dropped_or_has_waited() {
     let mut list = Recording::new();
-    let x = list.stored();
-    let [dropped, _] = [(); 2].map(|()| list.matmul([kept(x), kept(x)]));
+    let [x, y] = [(); 2].map(|()| list.stored());
+    let [dropped, _] = [x, y].map(|x| list.matmul([kept(x), kept(x)]));
     list.engine.free(dropped);
+    assert_eq!(list.launches(), [1, 0, 0]);
     (0..12).for_each(|_| assert!(list.softmax(kept(x)) > 0));
     assert_eq!(list.launches(), [1, 0, 0]);
 }
@@ -83,7 +84,8 @@ fn products_of_one_input_are_launched_together_unless_one_has_an_epilogue() {
     let unrelated = list.matmul([kept(other), kept(weights)]);
     list.softmax(last(query));
     assert_eq!(list.launches(), [3, 0, 0]);
-    list.engine.free(unrelated);
+    list.softmax(last(unrelated));
+    assert_eq!(list.launches(), [1, 0, 0]);
 
     let [gate, up] = [(); 2].map(|()| list.matmul([kept(x), kept(weights)]));
     let gated = list.apply(Function::Binary(Binary::Mul), &[last(gate), last(up)]);

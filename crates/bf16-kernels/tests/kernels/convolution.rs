@@ -222,7 +222,9 @@ fn every_kernel_on_layers_like_those_of_resnet() {
             .filter(has_loader)
             .filter(|kernel| kernel.applies(&client(), &product).is_ok())
         {
-            assert_eq!(ran.iter().filter(|&other| other == kernel).count(), 3, "{kernel}");
+            // This one cannot scatter the input's gradient.
+            let passes = if kernel.to_string() == "mma-128x256x64" { 2 } else { 3 };
+            assert_eq!(ran.iter().filter(|&other| other == kernel).count(), passes, "{kernel}");
         }
     }
 }
