@@ -66,14 +66,14 @@ const fn workload(
 const ROUTED: [f64; 2] = [0.03, 0.8];
 
 const ALL: &[Workload] = &[
-    workload("gpt2", |size| gpt::train(size, 16), 1.25, 10.5),
+    workload("gpt2", |size| gpt::train(size, 16), 1.25, 6.5),
     workload("gpt2-batch1", |size| gpt::train(size, 1), 1.0, 3.1),
     workload("llama", billion::train, 1.0, 27.5),
-    workload("llama-fused", llama::fused, 1.2, 5.3),
+    workload("llama-fused", llama::fused, 1.2, 4.5),
     workload("llama-scores", llama::scores, 1.1, 5.3),
     workload("llama-manual", llama::manual, 1.0, 5.3),
     workload("textgen", textgen::train, 1.05, 6.5),
-    Workload { gain: Some(0.0), ..workload("bert", bert::encoder, 1.1, 4.7) },
+    Workload { gain: Some(0.0), ..workload("bert", bert::encoder, 1.1, 3.9) },
     workload("long", masks::long, 1.1, 5.3),
     workload("window", masks::window, 1.0, 5.3),
     workload("head256", masks::head256, 0.95, 10.0),
@@ -85,9 +85,9 @@ const ALL: &[Workload] = &[
         gain: None,
         ..workload("decode-16-fused", |size| decode::generate(size, 16, true), 0.6, 4.1)
     },
-    workload("lora", |size| lora::built_in(size, false), 1.1, 16.2),
-    workload("lora-checkpoint", |size| lora::built_in(size, true), 1.0, 17.5),
-    workload("lora-recompute", lora::recomputed, 1.1, 17.5),
+    workload("lora", |size| lora::built_in(size, false), 1.1, 14.2),
+    workload("lora-checkpoint", |size| lora::built_in(size, true), 1.0, 14.2),
+    workload("lora-recompute", lora::recomputed, 1.1, 7.5),
     Workload {
         errors: ROUTED,
         ..workload("moe", |size| moe::train(size, moe::Routing::Masks), 1.5, 9.3)
@@ -118,7 +118,7 @@ const ALL: &[Workload] = &[
         errors: [0.035, 0.08],
         ..workload("unet", unet::train, 0.85, 2.5)
     },
-    workload("vit", vit::train, 1.2, 10.4),
+    workload("vit", vit::train, 1.2, 7.8),
     // Each time step rounds its own slices, once for each gate.
     Workload { most_casts: 1283, ..workload("lstm", lstm::train, 0.8, 0.5) },
     // Its projection keeps positions of up to 50 in bf16, which are a quarter apart. Without
