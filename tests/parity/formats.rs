@@ -2,6 +2,8 @@
 
 use bf16_cli::gpt::GptConfig;
 use bf16_reference::gemm::matmul;
+use burn::nn::{Linear, LinearConfig, SwiGlu, SwiGluConfig};
+use burn::optim::GradientsParams;
 use burn::tensor::module::linear;
 use cubecl::ir::FloatKind;
 
@@ -71,6 +73,43 @@ fn fp8_takes_both_passes_and_leaves_a_small_layer_counted() {
         assert_eq!(report.not_in_fp8, [("it is too small to gain", 1)].into());
     });
     assert!(log.is_none_or(|log| log.contains("fp8: a Linear layer stays in the half type")));
+}
+
+#[derive(Module, Debug)]
+struct Gated {
+    up: SwiGlu,
+    down: Linear,
+}
+
+#[test]
+fn fp8_casts_compute_a_gate_and_its_gradients_and_serve_all_their_products() {
+    isolated(|| {
+        let (width, hidden) = (20, 132);
+        let models = twins(&install_mixed(in_fp8()), |device| Gated {
+            up: SwiGluConfig::new(width, hidden).init(device),
+            down: LinearConfig::new(hidden, width).with_bias(false).init(device),
+        });
+        let [x, dy] = [1, 2].map(|seed| normal(&[3, 1333, width], seed, half()));
+        let [expected, actual] = models.map(|model| {
+            let device = model.down.weight.device();
+            let x = upload::<3>(&x, DType::F32, &device).require_grad();
+            let y = model.down.forward(model.up.forward(x.clone()));
+            let gradients = (y.clone() * upload(&dy, DType::F32, &device)).sum().backward();
+            let mut all = vec![gradient_of(&x, &gradients), download(y)];
+            all.extend(per_parameter(
+                &model,
+                Some(&GradientsParams::from_grads(gradients, &model)),
+            ));
+            all
+        });
+        for (index, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+            let error = relative_l2(actual, expected);
+            assert!((0.02..0.09).contains(&error), "result {index} is off by {error}");
+        }
+        // Of the 18 operands, the weights take 6 launches. The input takes one in each pass, the output's
+        // gradient one, and the gate one in each pass.
+        assert_eq!(report().ran("fp8_cast"), 6 + 2 + 1 + 2, "{}", report());
+    });
 }
 
 #[test]

@@ -15,8 +15,7 @@ pub(crate) fn counters() -> MutexGuard<'static, Report> {
 }
 
 pub(crate) fn add_engine_counts(counts: Counts) {
-    let Counts { ops, fused, stock, gemm_kernels, attention_kernels, repacks, casts, not_in_fp8 } =
-        counts;
+    let Counts { ops, fused, stock, gemm_kernels, attention_kernels, repacks, casts } = counts;
     let mut report = counters();
     for (op, [asked, ran]) in ops {
         let counts = report.ops.entry(op).or_default();
@@ -29,7 +28,6 @@ pub(crate) fn add_engine_counts(counts: Counts) {
         gemm_kernels.into_iter().map(|(name, count)| (name.to_string(), count)),
     );
     add(&mut report.attention_kernels, attention_kernels);
-    add(&mut report.not_in_fp8, not_in_fp8);
     report.repacks += repacks;
     report.casts += casts;
 }

@@ -20,7 +20,6 @@ pub struct Counts {
     pub repacks: u64,
     /// Under mixed precision, the launches that only changed the type of a tensor.
     pub casts: u64,
-    pub not_in_fp8: HashMap<&'static str, u64>,
 }
 
 /// What each launch of a prepared operation adds to the counts.
@@ -29,7 +28,6 @@ pub(crate) struct Notes {
     pub(crate) gemm_kernels: Vec<Arc<str>>,
     pub(crate) attention_kernel: Option<&'static str>,
     pub(crate) repacks: usize,
-    pub(crate) not_in_fp8: Option<&'static str>,
 }
 
 impl Counts {
@@ -56,9 +54,6 @@ impl Counts {
         }
         if let Some(kernel) = notes.attention_kernel {
             *self.attention_kernels.entry(kernel).or_default() += 1;
-        }
-        if let Some(reason) = notes.not_in_fp8 {
-            *self.not_in_fp8.entry(reason).or_default() += 1;
         }
         self.repacks += notes.repacks as u64;
     }

@@ -5,7 +5,7 @@ use bf16_kernels::attention::{Masking, Terms};
 use bf16_kernels::channel_norm::ChannelNorm;
 use bf16_kernels::convolution::Convolution;
 use bf16_kernels::expression::{Count, Element, Fusion, Graph, Map, Reduction, Sizes, TopK};
-use bf16_kernels::gemm::{KTree, Nodes};
+use bf16_kernels::gemm::{Casts, KTree, Nodes};
 use bf16_kernels::index::{Fault, Lookup};
 use bf16_kernels::optimizer::Form;
 use bf16_kernels::resample::Resample;
@@ -24,6 +24,9 @@ pub enum Role {
     /// Of a product that is added to the first.
     SecondLhs,
     SecondRhs,
+    /// Of operands that are FP8 codes.
+    LhsScales,
+    RhsScales,
     Bias,
     Query,
     Key,
@@ -50,13 +53,16 @@ pub enum Role {
 /// Each variant lists its operands, with the optional ones in brackets, and then its outputs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
-    /// `Lhs`, `Rhs`, [`Bias`], [`SecondLhs`, `SecondRhs`]; the result, and the column sums if asked.
+    /// `Lhs`, `Rhs`, [`Bias`], [`SecondLhs`, `SecondRhs`], [`LhsScales`, `RhsScales`]; the result,
+    /// and the column sums if asked.
     Product(Product),
     /// The same for each in turn. They run side by side where they can.
     Products(Box<[Product]>),
-    /// The operands of one, and an `Input` for each buffer of an epilogue; the result only if that keeps it, the
-    /// column sums if asked, and a bare buffer for each of the epilogue's targets.
-    FusedProduct(Box<(Product, Fusion)>),
+    /// The operands of a product or a convolution, and an `Input` for each buffer of an epilogue; the
+    /// result only if that keeps it, the column sums if asked, and a bare buffer for each of its targets.
+    Fused(Box<(Op, Fusion)>),
+    /// An `Input` for each buffer of an expression; the codes and the scales of each FP8 operand.
+    Casts(Casts),
     /// `Lhs` and `Rhs`, which are the pass's two operands, [`Bias`].
     Convolution {
         convolution: Convolution,
@@ -229,6 +235,7 @@ impl Role {
 pub struct Product {
     /// The kernels that may compute it.
     pub field: Field,
+    /// Its operands must have elements, and be matrices or rows that share the other operand.
     pub in_fp8: bool,
     pub order: Order,
     /// Whether the left operand is transposed first, and whether the right one is.
@@ -282,6 +289,19 @@ pub struct Labels {
 }
 
 impl Op {
+    pub(crate) fn as_product(&self) -> Option<&Product> {
+        let Self::Product(product) = self else { return None };
+        Some(product)
+    }
+
+    /// Whether it is a matrix product, which can compute an expression of its result.
+    pub(crate) fn takes_epilogue(&self) -> bool {
+        match self {
+            Self::Convolution { convolution, .. } => convolution.takes_epilogue(),
+            _ => self.as_product().is_some(),
+        }
+    }
+
     /// Whether one launch can store its first output both in f32 and in a half type.
     pub(crate) fn writes_copies(&self) -> bool {
         matches!(self, Self::NormBackward { .. } | Self::Resample { .. })

@@ -6,6 +6,7 @@ use super::*;
 in_both_modes! {
     convolutions: any_convolution_has_its_f64_results any_convolution_has_them_under_mixed,
     others: other_users_of_convolutions_run_on_ours they_do_under_mixed_too,
+    epilogues: convolutions_compute_activations_and_shortcuts they_compute_them_under_mixed,
 }
 
 type Plain<const D: usize, const N: usize> =
@@ -123,4 +124,30 @@ fn f32_tensors_are_not_rounded_unless_mixed_asks() {
         }
         assert_eq!(report().gemm_kernels.into_keys().collect::<Vec<_>>(), ["f32"]);
     });
+}
+
+fn epilogues() {
+    use burn::tensor::activation::relu;
+
+    let mut draw = Draw::each(1).next().unwrap();
+    let shapes = [[2, 12, 7, 6], [20, 12, 3, 3], [12, 20, 1, 1], [8, 12, 3, 3]];
+    // Small whole numbers make every sum exact, so no rounding can turn a ReLU off.
+    let inputs = shapes.map(|shape| draw.values(&shape).map(|x| (x / 3.0).round()));
+    let convolve = |x, weights: Tensor<4>| {
+        let padding = weights.dims()[2] / 2;
+        conv2d(x, weights, None, ConvOptions::new([1; 2], [padding; 2], [1; 2], 1))
+    };
+    let function = &|x: &Leaves| {
+        let hidden = relu(convolve(x.get(0), x.get(1)));
+        convolve(relu(convolve(hidden, x.get(2)) + x.get(0).detach()), x.get(3))
+    };
+    let [expected, actual] = [Device::flex().autodiff(), device()].map(|device| {
+        passes(function, &inputs, (&device, device.settings().float_dtype.into()), true)
+    });
+    assert_eq!(actual[0].values, expected[0].values);
+    for (index, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+        let error = relative_l2(actual, expected);
+        assert!(error < 0.01, "result {index} is off by {error}");
+    }
+    assert!(report().ran("epilogue") >= 3, "{}", report());
 }

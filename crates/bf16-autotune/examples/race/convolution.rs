@@ -43,7 +43,7 @@ fn heat(client: &Client, convolution: &Convolution, field: &[Kernel], all: bool,
     });
     // With no kernel, each product takes the first of its shortlist.
     let run = |kernel: Option<Kernel>, see: &mut dyn FnMut(&Gemm, Kernel)| -> Result<View, Error> {
-        convolution.launch(client, operands.clone(), None, None, &mut |gemm| {
+        convolution.launch(client, operands.clone(), Default::default(), &mut |gemm| {
             let first = || Kernel::shortlist_among(field.iter().copied(), client, gemm)[0];
             let kernel = kernel.unwrap_or_else(first);
             kernel.applies(client, gemm).map(|()| see(gemm, kernel)).map(|()| kernel)

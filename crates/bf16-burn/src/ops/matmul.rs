@@ -202,11 +202,18 @@ impl Multiply {
             let sizes =
                 [self.output[..last].iter().product(), self.shapes[0][last], self.output[last]];
             let harmonic_mean = 3.0 / sizes.iter().map(|&size| 1.0 / size as f64).sum::<f64>();
-            self.fp8 = harmonic_mean >= options.fp8_smallest_layer as f64;
-            if self.fp8 {
-                counters().fp8_layers += 1
-            } else {
-                count_not_in_fp8("it is too small to gain")
+            let is_large = harmonic_mean >= options.fp8_smallest_layer as f64;
+            let reasons = [
+                (!is_large, "it is too small to gain"),
+                (sizes.contains(&0), "an empty dimension"),
+                (self.shapes[1].len() > 2, "a batch that does not merge into the matrices"),
+            ];
+            match reasons.into_iter().find(|reason| reason.0) {
+                Some((_, reason)) => count_not_in_fp8(reason),
+                None => {
+                    self.fp8 = true;
+                    counters().fp8_layers += 1;
+                }
             }
         }
         self

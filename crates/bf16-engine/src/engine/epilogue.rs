@@ -1,6 +1,7 @@
 //! Has a product's kernel store an expression of its result, in place of a launch of its own.
 
 use bf16_kernels::expression::{Bound, Fusion, Load, Map, Place, Target};
+use bf16_kernels::gemm::takes_epilogue;
 use cubecl::server::Handle;
 use smallvec::SmallVec;
 
@@ -22,16 +23,18 @@ impl Engine {
         let (ordinal, load) =
             waiting.max_by_key(|(_, load)| self.values.cells[*load.buffer].serial)?;
         let (id, pending) = (*load.buffer, self.pending(*load.buffer)?.clone());
-        let (expr, targets) = on_rows_and_columns(expr, targets, &load, &pending.outputs[0])?;
+        let result = pending.rows_and_columns();
+        takes_epilogue(&self.queue.client, Stores::of(result.element).dtype).then_some(())?;
+        let (expr, targets) = on_rows_and_columns(expr, targets, &load, &result)?;
         let others = expr.loads().map(|load| *load.buffer).filter(|&other| other != id);
         for other in others.collect::<SmallVec<[_; 4]>>() {
             match self.pending(other) {
-                Some(_) => self.close_products(&[other], Some(&pending)),
+                Some(_) => self.close_products(&[other], Some(pending.outputs[0].cell)),
                 None => self.close(other),
             }
         }
         // The column sums may have been among those.
-        self.pending(id)?;
+        let pending = self.with_casts(id)?;
 
         let cell = &self.values.cells[id];
         let is_served = |reader: &CellId| {
@@ -52,7 +55,7 @@ impl Engine {
         let fusion =
             Some(Fusion { map, product: ordinal, keeps_product }).filter(Fusion::suits_products)?;
 
-        let op = Op::FusedProduct(Box::new((pending.product.clone(), fusion)));
+        let op = Op::Fused(Box::new((pending.op.clone(), fusion)));
         let (name, buffers) = (pending.name, (Role::Input, buffers));
         let launched =
             self.run_with_buffers(name, op, Stores::F32, &pending.operands, buffers, &words);

@@ -61,8 +61,8 @@ impl Engine {
                 return this.attend(name, op, values, outputs);
             }
             let first = &outputs[0];
-            if let (Op::Product(product), false) = (&op, first.shape.contains(&0)) {
-                return this.multiply(name, product.clone(), values, outputs);
+            if op.takes_epilogue() && !first.shape.contains(&0) {
+                return this.multiply(name, op, values, outputs);
             }
             let half =
                 this.half.filter(|_| first.element == Element::F32 && !first.shape.contains(&0));

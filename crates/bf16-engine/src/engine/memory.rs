@@ -42,7 +42,10 @@ impl Engine {
                     self.close(id)
                 }
                 Some(Recipe::Expr(_)) if 4 * kept > 5 * cell.bytes() => {
-                    self.compute(id, Siblings::Costly)
+                    self.cast_expression(id);
+                    if self.values.cells.contains_key(id) {
+                        self.compute(id, Siblings::Costly);
+                    }
                 }
                 Some(Recipe::Assign(_)) => self.close(id),
                 _ => {}

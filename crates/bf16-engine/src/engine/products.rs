@@ -1,4 +1,5 @@
-//! Matrix products wait for their first reader, so that their kernel can do its arithmetic too.
+//! Matrix products and convolutions wait for their first reader, so that their kernel can do its
+//! arithmetic too.
 //!
 //! An expression may load a product that waits. A launch that stores such an expression becomes the
 //! product's epilogue where it can. Any other launch that loads the product has it stored first,
@@ -15,7 +16,7 @@ use super::kernels::Named;
 use super::memory::LARGE;
 use super::values::{CellId, Expr, Id, Recipe, Value};
 use super::{Engine, Output};
-use crate::op::{Op, Product, Stores};
+use crate::op::{Op, Stores};
 use crate::prepare::Outputs;
 
 /// The most outputs that wait at a time, and the most launches that may pass one.
@@ -27,10 +28,13 @@ const HUGE: usize = 128 << 20;
 type Cells = SmallVec<[CellId; 4]>;
 
 /// A product that has not been launched. Each of its outputs has it as a recipe.
+#[derive(Clone)]
 pub(super) struct Pending {
     pub(super) name: &'static str,
-    pub(super) product: Product,
-    /// They are stored, but for an activation that the backward pass computes again.
+    /// A product, or a convolution that is one.
+    pub(super) op: Op,
+    /// They are stored, but for an activation that the backward pass computes again, and for what
+    /// an FP8 cast computes.
     pub(super) operands: Named,
     /// The result, and the column sums if it has any. One that was dropped has no cell.
     pub(super) outputs: SmallVec<[Value; 2]>,
@@ -38,27 +42,58 @@ pub(super) struct Pending {
     since: u64,
 }
 
+impl Pending {
+    pub(super) fn is_in_fp8(&self) -> bool {
+        self.op.as_product().is_some_and(|product| product.in_fp8)
+    }
+
+    /// Whether it gives a layer's weights their gradient.
+    fn is_of_weights(&self) -> bool {
+        self.op.as_product().is_some_and(|product| product.transposed[0])
+    }
+
+    /// The result, with the product's columns last.
+    pub(super) fn rows_and_columns(&self) -> Value {
+        let mut result = self.outputs[0].clone();
+        if self.op.as_product().is_none() {
+            result.shape[1..].rotate_left(1);
+            result.at.strides[1..].rotate_left(1);
+        }
+        result
+    }
+}
+
 impl Engine {
     pub(super) fn multiply(
         &mut self,
         name: &'static str,
-        product: Product,
+        op: Op,
         mut operands: Named,
         outputs: &[Output],
     ) {
-        operands.iter_mut().for_each(|(role, operand)| self.store_factor(*role, operand));
+        for (role, operand) in &mut operands {
+            match op.as_product() {
+                Some(product) if product.in_fp8 && self.leaves_to_cast(*role, operand) => {}
+                Some(_) => self.store_factor(*role, operand),
+                None => self.store_as(*role, operand),
+            }
+        }
         // It allocates nothing yet, so the latest products lose no memory by waiting for more.
         self.sweep_after(1);
-        if product.column_sums.is_some() {
+        let (dtype, at) = match &op {
+            Op::Product(product) => {
+                (product.dtype, result_layout(&self.queue.client, &product.shape))
+            }
+            Op::Convolution { convolution, .. } => {
+                (convolution.dtype, convolution.result_layout(&self.queue.client))
+            }
+            _ => unreachable!("nothing else takes an epilogue"),
+        };
+        let sums = outputs.get(1).map(|sums| (sums.element, Affine::row_major(&sums.shape)));
+        if sums.is_some() {
             self.counts().add_op("bias_backward", true);
         }
-        let layouts = [
-            (Element::Float(product.dtype), result_layout(&self.queue.client, &product.shape)),
-            (
-                outputs[outputs.len() - 1].element,
-                Affine::row_major(&outputs[outputs.len() - 1].shape),
-            ),
-        ];
+        let layouts = [(Element::Float(dtype), at)].into_iter().chain(sums);
         let value = |(Output { id, shape, element }, (stored, at)): (&Output, (_, Affine))| {
             let cell = self.values.new_cell(stored, at.span(shape), None);
             self.values.add_loads(cell, operands.iter().map(|(_, operand)| operand.cell));
@@ -67,7 +102,7 @@ impl Engine {
             value
         };
         let outputs = outputs.iter().zip(layouts).map(value).collect();
-        let pending = Arc::new(Pending { name, product, operands, outputs, since: self.launches });
+        let pending = Arc::new(Pending { name, op, operands, outputs, since: self.launches });
         for output in &pending.outputs {
             self.values.defer(output.cell, Recipe::Product(pending.clone()));
             self.products.push(output.cell);
@@ -116,7 +151,7 @@ impl Engine {
 
     /// The expression that adds a waiting gradient of weights to others, if nothing else wants it.
     fn running_sum_of(&self, id: CellId) -> Option<CellId> {
-        let is_of_weights = self.pending(id)?.product.transposed[0];
+        let is_of_weights = self.pending(id)?.is_of_weights();
         let cell = &self.values.cells[id];
         let &[reader] = &cell.readers[..] else { return None };
         let sum = &self.values.cells[reader];
@@ -152,14 +187,21 @@ impl Engine {
     /// Leaves `cell` ready for an expression to read: stored, an expression, or a product whose
     /// launch would compute nothing else.
     pub(super) fn close_for_expression(&mut self, cell: CellId) {
-        let Some(pending) = self.pending(cell).cloned() else { return self.close(cell) };
-        for (_, operand) in &pending.operands {
-            self.compute(operand.cell, Siblings::Costly);
+        let Some(count) = self.pending(cell).map(|pending| pending.operands.len()) else {
+            return self.close(cell);
+        };
+        // A cast replaces operands.
+        let operand = |this: &Self, index: usize| Some(this.pending(cell)?.operands[index].1.cell);
+        for index in 0..count {
+            if self.pending(cell).is_some_and(|pending| pending.is_in_fp8()) {
+                operand(self, index).into_iter().for_each(|own| self.cast_expression(own));
+            }
+            operand(self, index).into_iter().for_each(|own| self.compute(own, Siblings::Costly));
         }
     }
 
     /// Stores those of `cells` that are waiting products. Others go with them, but not `spared`.
-    pub(super) fn close_products(&mut self, cells: &[CellId], spared: Option<&Arc<Pending>>) {
+    pub(super) fn close_products(&mut self, cells: &[CellId], spared: Option<CellId>) {
         if cells.is_empty() {
             return;
         }
@@ -172,12 +214,13 @@ impl Engine {
         let asked = || cells.iter().filter_map(|&cell| self.pending(cell));
         let companions = self.products.iter().filter_map(|&cell| {
             let other = self.pending(cell)?;
-            let is_open = spared.is_none_or(|spared| !Arc::ptr_eq(spared, other))
+            let is_open = spared != Some(other.outputs[0].cell)
+                && other.op.as_product().is_some()
                 && self.has_operands(other)
                 && !self.is_spent(cell);
             // Gradients of weights have no epilogue, and the queries' product is like the keys'.
             let is_plain = || {
-                other.product.transposed[0]
+                other.is_of_weights()
                     || asked().any(|own| own.operands[0].1.cell == other.operands[0].1.cell)
             };
             (is_open && is_plain()).then_some(other)
@@ -187,19 +230,25 @@ impl Engine {
                 group.push(pending.clone());
             }
         }
+        for pending in group.iter_mut().filter(|pending| pending.is_in_fp8()) {
+            *pending = self.with_casts(pending.outputs[0].cell).unwrap_or(pending.clone());
+        }
+        // One whose cast has failed is lost.
+        group.retain(|pending| pending.outputs.iter().any(|own| self.pending(own.cell).is_some()));
         if group.len() < 2 || !self.launch_together(&group) {
             group.iter().for_each(|pending| self.launch_alone(pending));
         }
     }
 
-    fn launch_alone(&mut self, Pending { name, product, operands, outputs, .. }: &Pending) {
-        let launched = self.run_on(name, Op::Product(product.clone()), Stores::F32, operands);
+    fn launch_alone(&mut self, Pending { name, op, operands, outputs, .. }: &Pending) {
+        let launched = self.run_on(name, op.clone(), Stores::F32, operands);
         self.store_products(name, &launched, 0, outputs);
     }
 
     /// It does nothing if one of them cannot run, as the others must not fail with that one.
     fn launch_together(&mut self, group: &[Arc<Pending>]) -> bool {
-        let op = Op::Products(group.iter().map(|pending| pending.product.clone()).collect());
+        let products = group.iter().map(|pending| pending.op.as_product().cloned()).collect();
+        let Some(op) = Option::map(products, Op::Products) else { return false };
         let operands = group.iter().flat_map(|pending| &pending.operands);
         let tensors = operands.map(|(role, value)| (*role, self.tensor(value, false))).collect();
         let (launched, mut first) = (self.run(op, Stores::F32, tensors, &[]), 0);

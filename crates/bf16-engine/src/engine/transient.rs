@@ -76,7 +76,7 @@ impl Engine {
     }
 
     /// Whether `operand` is a large activation of products' results that the backward pass keeps.
-    fn is_cheap_to_repeat(&self, operand: &Value) -> bool {
+    pub(super) fn is_cheap_to_repeat(&self, operand: &Value) -> bool {
         let cells = &self.values.cells;
         let cell = &cells[operand.cell];
         let Some(Recipe::Expr(Formula { expr, .. })) = &cell.recipe else { return false };

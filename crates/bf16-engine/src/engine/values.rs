@@ -251,6 +251,18 @@ impl Values {
         }
     }
 
+    /// Makes `loads` all that a cell's recipe loads.
+    pub(super) fn replace_loads(
+        &mut self,
+        cell: CellId,
+        loads: impl Iterator<Item = CellId> + Clone,
+    ) {
+        loads.clone().for_each(|load| self.hold(load));
+        self.drop_loads(cell);
+        self.add_loads(cell, loads.clone());
+        loads.for_each(|load| self.release(load));
+    }
+
     /// Gives a waiting cell its memory.
     pub(super) fn store(&mut self, cell: CellId, memory: Memory) {
         self.cells[cell].memory = Some(memory);
@@ -316,6 +328,12 @@ impl Values {
     pub(super) fn keep(&mut self, cell: CellId) {
         self.hold(cell);
         self.held.push(cell);
+    }
+
+    /// Lets go of a cell that the operation under way has made, before that ends.
+    pub(super) fn give_up(&mut self, cell: CellId) {
+        self.held.remove(self.held.iter().rposition(|&held| held == cell).expect("it is held"));
+        self.release(cell);
     }
 
     pub(super) fn hold(&mut self, cell: CellId) {

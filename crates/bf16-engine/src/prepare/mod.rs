@@ -220,9 +220,6 @@ impl Queue {
                 "repack: an operand is copied, as its rows are not contiguous and aligned to 16 bytes"
             );
         }
-        if let Some(reason) = notes.not_in_fp8.filter(|reason| self.told.insert(reason)) {
-            log::warn!(target: LOG, "fp8: a Linear layer stays in the half type: {reason}");
-        }
     }
 }
 

@@ -19,7 +19,8 @@ pub use self::geometry::Geometry;
 pub use crate::axis::Axis;
 use crate::copy::{copy_into, fill};
 use crate::error::require;
-use crate::gemm::{Gemm, Kernel, Tally, output};
+use crate::expression::{Affine, Epilogue};
+use crate::gemm::{Gemm, Kernel, Tally, output, result_layout};
 use crate::{Dtype, Error, View};
 
 /// Which of the three tensors a launch computes from the other two.
@@ -48,6 +49,17 @@ pub struct Convolution {
     pub is_repeatable: bool,
 }
 
+/// What a launch does beside its sums.
+#[derive(Clone, Default)]
+pub struct Extras<'a> {
+    /// It has an element for each channel of the result, which cannot be the weights' gradient.
+    pub bias: Option<View>,
+    /// Its columns are the channels. It needs [`Convolution::takes_epilogue`].
+    pub epilogue: Option<Epilogue>,
+    /// It counts what is rounded to fit f16 matrix units.
+    pub tally: Option<&'a Tally>,
+}
+
 impl Convolution {
     pub fn operand_shapes(&self) -> [Vec<usize>; 2] {
         let [x, weights, y] = self.geometry.shapes();
@@ -67,21 +79,48 @@ impl Convolution {
         }
     }
 
-    /// Queues the pass. `bias` has an element for each channel of the result, which cannot be the
-    /// weights' gradient. `tally` counts what is rounded to fit f16 matrix units.
+    /// Whether the pass is one product, which has a row for each pixel.
+    pub fn takes_epilogue(&self) -> bool {
+        let Geometry { axes, groups, .. } = &self.geometry;
+        let is_one_phase = match self.pass {
+            Pass::Forward => true,
+            Pass::Data => axes.iter().all(|axis| axis.stride == 1),
+            Pass::Weights => false,
+        };
+        is_one_phase
+            && *groups == 1
+            && !self.geometry.is_depthwise()
+            && self.geometry.shapes().iter().all(|shape| !shape.contains(&0))
+    }
+
+    /// How the result of such a pass will lie.
+    pub fn result_layout(&self, client: &Client) -> Affine {
+        let mut at = result_layout(client, &self.stored_shape());
+        at.strides[1..].rotate_right(1);
+        at
+    }
+
+    /// The result's, with the channels last.
+    fn stored_shape(&self) -> Vec<usize> {
+        let mut shape = self.result_shape();
+        shape[1..].rotate_left(1);
+        shape
+    }
+
+    /// Queues the pass. If an epilogue does not keep the product, the result may hold nothing.
     pub fn launch(
         &self,
         client: &Client,
         operands: [View; 2],
-        bias: Option<View>,
-        tally: Option<&Tally>,
+        Extras { bias, epilogue, tally }: Extras,
         choose: Chooser,
     ) -> Result<View, Error> {
         self.check(&operands, bias.as_ref())?;
+        require!(epilogue.is_none() || self.takes_epilogue(), "this pass takes no epilogue");
         let shape = self.result_shape();
         let last = shape.len() - 1;
         let [first, second] = operands.map(|operand| operand.move_dim(1, last));
-        let mut job = Job { client, convolution: self, bias, tally, choose };
+        let mut job = Job { client, convolution: self, bias, epilogue, tally, choose };
         let result = if first.len() == 0 || second.len() == 0 || shape.contains(&0) {
             let out = job.new_result();
             job.fill_with_bias(&out);
@@ -120,15 +159,14 @@ struct Job<'a> {
     client: &'a Client,
     convolution: &'a Convolution,
     bias: Option<View>,
+    epilogue: Option<Epilogue>,
     tally: Option<&'a Tally>,
     choose: Chooser<'a>,
 }
 
 impl Job<'_> {
     fn new_result(&self) -> View {
-        let mut shape = self.convolution.result_shape();
-        shape[1..].rotate_left(1);
-        output(self.client, &shape, self.convolution.dtype)
+        output(self.client, &self.convolution.stored_shape(), self.convolution.dtype)
     }
 
     /// Gives `out` the result of sums that have no terms.

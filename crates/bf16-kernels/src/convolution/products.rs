@@ -174,6 +174,7 @@ fn multiply_into(job: &mut Job, lhs: Unfolded, rhs: View, out: &Part) -> Result<
         None => Gemm::of_windows(lhs, rhs),
     };
     let gemm = if job.convolution.is_repeatable { gemm.with_splits(1) } else { gemm };
+    let gemm = job.epilogue.take().into_iter().fold(gemm, Gemm::with_epilogue);
     let bias =
         job.bias.clone().map(|bias| if groups > 1 { bias.split_dim(0, groups) } else { bias });
     let out = Part { view: out.view.clone().split_dim(last, groups).move_dim(last, 0), ..*out };

@@ -159,6 +159,14 @@ pub(crate) fn coalesce(shape: &[usize], order: &[usize], functions: &[&Affine]) 
     axes
 }
 
+/// The axis of the last dimension, and then those that count the rows.
+pub(crate) fn columns_then_rows(shape: &[usize], functions: &[&Affine]) -> Vec<Axis> {
+    let last = shape.len() - 1;
+    let mut axes = coalesce(shape, &[last], functions);
+    axes.extend(coalesce(shape, &Vec::from_iter(0..last), functions));
+    axes
+}
+
 /// Rewrites `functions` of `shape` for a view of a tensor of that shape. `home` is the tensor's
 /// layout, and `view` is that of the view, on `view_shape`, in the same memory.
 ///

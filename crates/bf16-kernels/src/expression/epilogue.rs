@@ -6,7 +6,7 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::affine::{Axis, coalesce};
+use super::affine::{Axis, columns_then_rows};
 use super::buffer::BufferArgument;
 use super::graph::Role;
 use super::map::{Output, OutputLaunch, store_nodes};
@@ -46,20 +46,18 @@ pub struct Epilogue {
 }
 
 impl Fusion {
-    /// Whether a GEMM can move its operands in whole vectors, and so gains by computing it.
+    /// Whether a GEMM can move its operands in whole vectors, and so gains by computing it. A row's
+    /// last vector may run into its padding.
     pub fn suits_products(&self) -> bool {
         let (graph, functions, axes) = (&self.map.graph, self.functions(), self.axes());
         let mut space = Space::new(&axes, 0, graph.shape(), &functions);
         space.lanes = ALIGNMENT;
         let is_packed = |index: usize| space.is_packed(index, functions[index].offset);
-        let reads_vectors = |(index, leaf): (usize, &super::graph::Leaf<bool>)| {
-            !matches!(leaf.role, Role::Load { .. })
-                || axes[0].strides[index] == 0
-                || is_packed(index)
+        let reads_vectors = |(ordinal, leaf): (usize, usize)| {
+            ordinal == self.product || axes[0].strides[leaf] == 0 || is_packed(leaf)
         };
         let loaded: usize = self.large_loads().map(|(.., element)| element.size()).sum();
-        !space.is_ragged()
-            && graph.leaves.iter().enumerate().all(reads_vectors)
+        self.load_leaves().enumerate().all(reads_vectors)
             && (graph.leaves.len()..functions.len()).all(is_packed)
             && loaded <= MOST_LOADED_BYTES
     }
@@ -69,25 +67,26 @@ impl Fusion {
         self.map.graph.functions().into_iter().chain(targets).collect()
     }
 
-    /// The columns, and then the axes that count the rows.
     fn axes(&self) -> Vec<Axis> {
-        let (shape, functions) = (self.map.graph.shape(), self.functions());
-        let mut axes = coalesce(shape, &[shape.len() - 1], &functions);
-        axes.extend(coalesce(shape, &Vec::from_iter(0..shape.len() - 1), &functions));
-        axes
+        columns_then_rows(self.map.graph.shape(), &self.functions())
+    }
+
+    fn load_leaves(&self) -> impl Iterator<Item = usize> {
+        let leaves = &self.map.graph.leaves;
+        (0..leaves.len()).filter(|&leaf| matches!(leaves[leaf].role, Role::Load { .. }))
     }
 
     /// The other loads that are about as large as the product: each one's place among the loads and
     /// among the leaves, and its type.
     fn large_loads(&self) -> impl Iterator<Item = (usize, usize, Element)> {
         let graph = &self.map.graph;
-        let leaves = (0..graph.leaves.len())
-            .filter(|&leaf| matches!(graph.leaves[leaf].role, Role::Load { .. }));
         let len: usize = graph.shape().iter().product();
-        graph.loads().zip(leaves).enumerate().filter_map(move |(ordinal, (load, leaf))| {
-            let is_large = 2 * load.at.distinct(graph.shape()) > len && !load.is_guarded;
-            (is_large && ordinal != self.product).then_some((ordinal, leaf, load.element))
-        })
+        graph.loads().zip(self.load_leaves()).enumerate().filter_map(
+            move |(ordinal, (load, leaf))| {
+                let is_large = 2 * load.at.distinct(graph.shape()) > len && !load.is_guarded;
+                (is_large && ordinal != self.product).then_some((ordinal, leaf, load.element))
+            },
+        )
     }
 }
 
@@ -123,8 +122,9 @@ impl Epilogue {
         keeps_product: bool,
         outputs: impl FnOnce(Vec<Expr<usize>>) -> Vec<(Expr<usize>, Dtype)>,
     ) -> (Self, Vec<View>) {
-        let at = Affine::row_major(shape);
-        let product = View::laid_out(client.empty(ALIGNMENT), shape, &at, dtype);
+        let at = Affine::for_tensor(shape, 0..shape.len(), Element::Float(Dtype::F16));
+        let stored = crate::gemm::result_layout(client, shape);
+        let product = View::laid_out(client.empty(ALIGNMENT), shape, &stored, dtype);
         let others: Vec<_> = others.iter().map(|view| view.clone().broadcast(shape)).collect();
         let views: Vec<_> = [&product].into_iter().chain(&others).collect();
         let outputs = outputs((0..views.len()).map(|index| Expr::of_view(&views, index)).collect());
@@ -179,6 +179,7 @@ pub(crate) struct Fused {
     /// Of the axes that count rows, innermost first and without the outermost.
     sizes: Sequence<usize>,
     first_row: usize,
+    last_col: usize,
     #[cube(comptime)]
     lanes: usize,
 }
@@ -216,11 +217,16 @@ impl Fused {
     }
 
     /// Computes and stores one vector. `given` has the lanes of the product, then of each stream.
-    #[allow(unused_variables)]
     pub(crate) fn store(&mut self, at: &Sequence<usize>, given: Sequence<f32>) {
+        let last = self.last_col - at[0usize] * comptime![self.lanes];
+        self.store_up_to(at, last, given);
+    }
+
+    #[allow(unused_variables)]
+    fn store_up_to(&mut self, at: &Sequence<usize>, last: usize, given: Sequence<f32>) {
         intrinsic!(|scope| {
             let given: Vec<_> = given.into_iter().map(Into::into).collect();
-            let nodes = self.source.evaluate_given(scope, at, (self.lanes - 1).into(), &given);
+            let nodes = self.source.evaluate_given(scope, at, last, &given);
             store_nodes(scope, &mut self.outputs, &nodes, at, self.lanes);
         })
     }
@@ -237,7 +243,7 @@ pub(crate) fn fused_argument(
     let (mut outputs, mut streamed) = (SequenceArg::new(), SequenceArg::new());
     let Some(Epilogue { fusion, buffers, words, outputs: handles, first_row }) = epilogue else {
         let source = SourceLaunch::absent(client);
-        return FusedLaunch::new(source, outputs, streamed, SequenceArg::new(), 0, 1);
+        return FusedLaunch::new(source, outputs, streamed, SequenceArg::new(), 0, 0, 1);
     };
     let (Map { graph, targets }, axes) = (&fusion.map, fusion.axes());
     let mut space = Space::new(&axes, 0, graph.shape(), &[]);
@@ -246,7 +252,7 @@ pub(crate) fn fused_argument(
     let (mut given, mut room) = (vec![fusion.product], usize::from(streams) * MOST_STREAMED_BYTES);
     for (ordinal, leaf, element) in fusion.large_loads() {
         let Element::Float(dtype) = element else { continue };
-        if dtype.size() <= room && axes[0].strides[leaf] == 1 {
+        if dtype.size() <= room && space.loads_whole(graph, ordinal) {
             // SAFETY: the kernel does not ask for the length.
             let buffer = unsafe { BufferArg::from_raw_parts(buffers[ordinal].clone(), 1) };
             let address = space.address(leaf, graph.leaves[leaf].at.offset, lanes, 0);
@@ -262,5 +268,5 @@ pub(crate) fn fused_argument(
     }
     let source = space.source_given(client, graph, (buffers, words), &given);
     let sizes = axes[1..axes.len() - 1].iter().map(|axis| axis.size).collect();
-    FusedLaunch::new(source, outputs, streamed, sizes, *first_row, lanes)
+    FusedLaunch::new(source, outputs, streamed, sizes, *first_row, axes[0].size - 1, lanes)
 }

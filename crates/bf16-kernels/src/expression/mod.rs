@@ -22,8 +22,8 @@ mod source;
 mod top_k;
 mod traffic;
 
-pub(crate) use affine::coalesce;
 pub use affine::{Affine, Sizes};
+pub(crate) use affine::{coalesce, columns_then_rows};
 pub use binding::Bound;
 pub(crate) use buffer::{Buffer, BufferArgument};
 pub use count::Count;

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::affine::coalesce;
+use super::affine::columns_then_rows;
 use super::source::{Source, Space, split};
 use super::{Affine, Element, Graph, Map, Place, Target};
 use crate::rows::{Layout, Team};
@@ -111,10 +111,8 @@ impl Computed<'_> {
         least: AddressType,
     ) -> (ComputedRowsLaunch, AddressType) {
         let Self { graph, root, buffers, words } = *self;
-        let (shape, last) = (graph.shape(), graph.shape().len() - 1);
-        let functions = graph.functions();
-        let mut axes = coalesce(shape, &[last], &functions);
-        axes.extend(coalesce(shape, &Vec::from_iter(0..last), &functions));
+        let (shape, functions) = (graph.shape(), graph.functions());
+        let axes = columns_then_rows(shape, &functions);
         let mut space = Space::new(&axes, 0, shape, &functions);
         space.lanes = layout.vector;
         if least == AddressType::U64 {

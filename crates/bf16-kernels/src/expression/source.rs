@@ -270,14 +270,23 @@ pub(crate) struct Source {
 #[cube]
 impl Source {
     /// The lanes of node `root`, converted to `A`.
-    #[allow(unused_variables)]
     pub(crate) fn lanes<A: Numeric>(
         &self,
         at: &Sequence<usize>,
         #[comptime] root: u8,
     ) -> Sequence<A> {
+        self.lanes_up_to::<A>(at, comptime![self.program.lanes - 1].runtime(), root)
+    }
+
+    /// The same where only those up to `last` exist. The others may be anything.
+    #[allow(unused_variables)]
+    pub(crate) fn lanes_up_to<A: Numeric>(
+        &self,
+        at: &Sequence<usize>,
+        last: usize,
+        #[comptime] root: u8,
+    ) -> Sequence<A> {
         intrinsic!(|scope| {
-            let last = (self.program.lanes - 1).into();
             let value = self.evaluate(scope, at, last).swap_remove(root as usize);
             let mut lanes = Sequence::<A>::__expand_new(scope);
             for lane in 0..self.program.lanes {

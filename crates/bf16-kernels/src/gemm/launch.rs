@@ -235,6 +235,12 @@ pub(crate) fn output(client: &Client, shape: &[usize], dtype: Dtype) -> View {
     View::empty_with_pitch(client, shape, dtype, pitch_multiple(client))
 }
 
+/// Whether the device's fastest kernels compute the epilogue of a result of `dtype` themselves.
+#[doc(hidden)]
+pub fn takes_epilogue(client: &Client, dtype: Dtype) -> bool {
+    dtype != Dtype::F32 || crate::ptx::wgmma::applies(client).is_err()
+}
+
 /// How a product's result of `shape` will lie.
 #[doc(hidden)]
 pub fn result_layout(client: &Client, shape: &[usize]) -> Affine {

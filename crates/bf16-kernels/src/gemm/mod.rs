@@ -26,11 +26,11 @@ mod trial;
 mod unfolded;
 
 pub(crate) use cmma::fragment_size;
-pub use fp8::{Fp8, Recipe, Scaling};
+pub use fp8::{Cast, Casts, Fp8, Recipe, Scaling};
 pub use joined::joined;
 pub use kernel::Kernel;
 pub(crate) use launch::output;
-pub use launch::{launch_together, result_layout};
+pub use launch::{launch_together, result_layout, takes_epilogue};
 pub use on_f16::Tally;
 pub(crate) use on_f16::add_to_tally;
 pub use problem::{Gemm, Major};

@@ -165,6 +165,39 @@ impl ColumnSums {
     }
 }
 
+/// A row whose sums are on their way through a cluster.
+#[derive(CubeType)]
+struct Lagging {
+    x: Array<f32>,
+    dy: Array<f32>,
+    scale: f32,
+}
+
+#[cube]
+impl Lagging {
+    /// Takes this row, and leaves the one before. It returns that one's scale.
+    fn swap(
+        &mut self,
+        x: &mut Array<f32>,
+        dy: &mut Array<f32>,
+        scale: f32,
+        #[comptime] share: usize,
+    ) -> f32 {
+        #[unroll]
+        for i in 0..share {
+            let earlier_x = self.x[i];
+            let earlier_dy = self.dy[i];
+            self.x[i] = x[i];
+            self.dy[i] = dy[i];
+            x[i] = earlier_x;
+            dy[i] = earlier_dy;
+        }
+        let earlier = self.scale;
+        self.scale = scale;
+        earlier
+    }
+}
+
 /// Gives the cube's first team the total of all its teams.
 #[cube]
 fn gather_teams(sums: &mut Array<f32>, exchange: &mut Shared<[f32]>, #[comptime] layout: Layout) {
@@ -229,7 +262,12 @@ fn norm_backward<S: Numeric, G: Numeric, P: Numeric, O: Numeric, H: Numeric, N: 
     let mut mean = first.0;
     let mut scale = first.1;
 
-    for turn in 0..extent.rows.div_ceil(teams) {
+    // A cluster has a multiprocessor to itself, so it finishes each row while the next one's sums travel.
+    let lags = comptime![inputs.staged && layout.cubes > 1 && !adds];
+    let mut lagging = Lagging { x: zeros(share), dy: zeros(share), scale: 0.0f32 };
+    let (turns, count) = (extent.rows.div_ceil(teams), comptime![1 + centered as usize]);
+
+    for turn in 0..turns + comptime![lags as usize] {
         team.move_to(row_of(turn, layout), extent);
         let next = inputs.statistics(turn + 1, extent, layout);
         #[comptime]
@@ -265,7 +303,21 @@ fn norm_backward<S: Numeric, G: Numeric, P: Numeric, O: Numeric, H: Numeric, N: 
         if comptime![inputs.staged && !adds] {
             inputs.fetch(&stages, turn + STAGES, &team, extent);
         }
-        team.sums(&mut moments, comptime![1 + centered as usize]);
+        if lags {
+            let mut own = zeros(2usize);
+            own[0] = moments[0];
+            own[1] = moments[1];
+            if turn > 0 {
+                team.finish_sums(&mut moments, count);
+            }
+            if turn < turns {
+                team.start_sums(&mut own, count);
+            }
+            scale = lagging.swap(&mut x, &mut dy, scale, share);
+            team.move_to(select(turn > 0, row_of(turn - 1, layout), extent.rows), extent);
+        } else {
+            team.sums(&mut moments, count);
+        }
         let slope = -moments[0] * per_column * scale;
         let shift = if centered { -moments[1] * per_column * scale } else { 0.0f32.runtime() };
 

@@ -119,12 +119,25 @@ impl Team {
 
     /// Several sums for the price of one barrier.
     pub(crate) fn sums(&mut self, values: &mut Array<f32>, #[comptime] count: usize) {
+        self.start_sums(values, count);
+        self.finish_sums(values, count);
+    }
+
+    /// The first half of [`Self::sums`]. In a cluster it does not wait.
+    pub(crate) fn start_sums(&mut self, values: &mut Array<f32>, #[comptime] count: usize) {
         #[unroll]
         for i in 0..count {
             values[i] = self.plane_sum(values[i]);
         }
         if comptime![self.layout.planes() > 1] {
-            let first = self.post(&*values, count);
+            self.send(&*values, count);
+        }
+    }
+
+    /// It must come before the next reduction starts.
+    pub(crate) fn finish_sums(&mut self, values: &mut Array<f32>, #[comptime] count: usize) {
+        if comptime![self.layout.planes() > 1] {
+            let first = self.receive();
             #[unroll]
             for i in 0..count {
                 let mut sum = 0.0f32;
@@ -199,11 +212,18 @@ impl Team {
 
     /// Exchanges the planes' `values`, and returns where they lie.
     fn post(&mut self, values: &Array<f32>, #[comptime] count: usize) -> usize {
-        let (layout, planes) = (comptime![self.layout], comptime![self.layout.planes()]);
-        let half = self.reductions % 2 * layout.teams + UNIT_POS_Y as usize;
-        let first = half * comptime![MOST_VALUES * planes];
-        self.publish(values, count, first + self.unit / layout.lanes, planes);
-        first
+        self.send(values, count);
+        self.receive()
+    }
+
+    /// Where the values of the reduction under way lie.
+    fn first_slot(&self) -> usize {
+        let half = self.reductions % 2 * comptime![self.layout.teams] + UNIT_POS_Y as usize;
+        half * comptime![MOST_VALUES * self.layout.planes()]
+    }
+
+    fn arrival(&self) -> Barrier {
+        Barrier { address: self.arrivals + self.reductions as u32 % 2 * 8 }
     }
 
     /// Value `index` of the plane that this lane takes in `step`, or `neutral` if there is none.
@@ -227,21 +247,15 @@ impl Team {
         across_lanes(value, comptime![self.layout.group()], operation)
     }
 
-    /// Hands this plane's values to every cube of the team, and waits for the other planes'.
-    fn publish(
-        &mut self,
-        values: &Array<f32>,
-        #[comptime] count: usize,
-        slot: usize,
-        #[comptime] planes: usize,
-    ) {
-        let layout = comptime![self.layout];
-        let lane = self.unit % layout.lanes;
+    /// Hands this plane's values to every cube of the team.
+    fn send(&mut self, values: &Array<f32>, #[comptime] count: usize) {
+        let (layout, planes) = (comptime![self.layout], comptime![self.layout.planes()]);
+        let (lane, slot) = (self.unit % layout.lanes, self.first_slot() + self.unit / layout.lanes);
         if comptime![layout.cubes > 1] {
             if self.reductions == 0 {
                 await_cluster();
             }
-            let arrival = Barrier { address: self.arrivals + self.reductions as u32 % 2 * 8 };
+            let arrival = self.arrival();
             if UNIT_POS == 0 {
                 arrival.expect(comptime![(count * planes * 4) as u32]);
             }
@@ -257,17 +271,24 @@ impl Team {
                     );
                 }
             }
-            arrival.wait(self.reductions as u32 / 2 % 2);
-        } else {
-            if lane == 0 {
-                #[unroll]
-                for i in 0..count {
-                    self.partials[slot + i * planes] = values[i];
-                }
+        } else if lane == 0 {
+            #[unroll]
+            for i in 0..count {
+                self.partials[slot + i * planes] = values[i];
             }
+        }
+    }
+
+    /// Waits for the other planes' values, and returns where they lie.
+    fn receive(&mut self) -> usize {
+        if comptime![self.layout.cubes > 1] {
+            self.arrival().wait(self.reductions as u32 / 2 % 2);
+        } else {
             sync_cube();
         }
+        let first = self.first_slot();
         self.reductions += 1;
+        first
     }
 }
 

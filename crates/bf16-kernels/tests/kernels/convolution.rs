@@ -1,4 +1,5 @@
-use bf16_kernels::convolution::{Axis, Convolution, Geometry, Pass};
+use bf16_kernels::convolution::{Axis, Convolution, Extras, Geometry, Pass};
+use bf16_kernels::expression::{Binary, Epilogue, Expr};
 use bf16_kernels::gemm::{Gemm, Kernel};
 use bf16_kernels::{Dtype, Error, View};
 use bf16_reference::convolution::{self as reference, per_channel};
@@ -111,7 +112,8 @@ impl Case {
         let launch = |&kernel: &Kernel| {
             spoil_free_memory(&convolution.result_shape(), convolution.dtype);
             let choose = &mut |_: &Gemm| Ok(kernel);
-            match convolution.launch(&client, views.clone(), bias.clone(), None, choose) {
+            let extras = Extras { bias: bias.clone(), ..Extras::default() };
+            match convolution.launch(&client, views.clone(), extras, choose) {
                 Ok(out) => Some((kernel, download(&out))),
                 Err(Error::DoesNotApply(_)) => None,
                 Err(error) => panic!("{kernel}: {error}"),
@@ -294,7 +296,9 @@ fn the_spot_check_passes_each_product_and_refuses_another() {
         };
         let views = operands.each_ref().map(|operand| case.upload(operand));
         let bias = bias.map(|bias| upload(&bias, case.dtype));
-        case.convolution(pass).launch(&client, views, bias, None, choose).unwrap();
+        case.convolution(pass)
+            .launch(&client, views, Extras { bias, ..Extras::default() }, choose)
+            .unwrap();
     }
 }
 
@@ -308,4 +312,36 @@ fn contradictions_are_refused_with_the_reason() {
     assert!(refusal(1, 1, Axis { stride: 0, ..plain }).contains("at least 1"));
     assert!(refusal(1 << 28, 1, plain).contains("limited to 2^30"));
     assert!(refusal(1, 1, Axis { padding: usize::MAX, ..plain }).contains("limited to 2^30"));
+}
+
+#[test]
+fn an_epilogue_adds_a_shortcut_to_the_output_and_to_the_gradient_of_the_input() {
+    let (client, side) = (client(), if on_cuda() { 61 } else { 5 });
+    let layers = [([3, 20], 3, 2), ([24, 40], 3, 1), ([16, 72], 1, 1), ([16, 8], 1, 2)];
+    let mut ran = 0;
+    for (channels, taps, stride) in layers {
+        let case = Case { has_bias: true, ..Case::square(3, channels, side, taps, stride) };
+        for pass in PASSES.into_iter().filter(|&pass| case.convolution(pass).takes_epilogue()) {
+            let (convolution, (operands, bias, sums)) = (case.convolution(pass), case.data(pass));
+            let moved = |x: Array| x.swap_dims(1, 2).swap_dims(2, 3);
+            let shortcut = Array::normal(&moved(sums).shape, 4, format(case.dtype));
+            let others = [upload_as(&shortcut, case.dtype, Layout::Pitched)];
+            let add =
+                |x: Vec<Expr<usize>>| vec![(x[0].clone().binary(Binary::Add, &x[1]), case.dtype)];
+            let kernels = Vec::from_iter(Kernel::all());
+            for (kernel, plain) in case.results(pass, &operands, bias.as_ref(), &kernels) {
+                let result = (&shortcut.shape[..], case.dtype);
+                let (epilogue, outputs) = Epilogue::of_views(&client, result, &others, false, add);
+                let bias = bias.as_ref().map(|bias| upload(bias, case.dtype));
+                let extras = Extras { bias, epilogue: Some(epilogue), tally: None };
+                let views = operands.each_ref().map(|operand| case.upload(operand));
+                if convolution.launch(&client, views, extras, &mut |_| Ok(kernel)).is_ok() {
+                    let what = format!("{kernel}: {pass:?} of {channels:?}");
+                    assert_rounded(&outputs[0], &(&moved(plain) + &shortcut), &what);
+                    ran += 1;
+                }
+            }
+        }
+    }
+    assert!(ran >= 6 * 2, "only {ran} launches ran");
 }

@@ -26,7 +26,8 @@ fn check(
     reference: impl Fn(&Array) -> Vec<Array>,
 ) {
     let (client, mut ran) = (client(), 0);
-    let others = Vec::from_iter(others.iter().map(|(values, dtype)| upload(values, *dtype)));
+    let pitched = |(values, dtype): &(Array, Dtype)| upload_as(values, *dtype, Layout::Pitched);
+    let others = Vec::from_iter(others.iter().map(pitched));
     for kernel in Kernel::all() {
         let Ok(plain) = kernel.launch(&client, gemm) else { continue };
         let (result, product) = ((plain.shape(), plain.dtype()), download(&plain));
@@ -65,6 +66,19 @@ fn an_activation_of_a_split_product_and_of_a_tree() {
     check_gelu(&product([1, 9, 4100, 24], Dtype::F16));
     let sizes = if on_cuda() { [1, 2300, 264, 1032] } else { [1, 40, 264, 40] };
     check_gelu(&product(sizes, Dtype::F16).with_tree(KTree::coarse(8).unwrap()));
+}
+
+#[test]
+fn rows_that_end_inside_a_vector() {
+    for n in if on_cuda() { [777, 12] } else { [35, 12] } {
+        let (sizes, dtype) = ([2, if on_cuda() { 900 } else { 21 }, 40, n], Dtype::Bf16);
+        let shapes = [[2, sizes[1], n], [1, 1, n]];
+        let others = shapes.map(|shape| (Array::normal(&shape, 5, format(dtype)), dtype));
+        let outputs = |x: Vec<Expr<usize>>| vec![(x[0].clone().multiply_add(&x[2], &x[1]), dtype)];
+        check(&product(sizes, dtype), &others, outputs, |product| {
+            vec![&(product * &others[1].0) + &others[0].0]
+        });
+    }
 }
 
 #[test]

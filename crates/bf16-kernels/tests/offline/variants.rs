@@ -1,7 +1,8 @@
 //! Launches that between them reach every kernel's variants.
 
 use bf16_kernels::attention::{Attention, Dropout, Engine};
-use bf16_kernels::gemm::{Fp8, Gemm, KTree, Kernel, Nodes, Recipe, Scaling};
+use bf16_kernels::expression::{Affine, Bound, Element, Expr};
+use bf16_kernels::gemm::{Cast, Casts, Fp8, Gemm, KTree, Kernel, Nodes, Recipe, Scaling};
 use bf16_kernels::index::{Fault, IndexView, Keys, Lookup, clamped};
 use bf16_kernels::optimizer::{Parameter, Rule, Step, sum_of_squares};
 use bf16_kernels::{Activation, CrossEntropy, Dtype, Norm, Piece, Softmax, Sum, View};
@@ -73,9 +74,28 @@ pub fn gemm(client: &Client, exhaustive: bool, launched: Launched) {
     launched("gemm-spot-check".into(), "ld.global");
 }
 
+/// The most that a transformer asks of one launch: five operands of three values.
+fn cast_gradients_of_gate(client: &Client, x: &View) {
+    let (handle, shape, at) = (x.clone().into_parts().0, x.shape(), Affine::row_major(x.shape()));
+    let [dy, gate, up] =
+        [0, 1, 2].map(|i| Expr::load(i, Element::Float(x.dtype()), shape, at.clone()));
+    let mut all = Activation::Silu.of(gate.clone(), Some(&up));
+    let mut casts = vec![Cast { root: all.root(), side: 0, sums_rows: true }];
+    for gradient in Activation::Silu.gradients(gate, Some(&up), &dy) {
+        let root = all.absorb(&gradient);
+        casts.extend([0, 1].map(|side| Cast { root, side, sums_rows: side == 1 }));
+    }
+    let Bound { graph, buffers, words } = all.bind(client, |_| (&handle, 0));
+    let recipe = Recipe { formats: [Fp8::E4M3; 2], scaling: Scaling::Block };
+    // SAFETY: each load is all of `x`.
+    unsafe { Casts { graph, dtype: x.dtype(), recipe, casts }.launch(client, &buffers, &words) };
+}
+
 pub fn fp8(client: &Client, launched: Launched) {
     let x = View::empty(client, &[256, 256], Dtype::Bf16);
-    let gemm = Gemm::new(x.clone(), x).unwrap();
+    let gemm = Gemm::new(x.clone(), x.clone()).unwrap();
+    cast_gradients_of_gate(client, &x);
+    launched("fp8-cast-gate".into(), "e4m3x2");
     for (scaling, format) in [(Scaling::Row, Fp8::E5M2), (Scaling::Block, Fp8::E4M3)] {
         let gemm = gemm.in_fp8(client, Recipe { formats: [format, Fp8::E4M3], scaling }).unwrap();
         launched(format!("fp8-cast-{scaling:?}"), "");

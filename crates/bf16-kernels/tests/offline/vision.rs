@@ -1,9 +1,9 @@
 //! Launches that between them reach the variants of the kernels on images.
 
 use bf16_kernels::channel_norm::{ChannelNorm, Over, Running};
-use bf16_kernels::convolution::{Axis, Convolution, Geometry, Pass};
+use bf16_kernels::convolution::{Axis, Convolution, Extras, Geometry, Pass};
 use bf16_kernels::expression::{
-    Affine, Binary, Bound, Computed, Element, Expr, Map, Place, Target,
+    Affine, Binary, Bound, Computed, Element, Epilogue, Expr, Map, Place, Target,
 };
 use bf16_kernels::gemm::Kernel;
 use bf16_kernels::resample::{self, Resample, Resampling, Rule};
@@ -34,7 +34,13 @@ fn convolve(client: &Client, layer: Layer, pass: Pass, dtype: Dtype, kernel: Ker
     let operands = convolution.operand_shapes().map(|shape| channels_last(client, &shape, dtype));
     let bias = (groups > 1 && pass != Pass::Weights)
         .then(|| View::empty(client, &convolution.result_shape()[1..2], dtype));
-    convolution.launch(client, operands, bias, None, &mut |_| Ok(kernel)).is_ok()
+    let epilogue = (axes == 3 && pass == Pass::Data).then(|| {
+        let relu = |x: Vec<Expr<usize>>| vec![(Activation::Relu.of(x[0].clone(), None), dtype)];
+        Epilogue::of_views(client, (&[2, 8, 8, 8, channels[0]], dtype), &[], true, relu).0
+    });
+    convolution
+        .launch(client, operands, Extras { bias, epilogue, tally: None }, &mut |_| Ok(kernel))
+        .is_ok()
 }
 
 /// Each kernel takes a usual layer. If `exhaustive` each takes the others too, and otherwise a few do.

@@ -71,9 +71,9 @@ impl<'a> Launcher<'a> {
                     Computed { graph, root: *root, buffers: &self.buffers(Role::Input), words };
                 resample.launch(client, input, stores.dtype, stores.copy)
             }
-            Op::Product(product) => self.product(product, None, words)?,
+            Op::Product(_) | Op::Convolution { .. } => self.multiply(op, None, words)?,
             Op::Products(products) => self.products(products)?,
-            Op::FusedProduct(fused) => self.product(&fused.0, Some(&fused.1), words)?,
+            Op::Fused(fused) => self.multiply(&fused.0, Some(&fused.1), words)?,
             Op::ClampIndices { sizes, fault } => {
                 vec![retyped(clamped(client, &self.indices(), sizes, fault), Element::Int)]
             }
@@ -90,9 +90,6 @@ impl<'a> Launcher<'a> {
         use Role::*;
         let (client, dtype) = (self.client, stores.dtype);
         Ok(match *op {
-            Op::Convolution { ref convolution, field, .. } => {
-                vec![self.convolution(convolution, field)?]
-            }
             Op::ChannelStatistics { norm, epsilon, momentum, ref graph, root } => {
                 let (gamma, means) = (self.optional(Gamma), self.optional(Moment));
                 let averages = means.map(|means| [means, self.float(Moment)]);
@@ -198,10 +195,15 @@ impl<'a> Launcher<'a> {
                 let gradients: Vec<_> = std::iter::from_fn(|| self.optional(Gradient)).collect();
                 vec![sum_of_squares(client, &gradients)?]
             }
+            Op::Casts(ref casts) => {
+                // SAFETY: the engine's loads lie inside their buffers, and no operand is empty.
+                unsafe { casts.launch(client, &self.buffers(Input), words) }.concat()
+            }
             Op::Step(form) => self.step(form, words),
             Op::Product(_)
             | Op::Products(_)
-            | Op::FusedProduct(_)
+            | Op::Fused(_)
+            | Op::Convolution { .. }
             | Op::Map(_)
             | Op::Reduce(_)
             | Op::TopK(_)

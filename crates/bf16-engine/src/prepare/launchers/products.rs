@@ -1,60 +1,75 @@
 //! Launches the operations whose kernels are tuned: matrix products and convolutions.
 
 use bf16_autotune::gemm::{self, Candidate, Field};
-use bf16_kernels::convolution::{Chooser, Convolution};
+use bf16_kernels::convolution::{Chooser, Convolution, Extras};
 use bf16_kernels::expression::{Element, Epilogue, Fusion};
-use bf16_kernels::gemm::{
-    Fp8, Gemm, KTree, Kernel, Recipe, Scaling, Tally, joined, launch_together,
-};
+use bf16_kernels::gemm::{Gemm, KTree, Kernel, Tally, joined, launch_together};
 use bf16_kernels::{Dtype, Error, View};
 use cubecl::prelude::Client;
 
 use super::{Launcher, bare, retyped};
+use crate::engine::FORMATS;
 use crate::op::{Op, Order, Product, Role, Tensor};
-
-/// Scales this fine leave a gradient no need of E5M2's range.
-const RECIPE: Recipe = Recipe { formats: [Fp8::E4M3; 2], scaling: Scaling::Block };
 
 impl Launcher<'_> {
     /// Times the kernels for a product, on the device itself.
     pub(in crate::prepare) fn tune(mut self, op: &Op, words: &[u32]) -> Result<(), Error> {
         let client = self.client;
-        let mut choose = |product, fusion| {
-            let gemm = self.whole_gemm(product, fusion, words)?.0;
+        let (op, fusion) =
+            if let Op::Fused(fused) = op { (&fused.0, Some(&fused.1)) } else { (op, None) };
+        let epilogue = self.epilogue(fusion, words);
+        let products = match op {
+            Op::Product(product) => std::slice::from_ref(product),
+            Op::Products(products) => products,
+            Op::Convolution { convolution, field, .. } => {
+                let choose = &mut |gemm: &Gemm| gemm::choose(client, gemm, *field).map(ours);
+                return self.convolve(convolution, epilogue, None, choose).map(drop);
+            }
+            _ => unreachable!("only products are tuned"),
+        };
+        for product in products {
+            let gemm = self.whole_gemm(product, epilogue.clone())?.0;
             if gemm.dtype() != Dtype::F32 {
                 gemm::choose(client, &gemm, field_of(client, product, &gemm)?)?;
             }
-            Ok(())
-        };
-        match op {
-            Op::Product(product) => choose(product, None),
-            Op::Products(products) => products.iter().try_for_each(|product| choose(product, None)),
-            Op::FusedProduct(fused) => choose(&fused.0, Some(&fused.1)),
-            Op::Convolution { convolution, field, .. } => {
-                let choose = &mut |gemm: &Gemm| gemm::choose(client, gemm, *field).map(ours);
-                self.convolve(convolution, None, choose).map(drop)
-            }
-            _ => unreachable!("only products are tuned"),
         }
+        Ok(())
     }
 
-    pub(super) fn product(
+    /// `op` is a product or a convolution.
+    pub(super) fn multiply(
         &mut self,
-        product: &Product,
+        op: &Op,
         fusion: Option<&Fusion>,
         words: &[u32],
     ) -> Result<Vec<Tensor>, Error> {
-        let (gemm, others) = self.whole_gemm(product, fusion, words)?;
-        let result = self.candidate(&gemm, product)?.launch(self.client, &gemm)?;
-        let result = Some(retyped(result.with_rank(product.shape.len()), Element::Float));
+        let epilogue = self.epilogue(fusion, words);
+        let targets = epilogue.iter().flat_map(Epilogue::outputs).cloned().collect();
+        let (result, sums) = match op {
+            Op::Product(product) => {
+                let (gemm, sums) = self.whole_gemm(product, epilogue)?;
+                let result = self.candidate(&gemm, product)?.launch(self.client, &gemm)?;
+                (result.with_rank(product.shape.len()), sums)
+            }
+            Op::Convolution { convolution, field, .. } => {
+                (self.convolution(convolution, epilogue, *field)?, None)
+            }
+            _ => unreachable!("nothing else has an epilogue"),
+        };
+        let result = Some(retyped(result, Element::Float));
         let result = result.filter(|_| fusion.is_none_or(|fusion| fusion.keeps_product));
-        Ok(result.into_iter().chain(others).collect())
+        Ok(result.into_iter().chain(sums).chain(bare::<Vec<_>>(targets)).collect())
+    }
+
+    fn epilogue(&mut self, fusion: Option<&Fusion>, words: &[u32]) -> Option<Epilogue> {
+        // SAFETY: the engine's loads lie inside their buffers, and it has asked if they suit.
+        Some(unsafe { Epilogue::new(self.client, fusion?, self.buffers(Role::Input), words) })
     }
 
     pub(super) fn products(&mut self, products: &[Product]) -> Result<Vec<Tensor>, Error> {
         let mut stated = Vec::new();
         for product in products {
-            let (gemm, sums) = self.whole_gemm(product, None, &[])?;
+            let (gemm, sums) = self.whole_gemm(product, None)?;
             stated.push((self.candidate(&gemm, product)?, gemm, sums));
         }
         let ours = stated.iter().filter_map(|(candidate, gemm, _)| match candidate {
@@ -74,27 +89,16 @@ impl Launcher<'_> {
         Ok(outputs)
     }
 
-    /// The product with all that it is to do besides, and the outputs of that.
+    /// The product with all that it is to do besides, and its column sums.
     fn whole_gemm(
         &mut self,
         product: &Product,
-        fusion: Option<&Fusion>,
-        words: &[u32],
-    ) -> Result<(Gemm, Vec<Tensor>), Error> {
-        let (mut gemm, mut outputs) = (self.gemm(product)?, Vec::new());
-        if let Some(dtype) = product.column_sums {
-            let sums = View::empty(self.client, &[gemm.n()], dtype);
-            outputs.push(retyped(sums.clone(), Element::Float));
-            gemm = gemm.with_column_sums(sums);
-        }
-        if let Some(fusion) = fusion {
-            // SAFETY: the engine's loads lie inside their buffers, and it has asked if they suit.
-            let epilogue =
-                unsafe { Epilogue::new(self.client, fusion, self.buffers(Role::Input), words) };
-            outputs.extend(bare::<Vec<_>>(epilogue.outputs().into()));
-            gemm = gemm.with_epilogue(epilogue);
-        }
-        Ok((gemm, outputs))
+        epilogue: Option<Epilogue>,
+    ) -> Result<(Gemm, Option<Tensor>), Error> {
+        let gemm = epilogue.into_iter().fold(self.gemm(product)?, Gemm::with_epilogue);
+        let sums = product.column_sums.map(|dtype| View::empty(self.client, &[gemm.n()], dtype));
+        let gemm = sums.iter().cloned().fold(gemm, Gemm::with_column_sums);
+        Ok((gemm, sums.map(|sums| retyped(sums, Element::Float))))
     }
 
     /// What is to compute `gemm`, or to stand in for that until the tuner has chosen.
@@ -120,16 +124,21 @@ impl Launcher<'_> {
         let Product { in_fp8, order, transposed, ref shape, dtype, .. } = *product;
         let tree = if let Order::Tree(tree) = order { Some(tree) } else { None };
         let operands = [self.float(Role::Lhs), self.float(Role::Rhs)];
-        let rank = operands[0].shape().len().max(operands[1].shape().len());
+        let rank =
+            operands.iter().map(|operand| operand.shape().len()).fold(shape.len(), usize::max);
         let batch = [&vec![1; rank - shape.len()][..], &shape[..shape.len() - 2]].concat();
         let turned = |x: View, side: usize| if transposed[side] { x.transposed() } else { x };
-        let operands = operands.map(|operand| operand.with_rank(rank));
-        let (mut gemm, tree) = if operands[0].dtype() == Dtype::F32 {
-            let [lhs, rhs] = operands;
+        let (mut gemm, tree) = if in_fp8 {
+            let ([lhs, rhs], scales) = (operands, [Role::LhsScales, Role::RhsScales]);
+            let [of_lhs, of_rhs] = scales.map(|role| self.float(role));
+            (Gemm::of_codes([[lhs, of_lhs], [rhs, of_rhs]], FORMATS, shape), None)
+        } else if operands[0].dtype() == Dtype::F32 {
+            let [lhs, rhs] = operands.map(|operand| operand.with_rank(rank));
             (Gemm::in_f32(turned(lhs, 0), turned(rhs, 1), &batch)?, tree.and(KTree::coarse(1).ok()))
         } else {
             let state =
                 |[lhs, rhs]: [View; 2]| Gemm::summed_to(turned(lhs, 0), turned(rhs, 1), &batch);
+            let operands = operands.map(|operand| operand.with_rank(rank));
             let (gemm, copies) = joined(self.client, operands, state)?;
             self.notes.repacks += copies;
             (gemm.with_tally(self.tallies.on_f16.clone()), tree)
@@ -143,21 +152,13 @@ impl Launcher<'_> {
         if let Some(tree) = tree {
             gemm = gemm.with_tree(tree);
         }
-        if dtype == Dtype::F32 {
-            gemm = gemm.with_f32_output();
-        }
-        match in_fp8.then(|| gemm.in_fp8(self.client, RECIPE)).transpose() {
-            Err(Error::DoesNotApply(reason)) => {
-                self.notes.not_in_fp8 = Some(reason);
-                Ok(gemm)
-            }
-            cast => Ok(cast?.unwrap_or(gemm)),
-        }
+        Ok(if dtype == Dtype::F32 { gemm.with_f32_output() } else { gemm })
     }
 
-    pub(super) fn convolution(
+    fn convolution(
         &mut self,
         convolution: &Convolution,
+        epilogue: Option<Epilogue>,
         field: Field,
     ) -> Result<View, Error> {
         let (client, mut kernels, mut is_tuned) = (self.client, Vec::new(), true);
@@ -170,7 +171,7 @@ impl Launcher<'_> {
             kernels.extend(winner.map(|kernel| kernel.to_string().into()));
             winner.map_or_else(|| gemm::rehearse(client, gemm, field), Ok)
         };
-        let result = self.convolve(convolution, Some(&self.tallies.on_f16), choose);
+        let result = self.convolve(convolution, epilogue, Some(&self.tallies.on_f16), choose);
         (self.notes.gemm_kernels, self.is_tuned) = (kernels, is_tuned);
         result
     }
@@ -178,11 +179,13 @@ impl Launcher<'_> {
     fn convolve(
         &mut self,
         convolution: &Convolution,
+        epilogue: Option<Epilogue>,
         tally: Option<&Tally>,
         choose: Chooser,
     ) -> Result<View, Error> {
         let operands = [Role::Lhs, Role::Rhs].map(|role| self.float(role));
-        convolution.launch(self.client, operands, self.optional(Role::Bias), tally, choose)
+        let extras = Extras { bias: self.optional(Role::Bias), epilogue, tally };
+        convolution.launch(self.client, operands, extras, choose)
     }
 }
 

@@ -3,7 +3,9 @@
 use cubecl::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::Dtype;
 use crate::math::{minus_infinity, nan};
+use crate::ptx::math::max_abs_pair;
 use crate::ptx::matrix::pack_fp8;
 
 /// An 8-bit float.
@@ -38,6 +40,19 @@ impl Fp8 {
 pub(super) fn is_native(device: &DeviceProperties) -> bool {
     let arch = device.identity.fingerprint.strip_prefix("ptx_sm");
     arch.and_then(|arch| arch.parse::<u32>().ok()).is_some_and(|arch| arch >= 89)
+}
+
+/// The larger magnitude in each half of two words of `S`, with any sign. NaN is the largest.
+#[cube]
+pub(super) fn larger_magnitudes<S: Numeric>(a: u32, b: u32) -> u32 {
+    let (device, storage) = (comptime::device_properties(), elem_type_of::<S>());
+    if comptime![is_native(&device)] {
+        let dtype =
+            comptime![if storage == Dtype::F16.native() { Dtype::F16 } else { Dtype::Bf16 }];
+        max_abs_pair(a, b, dtype)
+    } else {
+        max(a & 0x7fff_0000, b & 0x7fff_0000) | max(a & 0x7fff, b & 0x7fff)
+    }
 }
 
 /// The codes of the four `values` from `first` on: the nearest, ties to even, and saturating.

@@ -4,6 +4,7 @@
 //! one element. Their matrix units keep fewer bits than f32 as they add, so every 128 of K, or
 //! sooner, their sums are scaled and added into f32 registers.
 
+mod casts;
 mod format;
 mod quantize;
 mod scales;
@@ -11,11 +12,14 @@ mod scales;
 use cubecl::prelude::*;
 use serde::{Deserialize, Serialize};
 
+pub use self::casts::{Cast, Casts};
 pub use self::format::Fp8;
 pub(super) use self::scales::{PlaneScales, Scales, Tables, scales_argument};
-use super::Gemm;
-use crate::Error;
+use super::problem::Operand;
+use super::{Gemm, Major};
 use crate::error::applies_if;
+use crate::expression::{Bound, Expr};
+use crate::{Error, View};
 
 /// Codes along K that share a scale, at the least; and rows of the right operand's blocks.
 const BLOCK: usize = 128;
@@ -58,10 +62,27 @@ impl Gemm {
         applies_if(self.tree.is_none(), "FP8 cannot follow a tree")?;
         applies_if(self.scales.is_none(), "the operands are already FP8")?;
         applies_if(self.m() * self.n() > 0 && self.k() > 0, "an empty dimension")?;
-        let (lhs, lhs_scales) = quantize::launch(client, &self.lhs.0, recipe, 0);
-        let (rhs, rhs_scales) = quantize::launch(client, &self.rhs.0, recipe, 1);
+        let [[lhs, lhs_scales], [rhs, rhs_scales]] =
+            [(&self.lhs, 0), (&self.rhs, 1)].map(|(operand, side)| {
+                let lines = &operand.lines();
+                let expr = Expr::of_view(&[lines], 0);
+                let Bound { graph, buffers, words } = expr.bind_views(client, &[lines]);
+                let sums_rows = operand.major() == Major::Mn;
+                let casts = vec![Cast { root: expr.root(), side, sums_rows }];
+                let casts = Casts { graph, dtype: lines.dtype, recipe, casts };
+                // SAFETY: a view's elements lie inside its handle, and this one has some.
+                unsafe { casts.launch(client, &buffers, &words) }.remove(0)
+            });
         let scales = Some(Tables { recipe, views: [lhs_scales, rhs_scales] });
-        Ok(Self { lhs, rhs, scales, ..self.clone() })
+        Ok(Self { lhs: Operand(lhs), rhs: Operand(rhs), scales, ..self.clone() })
+    }
+
+    /// The product of two operands that [`Casts::launch`] has made. `shape` is that of the result.
+    #[doc(hidden)]
+    pub fn of_codes(operands: [[View; 2]; 2], recipe: Recipe, shape: &[usize]) -> Self {
+        let [[lhs, lhs_scales], [rhs, rhs_scales]] = operands;
+        let scales = Some(Tables { recipe, views: [lhs_scales, rhs_scales] });
+        Self { scales, out_shape: shape.into(), ..Self::of_operands(Operand(lhs), Operand(rhs)) }
     }
 
     /// How its operands are stored, if they are FP8. [`Self::k`] then counts pairs of codes.

@@ -1,209 +1,312 @@
-//! Scales an operand, casts it and makes it K-major, in one pass where a scale covers a block.
+//! The kernel that computes a matrix, scales it and casts it, for products that sum along either of
+//! its dimensions. Where a scale covers a block, that is one pass.
 
 use cubecl::prelude::*;
 
-use super::format::encode;
-use super::{BLOCK, Fp8, Recipe, Scaling};
-use crate::copy::fill;
-use crate::dtype::widen;
-use crate::gemm::Major;
-use crate::gemm::problem::Operand;
+use super::format::{encode, larger_magnitudes};
+use super::{BLOCK, Fp8};
+use crate::dtype::{narrow, widen};
+use crate::expression::{Source, split};
 use crate::ptx::await_previous_kernel;
-use crate::view::ALIGNMENT;
-use crate::{Dtype, View, grid};
 
 /// A unit holds a square of this side, so it transposes in its registers.
-const SIDE: usize = 8;
+pub(super) const SIDE: usize = 8;
 /// Units along each side of a cube's block.
 const ACROSS: usize = BLOCK / SIDE;
+pub(super) const UNITS: usize = ACROSS * ACROSS;
+/// Words in a row of a square. Each holds two halves, which leaves registers for more cubes.
+const WORDS: usize = SIDE / 2;
+/// Between two units' maxima of one line. It is odd, so that they meet different banks.
+const PITCH: usize = BLOCK + 1;
 
+/// What one cube does with a block: it computes node `root`, and fills these outputs with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Blueprint {
-    format: Fp8,
-    major: Major,
-    /// Otherwise all the rows of a block share a scale.
-    per_row: bool,
+pub(super) struct Task {
+    pub(super) root: u8,
+    /// The one whose K runs along the matrix's rows, and the one whose K runs down its columns.
+    pub(super) outputs: [Option<usize>; 2],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Blueprint {
+    /// Neighbouring cubes take the tasks of one block, so only the first loads it from memory.
+    pub(super) tasks: Vec<Task>,
     /// Whether it finds the scales, and whether it casts.
-    measures: bool,
-    casts: bool,
-    /// Units along K that can shuffle with each other.
-    lanes: usize,
+    pub(super) measures: bool,
+    pub(super) casts: bool,
 }
 
 #[derive(CubeLaunch, CubeType)]
-struct Source<S: Numeric, N: Size> {
-    vectors: Box<[Vector<S, N>]>,
-    /// Between lines, and between the vectors of one.
-    strides: (usize, usize),
+pub(super) struct Matrix {
+    source: Source,
+    /// Of the axes that count rows, innermost first and without the outermost.
+    sizes: Sequence<usize>,
     rows: usize,
+    cols: usize,
+    #[cube(comptime)]
+    lanes: usize,
+    #[cube(comptime)]
+    is_ragged: bool,
+}
+
+/// One operand of a product. Its lines run along K.
+#[derive(CubeLaunch, CubeType)]
+pub(super) struct Codes {
+    squares: Box<[Vector<u32, Const<2>>]>,
+    scales: Box<[Atomic<u32>]>,
+    pitch: usize,
+    /// Between the scales of two lines or blocks of lines, and between those of two blocks of K.
+    strides: (usize, usize),
+    lines: usize,
     depth: usize,
+    #[cube(comptime)]
+    format: Fp8,
+    /// Otherwise all the lines of a block share a scale.
+    #[cube(comptime)]
+    per_line: bool,
+}
+
+/// A unit's elements, rounded to the half type.
+#[derive(CubeType)]
+struct Square {
+    words: Array<u32>,
+    /// Of its cube's block in the matrix, and of itself in the block.
+    block: (usize, usize),
+    corner: (usize, usize),
+}
+
+#[derive(CubeType)]
+struct Exchange {
+    /// For each direction, each unit's largest magnitude in each of its lines.
+    maxima: Shared<[u32]>,
+    largest: Shared<[Atomic<u32>]>,
+    /// For each direction, the reciprocal of each line's scale.
+    factors: Shared<[f32]>,
 }
 
 #[cube]
-impl<S: Numeric, N: Size> Source<S, N> {
-    /// The square at (`row`, `k`), row-major, with zeros outside the operand.
-    fn square(&self, row: usize, k: usize, #[comptime] major: Major) -> Array<f32> {
-        let by_rows = comptime![major == Major::K];
-        let (line, start, lines, len) =
-            if by_rows { (row, k, self.rows, self.depth) } else { (k, row, self.depth, self.rows) };
-        let width = N::value();
-        let mut square = Array::<f32>::new(comptime![SIDE * SIDE]);
+fn halves<S: Numeric>(word: u32) -> Vector<f32, Const<2>> {
+    widen::<S, Const<2>>(Vector::<S, Const<2>>::reinterpret(word))
+}
+
+#[cube]
+impl Matrix {
+    /// This unit's square of node `root`, with zeros outside the matrix.
+    fn square<S: Numeric>(&self, block: (usize, usize), #[comptime] root: u8) -> Square {
+        // A plane takes 4 x 8 squares, so it writes whole sectors in both directions.
+        let unit = UNIT_POS_X as usize;
+        let corner = ((unit / 64 * 4 + unit / 8 % 4) * SIDE, (unit / 32 % 2 * 8 + unit % 8) * SIDE);
+        let mut words = Array::<u32>::new(comptime![SIDE * WORDS]);
         #[unroll]
-        for index in 0..comptime![SIDE * SIDE / width] {
-            let (down, along) = (comptime![index * width / SIDE], comptime![index * width % SIDE]);
-            let inside = line + down < lines && start + along < len;
-            let at = (line + down) * self.strides.0 + (start + along) / width * self.strides.1;
-            let vector = widen(self.vectors[select(inside, at, 0usize)]);
+        for down in 0..SIDE {
+            let row = block.0 + corner.0 + down;
+            let mut values = Array::<f32>::new(SIDE);
             #[unroll]
-            for i in 0..width {
-                let place = comptime![if by_rows {
-                    down * SIDE + along + i
-                } else {
-                    (along + i) * SIDE + down
-                }];
-                square[place] = select(inside, vector.extract(i), 0.0f32);
+            for index in 0..comptime![SIDE / self.lanes] {
+                let first = comptime![index * self.lanes];
+                let col = block.1 + corner.1 + first;
+                let nearest = min(col, self.cols - 1) / self.lanes;
+                let mut at = Sequence::<usize>::new();
+                at.push(nearest);
+                split(min(row, self.rows - 1), &self.sizes, &mut at);
+                let last = self.cols - 1 - nearest * self.lanes;
+                let lanes = self.source.lanes_up_to::<f32>(&at, last, root);
+                #[unroll]
+                for i in 0..self.lanes {
+                    let is_padding = self.is_ragged && col + i >= self.cols;
+                    values[first + i] = select(is_padding, 0.0f32, lanes[i]);
+                }
+            }
+            let is_inside = row < self.rows && block.1 + corner.1 < self.cols;
+            #[unroll]
+            for i in 0..WORDS {
+                let mut pair = Vector::<f32, Const<2>>::new(values[2 * i]);
+                pair.insert(1usize, values[2 * i + 1]);
+                let word = u32::reinterpret(narrow::<S, Const<2>>(pair));
+                words[down * WORDS + i] = select(is_inside, word, 0u32);
             }
         }
-        square
+        Square { words, block, corner }
     }
 }
 
-/// Magnitudes and scales are compared by their bits, which puts infinity and NaN on top.
+#[cube]
+fn turned(place: (usize, usize), #[comptime] direction: usize) -> (usize, usize) {
+    if comptime![direction == 0] { (place.0, place.1) } else { (place.1, place.0) }
+}
+
+#[cube]
+impl Square {
+    /// Posts the largest magnitude of each of its lines in `direction`, or of all of them.
+    fn measure<S: Numeric>(
+        &self,
+        exchange: &mut Exchange,
+        #[comptime] direction: usize,
+        #[comptime] per_line: bool,
+    ) {
+        let (line, k) = turned(self.corner, direction);
+        let first = (direction * ACROSS + k / SIDE) * PITCH + line;
+        let is_by_rows = comptime![direction == 0 || !per_line];
+        let (count, len) = comptime![if is_by_rows { (SIDE, WORDS) } else { (WORDS, SIDE) }];
+        let mut all = 0u32;
+        #[unroll]
+        for index in 0..count {
+            let mut word = 0u32;
+            #[unroll]
+            for i in 0..len {
+                let at = comptime![if is_by_rows { index * WORDS + i } else { i * WORDS + index }];
+                word = larger_magnitudes::<S>(word, self.words[at]);
+            }
+            let (low, high) = (word & 0x7fff, (word >> 16) & 0x7fff);
+            if comptime![!per_line] {
+                all = max(all, max(low, high));
+            } else if is_by_rows {
+                exchange.maxima[first + index] = max(low, high);
+            } else {
+                exchange.maxima[first + 2 * index] = low;
+                exchange.maxima[first + 2 * index + 1] = high;
+            }
+        }
+        if comptime![!per_line] {
+            all = plane_max(all);
+            if plane_elect() {
+                exchange.largest[0].fetch_max(all);
+            }
+        }
+    }
+}
+
+#[cube]
+impl Codes {
+    /// Finds or loads the scale of one line of the block at `origin`. Magnitudes and scales are compared
+    /// by their bits, which puts infinity and NaN on top.
+    fn scale<S: Numeric>(
+        &mut self,
+        exchange: &mut Exchange,
+        origin: (usize, usize),
+        #[comptime] direction: usize,
+        #[comptime] blueprint: Blueprint,
+    ) {
+        let own = UNIT_POS_X as usize % BLOCK;
+        let line = origin.0 + own;
+        if UNIT_POS_X as usize / BLOCK == direction && line < self.lines {
+            let owner = if self.per_line { line } else { origin.0 / BLOCK };
+            let at = owner * self.strides.0 + origin.1 / BLOCK * self.strides.1;
+            let mut bits = exchange.largest[0].load();
+            if comptime![!blueprint.measures] {
+                bits = self.scales[at].load();
+            } else {
+                if self.per_line {
+                    bits = 0u32;
+                    #[unroll]
+                    for part in 0..ACROSS {
+                        bits =
+                            max(bits, exchange.maxima[(direction * ACROSS + part) * PITCH + own]);
+                    }
+                }
+                // A scale must have a reciprocal.
+                let least = comptime![2f32.powi(-100).to_bits()].runtime();
+                let largest = max(u32::reinterpret(halves::<S>(bits).extract(0usize)), least);
+                let scale = f32::reinterpret(largest) / comptime![self.format.largest()];
+                bits = u32::reinterpret(scale) & 0x7fff_ffff;
+                if self.per_line || own == 0 {
+                    if comptime![blueprint.casts] {
+                        self.scales[at].store(bits);
+                    } else {
+                        self.scales[at].fetch_max(bits);
+                    }
+                }
+            }
+            exchange.factors[UNIT_POS_X as usize] = 1.0f32 / f32::reinterpret(bits);
+        }
+    }
+
+    fn store<S: Numeric>(
+        &mut self,
+        square: &Square,
+        exchange: &Exchange,
+        #[comptime] direction: usize,
+    ) {
+        let (origin, corner) = (turned(square.block, direction), turned(square.corner, direction));
+        let (line, k) = (origin.0 + corner.0, origin.1 + corner.1);
+        #[unroll]
+        for index in 0..SIDE {
+            if line + index < self.lines && k < self.depth {
+                let factor = exchange.factors[direction * BLOCK + corner.0 + index];
+                let mut values = Array::<f32>::new(SIDE);
+                #[unroll]
+                for i in 0..SIDE {
+                    let at = comptime![[index * SIDE + i, i * SIDE + index][direction]];
+                    let pair = halves::<S>(square.words[comptime![at / 2]]);
+                    values[i] = pair.extract(comptime![at % 2]) * factor;
+                }
+                let mut codes = Vector::<u32, Const<2>>::new(encode(&values, 0usize, self.format));
+                codes.insert(1usize, encode(&values, 4usize, self.format));
+                self.squares[(line + index) * self.pitch + k / SIDE] = codes;
+            }
+        }
+    }
+}
+
+#[cube]
+fn run<S: Numeric>(
+    square: &Square,
+    outputs: &mut Sequence<Codes>,
+    exchange: &mut Exchange,
+    #[comptime] task: Task,
+    #[comptime] blueprint: Blueprint,
+) {
+    #[unroll]
+    for direction in 0..2usize {
+        if comptime![blueprint.measures && task.outputs[direction].is_some()] {
+            let codes = &outputs[comptime![task.outputs[direction].unwrap()]];
+            square.measure::<S>(exchange, direction, codes.per_line);
+        }
+    }
+    sync_cube();
+    #[unroll]
+    for direction in 0..2usize {
+        if comptime![task.outputs[direction].is_some()] {
+            let codes = outputs.index_mut(comptime![task.outputs[direction].unwrap()]);
+            let origin = turned(square.block, direction);
+            codes.scale::<S>(exchange, origin, direction, comptime![blueprint.clone()]);
+        }
+    }
+    sync_cube();
+    #[unroll]
+    for direction in 0..2usize {
+        if comptime![blueprint.casts && task.outputs[direction].is_some()] {
+            let codes = outputs.index_mut(comptime![task.outputs[direction].unwrap()]);
+            codes.store::<S>(square, &*exchange, direction);
+        }
+    }
+}
+
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn quantize<S: Numeric, N: Size>(
-    source: &Source<S, N>,
-    codes: &mut [Vector<u32, Const<2>>],
-    scales: &mut [Atomic<u32>],
-    pitch: usize,
-    row_stride: usize,
-    block_stride: usize,
+pub(super) fn quantize<S: Numeric>(
+    matrix: &Matrix,
+    outputs: &mut Sequence<Codes>,
     #[comptime] blueprint: Blueprint,
     #[define(S)] _storage: ElemType,
 ) {
-    let groups = comptime![if blueprint.per_row { SIDE } else { 1 }];
-    let blocks = source.depth.div_ceil(BLOCK);
-    let (first_row, block) = (CUBE_POS / blocks * BLOCK, CUBE_POS % blocks);
-    let (down, along) = (UNIT_POS_X as usize / ACROSS * SIDE, UNIT_POS_X as usize % ACROSS);
-    let (row, k) = (first_row + down, block * BLOCK + along * SIDE);
-    let largest = Shared::<[Atomic<u32>]>::new_slice(BLOCK);
-    if (UNIT_POS_X as usize) < BLOCK {
-        // A scale must have a reciprocal.
-        largest[UNIT_POS_X as usize].store(comptime![2f32.powi(-100).to_bits()].runtime());
-    }
-    await_previous_kernel();
-    let mut square = source.square(row, k, comptime![blueprint.major]);
-    let own = if blueprint.per_row { down } else { 0usize.runtime() };
-    sync_cube();
-    if blueprint.measures {
-        #[unroll]
-        for group in 0..groups {
-            let mut bits = 0u32;
-            #[unroll]
-            for i in 0..comptime![SIDE * SIDE / groups] {
-                bits = max(bits, u32::reinterpret(square[group * SIDE + i]) & 0x7fff_ffff);
-            }
-            #[unroll]
-            for step in 0..comptime![blueprint.lanes.ilog2()] {
-                bits = max(bits, plane_shuffle_xor(bits, comptime![1u32 << step].runtime()));
-            }
-            if along % blueprint.lanes == 0 {
-                largest[own + group].fetch_max(bits);
-            }
-        }
-        sync_cube();
-    }
-
-    #[unroll]
-    for group in 0..groups {
-        let owner = if blueprint.per_row { row + group } else { first_row / BLOCK };
-        let at = owner * row_stride + block * block_stride;
-        if row + group < source.rows {
-            let mut scale = f32::reinterpret(largest[own + group].load())
-                / comptime![blueprint.format.largest()];
-            if comptime![!blueprint.measures] {
-                scale = f32::reinterpret(scales[at].load());
-            } else if along == 0 && (blueprint.per_row || down == 0) {
-                if blueprint.casts {
-                    scales[at].store(u32::reinterpret(scale));
-                } else {
-                    scales[at].fetch_max(u32::reinterpret(scale) & 0x7fff_ffff);
-                }
-            }
-            let factor = 1.0f32 / scale;
-            #[unroll]
-            for i in 0..comptime![SIDE * SIDE / groups] {
-                square[group * SIDE + i] *= factor;
-            }
-        }
-    }
-    #[unroll]
-    for line in 0..comptime![if blueprint.casts { SIDE } else { 0 }] {
-        let mut words = Vector::<u32, Const<2>>::empty();
-        words.insert(0usize, encode(&square, comptime![line * SIDE], comptime![blueprint.format]));
-        words.insert(
-            1usize,
-            encode(&square, comptime![line * SIDE + 4], comptime![blueprint.format]),
-        );
-        if row + line < source.rows && k < source.depth {
-            codes[(row + line) * pitch + k / SIDE] = words;
-        }
-    }
-}
-
-/// The codes of `source`, which is `[M or N, K]` and on `side` 0 or 1 of the product. Its scales
-/// are `[rows or blocks of rows, blocks of K]`, and may be broadcast.
-pub(super) fn launch(
-    client: &Client,
-    source: &View,
-    recipe: Recipe,
-    side: usize,
-) -> (Operand, View) {
-    let ((rows, depth), operand) = ((source.shape[0], source.shape[1]), Operand(source.clone()));
-    let per_row = recipe.scaling == Scaling::Row || (recipe.scaling == Scaling::Block && side == 0);
-    let grid = [rows.div_ceil(BLOCK), depth.div_ceil(BLOCK)];
-    let shape = [if per_row { rows } else { grid[0] }, grid[1]];
-    let (stored, passes): (_, &[_]) = match recipe.scaling {
-        Scaling::None => ([1, 1], &[(false, true)]),
-        Scaling::Tensor => ([1, 1], &[(true, false), (false, true)]),
-        Scaling::Row => ([1, rows], &[(true, false), (false, true)]),
-        Scaling::Block => ([shape[1], shape[0]], &[(true, true)]),
+    let mut exchange = Exchange {
+        maxima: Shared::new_slice(comptime![2 * ACROSS * PITCH]),
+        largest: Shared::new_slice(1usize),
+        factors: Shared::new_slice(comptime![2 * BLOCK]),
     };
-    let scales = View::empty(client, &stored, Dtype::F32);
-    if recipe.scaling != Scaling::Block {
-        fill(client, &scales, f32::from(recipe.scaling == Scaling::None));
+    if UNIT_POS_X == 0 {
+        exchange.largest[0].store(0u32);
     }
-    let scales = scales.transposed().broadcast(&shape);
-    let pairs = [rows, depth.next_multiple_of(SIDE) / 2];
-    let codes = View::empty_with_pitch(client, &pairs, source.dtype, ALIGNMENT);
-
-    let lines = operand.lines();
-    let width = grid::vector_width(client, &[&lines], 1);
-    let lanes = ACROSS.min(client.properties().hardware.plane_size_min as usize);
-    for &(measures, casts) in passes {
-        let (format, major) = (recipe.formats[side], operand.major());
-        // SAFETY: the kernel guards its rows and its depth, and a row has room for whole squares.
-        unsafe {
-            quantize::launch_unchecked(
-                client,
-                grid::cubes(client, grid[0] * grid[1]),
-                CubeDim::new_1d((ACROSS * ACROSS) as u32),
-                grid::address_type([source, &codes]),
-                width,
-                SourceLaunch::new(
-                    lines.buffer(),
-                    (lines.strides[0] / width, lines.strides[1]),
-                    rows,
-                    depth,
-                ),
-                codes.buffer(),
-                scales.buffer(),
-                codes.strides[0] * 2 / SIDE,
-                scales.strides[0],
-                scales.strides[1],
-                Blueprint { format, major, per_row, measures, casts, lanes },
-                source.dtype.storage(client),
-            );
+    sync_cube();
+    let (tasks, across) = (comptime![blueprint.tasks.len()], matrix.cols.div_ceil(BLOCK));
+    let block = (CUBE_POS / tasks / across * BLOCK, CUBE_POS / tasks % across * BLOCK);
+    await_previous_kernel();
+    #[unroll]
+    for index in 0..tasks {
+        if CUBE_POS % tasks == index && block.0 < matrix.rows {
+            let task = comptime![blueprint.tasks[index]];
+            let square = matrix.square::<S>(block, comptime![task.root]);
+            run::<S>(&square, outputs, &mut exchange, task, comptime![blueprint.clone()]);
         }
     }
-    (Operand(codes), scales)
 }
