@@ -140,12 +140,6 @@ fn row_losses<S: Numeric, I: Int, W: Numeric, N: Size>(
     let counts =
         target >= 0 && target < i64::cast_from(targets.count) && !targets.is_padding(target);
     let class = select(counts, usize::cast_from(target), 0usize);
-    // The unit that will write over the target's logit speaks for the row, so nothing races with it.
-    let speaks = team.holds_column(class);
-    let mut logit = 0.0f32;
-    if speaks {
-        logit = logits.element(&team, class);
-    }
     // The weights of all classes, and the logits under those weights.
     let mut spread = zeros(2usize);
     for round in 0..team.rounds() {
@@ -175,15 +169,18 @@ fn row_losses<S: Numeric, I: Int, W: Numeric, N: Size>(
     let (log_sum, is_padding) = (row.sum.ln(), targets.is_padding(target));
     let weight = select(counts, targets.weight(class), 0.0f32);
     let own_weight = weight * (1.0f32 - targets.smoothing);
-    let mut loss = own_weight * (log_sum - (logit - row.max));
     let mut mass = own_weight;
     if targets.smoothed {
-        loss += targets.spread_share() * fma(spread[0], row.max + log_sum, -spread[1]);
         mass += targets.spread_share() * spread[0];
     }
     let otherwise = select(is_padding, 0.0f32, nan());
     mass = select(counts, mass, otherwise);
-    if speaks {
+    // The unit that will write over the target's logit speaks for the row, so nothing races with it.
+    if team.holds_column(class) {
+        let mut loss = own_weight * (log_sum - (logits.element(&team, class) - row.max));
+        if targets.smoothed {
+            loss += targets.spread_share() * fma(spread[0], row.max + log_sum, -spread[1]);
+        }
         if !is_padding {
             fault.admits(target, targets.count);
         }
@@ -198,19 +195,31 @@ fn row_losses<S: Numeric, I: Int, W: Numeric, N: Size>(
     #[comptime]
     if let ComptimeOption::Some(factors) = factors {
         let factor = factors.read(team.row).extract(0usize);
-        let of_terms = exp(own.max - row.max) / row.sum;
+        let of_terms = if comptime![layout.holds] {
+            exp(own.max - row.max) / row.sum
+        } else {
+            1.0f32.runtime()
+        };
         for round in 0..team.rounds() {
             logits.read_again(&mut values, &team, round, minus_infinity());
             #[unroll]
-            for i in 0..share {
-                let probability = if comptime![layout.holds] {
-                    values[i] * of_terms
-                } else {
-                    exp(values[i] - row.max - log_sum)
-                };
-                let slope =
-                    targets.slope(probability, team.column(round, i), target, own_weight, mass);
-                values[i] = select(is_padding, 0.0f32, slope * factor);
+            for i in 0..comptime![if layout.holds { 0 } else { share }] {
+                values[i] = exp(values[i] - row.max - log_sum);
+            }
+            // Most planes have no target, and need one multiplication for each column.
+            if targets.smoothed || is_padding || team.holds_column(class) {
+                #[unroll]
+                for i in 0..share {
+                    let (probability, column) = (values[i] * of_terms, team.column(round, i));
+                    let slope = targets.slope(probability, column, target, own_weight, mass);
+                    values[i] = select(is_padding, 0.0f32, slope * factor);
+                }
+            } else {
+                let scale = of_terms * mass * factor;
+                #[unroll]
+                for i in 0..share {
+                    values[i] *= scale;
+                }
             }
             logits.write(&values, &team, round);
         }

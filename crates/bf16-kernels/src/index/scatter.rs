@@ -16,6 +16,8 @@ use crate::{Dtype, Error, View, grid};
 const FAN_IN: usize = 16;
 /// Sorted values that are added ahead if they share a key, so that a common key is not one long loop.
 const BLOCK: usize = 32;
+/// The vectors of a long line that one unit takes. Its search for the line's key costs more than one.
+const RUN: usize = 4;
 
 /// The sum of the values at a range of sorted `places`. `at` is their outer and inner position.
 #[cube]
@@ -54,7 +56,7 @@ fn sum_blocks<S: Numeric, K: Int, N: Size>(
     }
 }
 
-/// One unit for each vector of the table.
+/// Each line of the table has `units`.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn scatter_add<B: Numeric, S: Numeric, O: Numeric, K: Int, N: Size>(
     base: &ComptimeOption<Elements<B, N>>,
@@ -63,33 +65,40 @@ fn scatter_add<B: Numeric, S: Numeric, O: Numeric, K: Int, N: Size>(
     blocks: &[Vector<f32, N>],
     table: &mut Elements<O, N>,
     sizes: &Sizes,
+    units: usize,
     #[define(B, S, O, K)] _types: [ElemType; 4],
 ) {
     await_previous_kernel();
-    let (line, column) = (ABSOLUTE_POS / sizes.inner, ABSOLUTE_POS % sizes.inner);
+    let line = ABSOLUTE_POS / units;
     let (outer, key) = (line / sizes.range, line % sizes.range);
     if outer >= sizes.outer {
         terminate!();
     }
-    #[comptime]
-    let mut sum = match base {
-        ComptimeOption::Some(base) => base.read(ABSOLUTE_POS),
-        ComptimeOption::None => Vector::<f32, N>::new(0.0f32),
-    };
     let start = bound::<K>(&sorted.keys, 0usize, sizes.count, K::cast_from(key), false);
+    let mut end = start;
     if usize::cast_from(sorted.keys[min(start, sizes.count - 1)]) == key {
-        let end = bound::<K>(&sorted.keys, start, sizes.count, K::cast_from(key), true);
-        let head_end = min(start.div_ceil(BLOCK) * BLOCK, end);
-        let tail_start = max(end / BLOCK * BLOCK, head_end);
-        sum += sum_places(values, sorted, (start, head_end), (outer, column), sizes);
-        for block in head_end / BLOCK..tail_start / BLOCK {
-            sum += blocks[(outer * (sizes.count / BLOCK) + block) * sizes.inner + column];
-        }
-        sum += sum_places(values, sorted, (tail_start, end), (outer, column), sizes);
+        end = bound::<K>(&sorted.keys, start, sizes.count, K::cast_from(key), true);
     }
+    let head_end = min(start.div_ceil(BLOCK) * BLOCK, end);
+    let tail_start = max(end / BLOCK * BLOCK, head_end);
     // A bad key sorts last. Any element may be the one that it was meant for.
     let spoiled = usize::cast_from(sorted.keys[sizes.count - 1]) == sizes.range;
-    table.write(ABSOLUTE_POS, select(spoiled, Vector::new(nan()), sum));
+    for column in range_stepped(ABSOLUTE_POS % units, sizes.inner, units) {
+        let place = line * sizes.inner + column;
+        #[comptime]
+        let mut sum = match base {
+            ComptimeOption::Some(base) => base.read(place),
+            ComptimeOption::None => Vector::<f32, N>::new(0.0f32),
+        };
+        if start < end {
+            sum += sum_places(values, sorted, (start, head_end), (outer, column), sizes);
+            for block in head_end / BLOCK..tail_start / BLOCK {
+                sum += blocks[(outer * (sizes.count / BLOCK) + block) * sizes.inner + column];
+            }
+            sum += sum_places(values, sorted, (tail_start, end), (outer, column), sizes);
+        }
+        table.write(place, select(spoiled, Vector::new(nan()), sum));
+    }
 }
 
 impl Keys {
@@ -160,7 +169,10 @@ impl Keys {
                     [terms, self.list.dtype],
                 );
             }
-            let (cubes, units) = grid::units(client, table.len() / width);
+            // A small table needs all its units to fill the device.
+            let is_large = inner / width >= 8 * RUN && table.len() >= 1 << 22;
+            let per_line = (inner / width).div_ceil(if is_large { RUN } else { 1 });
+            let (cubes, units) = grid::units(client, table.len() / inner * per_line);
             scatter_add::launch_unchecked(
                 client,
                 cubes,
@@ -173,6 +185,7 @@ impl Keys {
                 blocks.buffer(),
                 elements(&table, width),
                 self.sizes(width),
+                per_line,
                 [first, terms, sums, self.list.dtype],
             );
         }

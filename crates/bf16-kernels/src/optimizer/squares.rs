@@ -13,6 +13,8 @@ use crate::{Dtype, Error, Sum, View};
 
 /// The most partial sums of one gradient. Each block of its step adds them all.
 const MOST_PARTIALS: usize = 1024;
+/// The step's blocks whose squares one block sums. It takes longer to find its slot than to read one.
+const RUN: usize = 4;
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn sum_squares<G: Numeric>(
@@ -64,7 +66,7 @@ pub(super) fn block_sum(own: f32) -> f32 {
 pub(super) fn partial_sums(client: &Client, walked: &mut [Walked], scale: Option<&View>) -> View {
     let mut count = 0;
     for gradient in walked.iter_mut() {
-        gradient.with_partials(count, gradient.blocks().min(MOST_PARTIALS));
+        gradient.with_partials(count, gradient.blocks().div_ceil(RUN).min(MOST_PARTIALS));
         count += gradient.partials();
     }
     let partials = View::empty(client, &[count], Dtype::F32);

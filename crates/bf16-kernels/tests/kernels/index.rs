@@ -46,6 +46,14 @@ fn an_embedding_with_rare_and_very_common_ids() {
 }
 
 #[test]
+fn a_table_so_large_that_a_unit_takes_several_vectors() {
+    let ids = Array::integers(&[200], 1, 0..15_000).map(|id| if id > 7000.0 { 7.0 } else { id });
+    check(Lookup::Slices(0), &[15_000, 296], &ids, Layout::Dense, |at| {
+        vec![ids.at(&at[..1]) as usize, at[1]]
+    });
+}
+
+#[test]
 fn slices_of_a_middle_and_of_the_last_dimension() {
     let indices = Array::integers(&[150], 1, 0..3);
     let index = |at: usize| indices.values[at] as usize;
