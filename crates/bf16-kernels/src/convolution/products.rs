@@ -4,13 +4,13 @@
 //! merged under block-diagonal weights, and an image's row of taps becomes one tap of many channels.
 
 use super::packing::{aligned, block_diagonal, dense, diagonal, padded};
-use super::phases::Part;
+use super::phases::{Part, Phase};
 use super::{Geometry, Job, Pass};
 use crate::copy::copy_into;
 use crate::gemm::{Gemm, KTree, Major, Unfolded, output};
 use crate::view::ALIGNMENT;
 use crate::window::{Slide, Windows};
-use crate::{Error, View};
+use crate::{Dtype, Error, View};
 
 /// The channels of one step of K, and the columns of the narrowest tile.
 const TILE_CHANNELS: usize = 64;
@@ -52,8 +52,12 @@ fn forward(job: &mut Job, x: View, weights: View, groups: usize) -> Result<View,
         }
         None => aligned(job.client, weights),
     };
-    let (last, out) = (weights.rank() - 1, job.new_result());
+    let last = weights.rank() - 1;
     let rhs = weights.split_dim(0, groups).move_dim(1, last);
+    if job.epilogue.is_some() {
+        return multiply_with_epilogue(job, lhs, rhs);
+    }
+    let out = job.new_result();
     multiply_into(job, lhs, rhs, &Part::whole(out.clone()))?;
     Ok(out)
 }
@@ -61,15 +65,23 @@ fn forward(job: &mut Job, x: View, weights: View, groups: usize) -> Result<View,
 fn data_gradient(job: &mut Job, dy: View, weights: View, groups: usize) -> Result<View, Error> {
     let (client, channels) = (job.client, dy.width() / groups);
     let (images, weights) = (in_groups(job, dy, groups), aligned(client, weights));
-    let ((phases, are_all), out) = (job.convolution.geometry.phases(), job.new_result());
+    let (phases, are_all) = job.convolution.geometry.phases();
+    let operands = |phase: &Phase| {
+        let taps = phase.taps_of(&weights).bound_or_copied(client);
+        let windows = Windows { images: images.clone(), slides: phase.slides.clone() };
+        let lhs = Unfolded { windows, groups, channels, major: Major::K, is_reversed: true };
+        (lhs, taps.split_dim(0, groups).move_dim(1, weights.rank()))
+    };
+    if job.epilogue.is_some() {
+        let (lhs, rhs) = operands(&phases[0]);
+        return multiply_with_epilogue(job, lhs, rhs);
+    }
+    let out = job.new_result();
     if !are_all {
         job.fill_with_bias(&out);
     }
     for phase in phases {
-        let taps = phase.taps_of(&weights).bound_or_copied(client);
-        let rhs = taps.split_dim(0, groups).move_dim(1, weights.rank());
-        let windows = Windows { images: images.clone(), slides: phase.slides.clone() };
-        let lhs = Unfolded { windows, groups, channels, major: Major::K, is_reversed: true };
+        let (lhs, rhs) = operands(&phase);
         multiply_into(job, lhs, rhs, &phase.inputs_of(&out))?;
     }
     Ok(out)
@@ -93,7 +105,7 @@ fn weights_gradient(job: &mut Job, x: View, dy: View, groups: usize) -> Result<V
     };
     let out = output(client, &[groups, gemm.m(), gemm.n()], convolution.dtype);
     let gemm = gemm.laid_out_as(&out, None);
-    let tree = KTree::coarse(if gemm.dtype() == crate::Dtype::F32 { 1 } else { LEAVES })?;
+    let tree = KTree::coarse(if gemm.dtype() == Dtype::F32 { 1 } else { LEAVES })?;
     run(job, if convolution.is_repeatable { gemm.with_tree(tree) } else { gemm }, &out)?;
 
     // The rows of the result count taps and padded channels, unless they count the outputs.
@@ -162,19 +174,33 @@ fn in_groups(job: &Job, images: View, groups: usize) -> View {
     copy
 }
 
-/// Multiplies windows by `rhs`, which is `[groups, taps.., N, channels]`, and adds the bias.
-fn multiply_into(job: &mut Job, lhs: Unfolded, rhs: View, out: &Part) -> Result<(), Error> {
-    let (client, groups, last) = (job.client, lhs.groups, out.view.rank() - 1);
+/// The product of windows and `rhs`, which is `[groups, taps.., N, channels]`.
+fn product(job: &Job, lhs: Unfolded, rhs: View) -> Result<Gemm, Error> {
     let gemm = match lhs.as_matrices() {
         Some(x) => {
-            let shape = [groups, rhs.shape[last], rhs.width()];
+            let shape = [lhs.groups, rhs.shape[rhs.rank() - 2], rhs.width()];
             let rhs = rhs.viewed_as(&shape).expect("it has one tap");
-            Gemm::of_one_type(x, rhs.transposed(), &[groups])?
+            Gemm::of_one_type(x, rhs.transposed(), &[lhs.groups])?
         }
         None => Gemm::of_windows(lhs, rhs),
     };
-    let gemm = if job.convolution.is_repeatable { gemm.with_splits(1) } else { gemm };
+    Ok(if job.convolution.is_repeatable { gemm.with_splits(1) } else { gemm })
+}
+
+/// The pass's one product allocates the result, as the epilogue may need none.
+fn multiply_with_epilogue(job: &mut Job, lhs: Unfolded, rhs: View) -> Result<View, Error> {
+    let gemm = job.bias.iter().cloned().try_fold(product(job, lhs, rhs)?, Gemm::with_bias)?;
     let gemm = job.epilogue.take().into_iter().fold(gemm, Gemm::with_epilogue);
+    let gemm = job.tally.into_iter().cloned().fold(gemm, Gemm::with_tally);
+    let gemm = if job.convolution.dtype == Dtype::F32 { gemm.with_f32_output() } else { gemm };
+    let rows = (job.choose)(&gemm)?.launch(job.client, &gemm)?;
+    Ok(rows.viewed_as(&job.convolution.stored_shape()).expect("its rows are evenly spaced"))
+}
+
+/// Multiplies windows by `rhs`, and adds the bias.
+fn multiply_into(job: &mut Job, lhs: Unfolded, rhs: View, out: &Part) -> Result<(), Error> {
+    let (client, groups, last) = (job.client, lhs.groups, out.view.rank() - 1);
+    let gemm = product(job, lhs, rhs)?;
     let bias =
         job.bias.clone().map(|bias| if groups > 1 { bias.split_dim(0, groups) } else { bias });
     let out = Part { view: out.view.clone().split_dim(last, groups).move_dim(last, 0), ..*out };

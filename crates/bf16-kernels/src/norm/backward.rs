@@ -170,7 +170,7 @@ impl ColumnSums {
 struct Lagging {
     x: Array<f32>,
     dy: Array<f32>,
-    scale: f32,
+    scale: Array<f32>,
 }
 
 #[cube]
@@ -192,8 +192,8 @@ impl Lagging {
             x[i] = earlier_x;
             dy[i] = earlier_dy;
         }
-        let earlier = self.scale;
-        self.scale = scale;
+        let earlier = self.scale[0];
+        self.scale[0] = scale;
         earlier
     }
 }
@@ -264,7 +264,7 @@ fn norm_backward<S: Numeric, G: Numeric, P: Numeric, O: Numeric, H: Numeric, N: 
 
     // A cluster has a multiprocessor to itself, so it finishes each row while the next one's sums travel.
     let lags = comptime![inputs.staged && layout.cubes > 1 && !adds];
-    let mut lagging = Lagging { x: zeros(share), dy: zeros(share), scale: 0.0f32 };
+    let mut lagging = Lagging { x: zeros(share), dy: zeros(share), scale: zeros(1usize) };
     let (turns, count) = (extent.rows.div_ceil(teams), comptime![1 + centered as usize]);
 
     for turn in 0..turns + comptime![lags as usize] {

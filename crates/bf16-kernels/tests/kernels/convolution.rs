@@ -318,7 +318,7 @@ fn contradictions_are_refused_with_the_reason() {
 fn an_epilogue_adds_a_shortcut_to_the_output_and_to_the_gradient_of_the_input() {
     let (client, side) = (client(), if on_cuda() { 61 } else { 5 });
     let layers = [([3, 20], 3, 2), ([24, 40], 3, 1), ([16, 72], 1, 1), ([16, 8], 1, 2)];
-    let mut ran = 0;
+    let (mut turn, mut ran) = (0, 0);
     for (channels, taps, stride) in layers {
         let case = Case { has_bias: true, ..Case::square(3, channels, side, taps, stride) };
         for pass in PASSES.into_iter().filter(|&pass| case.convolution(pass).takes_epilogue()) {
@@ -328,7 +328,10 @@ fn an_epilogue_adds_a_shortcut_to_the_output_and_to_the_gradient_of_the_input() 
             let others = [upload_as(&shortcut, case.dtype, Layout::Pitched)];
             let add =
                 |x: Vec<Expr<usize>>| vec![(x[0].clone().binary(Binary::Add, &x[1]), case.dtype)];
-            let kernels = Vec::from_iter(Kernel::all());
+            // Each kernel takes one of the six passes on a card, where there are many to compile.
+            let step = if on_cuda() { 6 } else { 2 };
+            let kernels = Vec::from_iter(Kernel::all().skip(turn % step).step_by(step));
+            turn += 1;
             for (kernel, plain) in case.results(pass, &operands, bias.as_ref(), &kernels) {
                 let result = (&shortcut.shape[..], case.dtype);
                 let (epilogue, outputs) = Epilogue::of_views(&client, result, &others, false, add);

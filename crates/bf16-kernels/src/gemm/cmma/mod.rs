@@ -1,7 +1,6 @@
 //! The portable tensor-core GEMM. Its fragment and plane sizes come from the device.
 //!
-//! It has no asynchronous copies, so each unit loads the next step into registers, and stages that
-//! once the plane has multiplied this one.
+//! It has no asynchronous copies, so each unit loads a step into registers, and stages it a step later.
 
 mod stage;
 mod tiling;
@@ -118,32 +117,39 @@ impl<S: Numeric, L: Size, R: Size> Workspace<S, L, R> {
             ));
         }
 
-        self.stage_first(lhs, rhs, steps.start, work, schedule);
-        // Past the last step it stages the first again: a branch would keep the loads from the products.
+        self.fetch(lhs, rhs, steps.start, work, schedule);
+        self.fill(0u32, lhs, rhs, steps.start, work, schedule);
+        // Past the last step it takes the first again: a branch would keep the loads from the products.
+        let mut next = select(steps.start + 1 < steps.end, steps.start + 1, steps.start);
+        self.fetch(lhs, rhs, next, work, schedule);
+        sync_cube();
         for step in steps.start..steps.end {
-            let next = select(step + 1 < steps.end, step + 1, steps.start);
-            let (left, right) = (
-                lhs.step(work.row, next, work, schedule),
-                rhs.step(work.col, next, work, schedule),
-            );
-            self.lhs.fetch(lhs, left);
-            self.rhs.fetch(rhs, right);
-            let turn = step - steps.start;
+            let (turn, slices) = (step - steps.start, comptime![UNIT / size.depth]);
             #[unroll]
-            for slice in 0..comptime![UNIT / size.depth] {
-                self.multiply_slice(&sums, turn % tiling.stages, slice * size.depth);
+            for slice in 0..slices {
+                let (left, right) = self.slice(turn % tiling.stages, comptime![slice * size.depth]);
+                // The loads that start here have a whole step to arrive.
+                if comptime![slice + 1 == slices] {
+                    if comptime![tiling.stages == 1] {
+                        sync_cube();
+                    }
+                    self.fill((turn + 1) % tiling.stages, lhs, rhs, next, work, schedule);
+                    next = select(step + 2 < steps.end, step + 2, steps.start);
+                    self.fetch(lhs, rhs, next, work, schedule);
+                }
+                #[unroll]
+                for index in 0..sums.len() {
+                    let (i, j) =
+                        comptime![(index / tiling.across as usize, index % tiling.across as usize)];
+                    cmma::execute(&left[i], &right[j], &sums[index], &sums[index]);
+                }
             }
-            if comptime![tiling.stages == 1] {
-                sync_cube();
-            }
-            self.lhs.fill((turn + 1) % tiling.stages, lhs, left);
-            self.rhs.fill((turn + 1) % tiling.stages, rhs, right);
             sync_cube();
         }
         sums
     }
 
-    fn stage_first(
+    fn fetch(
         &mut self,
         lhs: &Lines<S, L>,
         rhs: &Lines<S, R>,
@@ -151,31 +157,39 @@ impl<S: Numeric, L: Size, R: Size> Workspace<S, L, R> {
         work: &Work,
         schedule: &Schedule,
     ) {
-        let (left, right) =
-            (lhs.step(work.row, step, work, schedule), rhs.step(work.col, step, work, schedule));
-        self.lhs.fetch(lhs, left);
-        self.rhs.fetch(rhs, right);
-        self.lhs.fill(0u32, lhs, left);
-        self.rhs.fill(0u32, rhs, right);
-        sync_cube();
+        self.lhs.fetch(lhs, lhs.step(work.row, step, work, schedule));
+        self.rhs.fetch(rhs, rhs.step(work.col, step, work, schedule));
     }
 
-    fn multiply_slice(&self, sums: &Sequence<Matrix<f32>>, stage: u32, k: u32) {
-        let (size, across) = (comptime![self.tiling.fragment], comptime![self.tiling.across]);
+    fn fill(
+        &mut self,
+        stage: u32,
+        lhs: &Lines<S, L>,
+        rhs: &Lines<S, R>,
+        step: u32,
+        work: &Work,
+        schedule: &Schedule,
+    ) {
+        self.lhs.fill(stage, lhs, lhs.step(work.row, step, work, schedule));
+        self.rhs.fill(stage, rhs, rhs.step(work.col, step, work, schedule));
+    }
+
+    /// The plane's fragments of both operands at `k` of `stage`.
+    fn slice(&self, stage: u32, #[comptime] k: u32) -> (Sequence<Matrix<S>>, Sequence<Matrix<S>>) {
+        let size = comptime![self.tiling.fragment];
         let mut right = Sequence::<Matrix<S>>::new();
         #[unroll]
-        for j in 0..across {
-            right.push(self.rhs.fragment(stage, self.col + j * size.cols, k, MatrixIdent::B, size));
+        for j in 0..comptime![self.tiling.across] {
+            let place = comptime![(j * size.cols, k)];
+            right.push(self.rhs.fragment(stage, self.col, place, MatrixIdent::B, size));
         }
+        let mut left = Sequence::<Matrix<S>>::new();
         #[unroll]
         for i in 0..comptime![self.tiling.down] {
-            let left = self.lhs.fragment(stage, self.row + i * size.rows, k, MatrixIdent::A, size);
-            #[unroll]
-            for j in 0..across {
-                let sum = &sums[comptime![(i * across + j) as usize]];
-                cmma::execute(&left, &right[comptime![j as usize]], sum, sum);
-            }
+            let place = comptime![(i * size.rows, k)];
+            left.push(self.lhs.fragment(stage, self.row, place, MatrixIdent::A, size));
         }
+        (left, right)
     }
 
     /// Leaves `fragment` in the plane's part of the exchange, in row-major order.

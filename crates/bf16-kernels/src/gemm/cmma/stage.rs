@@ -30,6 +30,9 @@ pub(super) struct Lines<S: Numeric, N: Size> {
     /// Whether a step must look its matrix up, as several are summed.
     #[cube(comptime)]
     is_folded: bool,
+    /// Whether every step is whole, so that nothing must be read as 0.
+    #[cube(comptime)]
+    is_whole: bool,
 }
 
 /// Where one step of a tile lies in an operand.
@@ -71,8 +74,15 @@ impl<S: Numeric, N: Size> Lines<S, N> {
 
     /// Whether the step has a vector that starts at `element` of its `line`, and which that is.
     fn find(&self, step: Step, line: u32, element: u32) -> (bool, usize) {
-        let (line, element) = (step.line + line, step.element + element);
-        let exists = line < step.lines && element < step.line_len;
+        let mut line = step.line + line;
+        let mut element = step.element + element;
+        let exists = self.is_whole || (line < step.lines && element < step.line_len);
+        // What lies past M or N reaches only sums that are not stored, so the nearest will do.
+        if comptime![self.is_whole && self.major == Major::K] {
+            line = min(line, step.lines - 1);
+        } else if self.is_whole {
+            element = min(element, step.line_len - 1);
+        }
         #[comptime]
         match &self.unfolding {
             ComptimeOption::Some(unfolding) => {
@@ -193,7 +203,7 @@ impl<S: Numeric, N: Size> Stages<S, N> {
         #[unroll(staging.is_held())]
         for round in 0..comptime![staging.rounds()] {
             let (line, vector) = self.place(round);
-            let target = ((stage * staging.lines + line) * staging.pitch + vector) as usize;
+            let target = self.target(stage, round);
             if line < staging.lines {
                 if comptime![staging.is_held()] {
                     let count = comptime![staging.width as usize / 2];
@@ -213,6 +223,19 @@ impl<S: Numeric, N: Size> Stages<S, N> {
                     self.vectors[target] = value;
                 }
             }
+        }
+    }
+
+    /// Where this unit's vector of `round` lies in `stage`.
+    fn target(&self, stage: u32, round: u32) -> usize {
+        let staging = comptime![self.staging];
+        if comptime![staging.units.is_multiple_of(staging.per_line)] {
+            let (line, vector) = self.place(0u32);
+            let skipped = round * comptime![staging.units / staging.per_line * staging.pitch];
+            small((stage * staging.lines + line) * staging.pitch + vector) + skipped as usize
+        } else {
+            let (line, vector) = self.place(round);
+            ((stage * staging.lines + line) * staging.pitch + vector) as usize
         }
     }
 
@@ -236,17 +259,25 @@ impl<S: Numeric, N: Size> Stages<S, N> {
         }
     }
 
+    /// The one at `place`, along M or N and along K, for the plane whose part starts at `first`.
     pub(super) fn fragment(
         &self,
         stage: u32,
-        mn: u32,
-        k: u32,
+        first: u32,
+        #[comptime] place: (u32, u32),
         #[comptime] role: MatrixIdent,
         #[comptime] size: Tile,
     ) -> Matrix<S> {
         let staging = comptime![self.staging];
-        let (line, element) = if comptime![staging.major == Major::K] { (mn, k) } else { (k, mn) };
-        let start = (stage * staging.lines + line) * staging.pitch + element / staging.width;
+        let own = if comptime![staging.major == Major::K] {
+            first * staging.pitch
+        } else {
+            first / staging.width
+        };
+        let (line, element) =
+            comptime![if staging.major == Major::K { place } else { (place.1, place.0) }];
+        let start = small(stage * comptime![staging.lines * staging.pitch] + own)
+            + comptime![(line * staging.pitch + element / staging.width) as usize];
         let row_major = comptime![(staging.major == Major::K) == (role == MatrixIdent::A)];
         let layout =
             comptime![if row_major { MatrixLayout::RowMajor } else { MatrixLayout::ColMajor }];
@@ -261,9 +292,16 @@ impl<S: Numeric, N: Size> Stages<S, N> {
             )
         };
         let pitch = comptime![staging.pitch * staging.width];
-        cmma::load(&mut fragment, &self.vectors[start as usize..], pitch);
+        cmma::load(&mut fragment, &self.vectors[start..], pitch);
         fragment
     }
+}
+
+/// An index into shared memory. Shown that it cannot wrap, the compiler folds what is added to it into
+/// the instruction.
+#[cube]
+fn small(index: u32) -> usize {
+    (index & 0xffff) as usize
 }
 
 /// The elements of the left operand that are read at a time, and those of the right.
@@ -294,6 +332,7 @@ pub(super) fn lines_argument<S: Numeric, N: Size>(
             unfolding.into(),
             major,
             is_folded,
+            false,
         );
     }
     let lines = operand.lines();
@@ -310,5 +349,6 @@ pub(super) fn lines_argument<S: Numeric, N: Size>(
         None.into(),
         major,
         is_folded,
+        gemm.depth().is_multiple_of(UNIT as usize),
     )
 }
