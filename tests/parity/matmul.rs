@@ -159,3 +159,20 @@ fn autocast_rounds_only_the_operands_in_both_passes() {
         assert!(panic_of(|| x.matmul(y)).contains("autocast is off"));
     }
 }
+
+#[test]
+fn a_bias_of_one_element_is_added_to_every_column() {
+    let [x, weights, bias, dy] = [&[3, 5, 24][..], &[24, 16], &[1], &[3, 5, 16]]
+        .map(|shape| normal(shape, shape.len() as u64, half()));
+    let (own, layer) = (leaf::<1>(&bias, half()), leaf::<2>(&weights, half()));
+    let y = linear(leaf::<3>(&x, half()), layer, Some(own.clone()));
+    let gradients = backward_with(y.clone(), upload(&dy, half(), &device()));
+    assert_summed(
+        &download(y),
+        &(&matmul(&x, &weights.reshaped(&[1, 24, 16])) + &bias),
+        half(),
+        "the output",
+    );
+    let total = Array::full(&[1], dy.values.iter().sum());
+    assert_summed(&gradient_of(&own, &gradients), &total, half(), "the bias's gradient");
+}

@@ -59,7 +59,7 @@ pub enum Op {
     /// The same for each in turn. They run side by side where they can.
     Products(Box<[Product]>),
     /// The operands of a product or a convolution, and an `Input` for each buffer of an epilogue; the
-    /// result only if that keeps it, the column sums if asked, and a bare buffer for each of its targets.
+    /// result only if that keeps it, the column sums if asked, and a bare buffer for each tensor that it stores.
     Fused(Box<(Op, Fusion)>),
     /// An `Input` for each buffer of an expression; the codes and the scales of each FP8 operand.
     Casts(Casts),

@@ -47,6 +47,45 @@ impl Model {
     }
 }
 
+#[derive(Module, Debug)]
+struct Chunked {
+    both: Linear,
+    down: Linear,
+}
+
+fn gate_of_chunks(device: &Device) {
+    let models = twins(device, |device| Chunked {
+        both: LinearConfig::new(24, 256).init(device),
+        down: LinearConfig::new(128, 24).init(device),
+    });
+    let [x, dy] = [1, 2].map(|seed| normal(&[3, 1400, 24], seed, half()));
+    let [expected, actual] = models.map(|model| {
+        let (device, dtype) = (model.down.weight.device(), model.down.weight.dtype());
+        let x = upload::<3>(&x, dtype, &device).require_grad();
+        let [gate, up] = model.both.forward(x.clone()).chunk(2, 2).try_into().unwrap();
+        let y = model.down.forward(silu(gate) * up);
+        let gradients = (y.clone() * upload(&dy, dtype, &device)).sum().backward();
+        let mut all = vec![gradient_of(&x, &gradients), download(y)];
+        all.extend(per_parameter(&model, Some(&GradientsParams::from_grads(gradients, &model))));
+        all
+    });
+    for (index, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+        let error = relative_l2(actual, expected);
+        assert!(error < 0.01, "result {index} is off by {error}");
+    }
+    assert_eq!(report().ran("epilogue"), 2, "{}", report());
+}
+
+#[test]
+fn a_gate_of_two_chunks_is_an_epilogue_in_both_passes() {
+    under_mixed(gate_of_chunks);
+}
+
+#[test]
+fn it_is_one_with_half_tensors_too() {
+    isolated(|| gate_of_chunks(&device()));
+}
+
 #[test]
 fn the_backward_kernels_store_them_again_for_the_gradients_of_the_weights() {
     under_mixed(|device| {

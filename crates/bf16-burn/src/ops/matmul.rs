@@ -83,7 +83,7 @@ impl Multiply {
         let output = crate::error::or_panic(op, Gemm::result_shape(&shapes[0], &shapes[1]));
         if let Some(bias) = shapes.get(2) {
             assert!(
-                bias[..] == output[output.len() - 1..],
+                bias[..] == output[output.len() - 1..] || bias[..] == [1],
                 "{op}: a bias of shape {bias:?} does not fit a result of shape {output:?}"
             );
         }
@@ -263,6 +263,7 @@ impl Multiply {
             && !self.fp8
             && !matches!(self.order(true), Order::Tree(_))
             && self.shapes[1].len() == 2
+            && self.shapes[2][0] == self.shapes[1][1]
             && self.shapes.iter().all(|shape| shape.num_elements() > 0)
     }
 

@@ -13,7 +13,7 @@ use crate::prepare::bare;
 
 /// The most cells that one launch stores.
 pub(super) const MOST_TARGETS: usize = 4;
-const NAME: &str = "elementwise";
+pub(super) const NAME: &str = "elementwise";
 
 /// Which other waiting cells a launch stores beside its own, of those that load the same memory.
 #[derive(Clone, Copy, PartialEq)]
@@ -67,7 +67,7 @@ impl Engine {
             place: Place::New,
         };
         let mut targets: Vec<_> = cells.iter().zip(roots).map(target).collect();
-        let fused = self.in_epilogue(&expr, &targets, &cells);
+        let fused = self.in_epilogue(&expr, (&targets, 1), &cells);
         if fused.is_none() {
             self.store_loads(&expr);
             self.place_over_loads(&expr, &cells, &mut targets);
@@ -178,7 +178,7 @@ impl Engine {
     pub(super) fn written(&mut self, expr: &Expr, element: Element, at: &Affine) -> CellId {
         let target = Target { root: expr.root(), element, at: at.clone(), place: Place::New };
         let len = at.span(expr.shape());
-        let fused = self.in_epilogue(expr, std::slice::from_ref(&target), &[]);
+        let fused = self.in_epilogue(expr, (std::slice::from_ref(&target), 1), &[]);
         let memory = match fused.unwrap_or_else(|| self.map(expr, vec![target], Vec::new())) {
             Ok(mut new) => Memory { handle: new.remove(0), start: 0 },
             Err(cause) => self.lost(NAME, len, element, &cause),

@@ -112,7 +112,9 @@ impl Engine {
         };
         let (root, is_wanted) = (expr.root(), !own.is_empty());
         own.into_iter().for_each(|request| serve(request, root));
-        for request in others.into_iter().filter(|_| is_wanted) {
+        // A stored matrix is cast in the midst of a launch, which may be about to store those others.
+        let has_siblings = is_wanted && self.values.cells[matrix.cell].is_expression();
+        for request in others.into_iter().filter(|_| has_siblings) {
             if let Some((both, root)) = self.with_sibling(&expr, &matrix, &request.matrix) {
                 expr = both;
                 serve(request, root);

@@ -8,6 +8,7 @@ mod append;
 mod assign;
 mod attention;
 mod channel_norm;
+mod chunks;
 mod compute;
 mod elementwise;
 mod epilogue;

@@ -37,7 +37,7 @@ impl Piece {
     }
 
     /// Its place in a whole that lies at `at`.
-    fn region(&self, at: &Affine) -> Affine {
+    pub(super) fn region(&self, at: &Affine) -> Affine {
         region(&self.ranges, at)
     }
 }
@@ -51,7 +51,7 @@ fn region(ranges: &[Range<usize>], at: &Affine) -> Affine {
 
 impl Pieces {
     /// Whether some dimension keeps all the terms apart, and if so whether they leave no gap.
-    fn tiling(&self) -> Option<bool> {
+    pub(super) fn tiling(&self) -> Option<bool> {
         let separates = |dim: usize| {
             let mut ranges: Vec<_> = self.terms.iter().map(|term| &term.ranges[dim]).collect();
             ranges.sort_by_key(|range| range.start);
@@ -199,6 +199,13 @@ impl Engine {
 
     /// Ends a sum, as something reads it.
     pub(super) fn close_pieces(&mut self, cell: CellId) {
+        // Under mixed precision an f32 sum stays an expression, as it may only be wanted rounded.
+        let element = self.values.cells[cell].element;
+        if (self.half.is_none() || element != Element::F32)
+            && self.pieces_in_epilogue(cell, element)
+        {
+            return;
+        }
         let mut pieces = self.take_pieces(cell);
         let tiling = pieces.tiling();
         // Results of products that are only laid side by side need no more than their own type.

@@ -233,6 +233,9 @@ impl Engine {
                 return self.close_call(&call, Some(half));
             }
         }
+        if self.values.cells[value.cell].is_given_up() {
+            self.pieces_in_epilogue(value.cell, Element::Float(half));
+        }
         self.close(value.cell);
         let (cell, whole) = (&self.values.cells[value.cell], value.without_repeats());
         let is_all = whole.covers(cell.len);

@@ -42,6 +42,15 @@ impl<B> Expr<B> {
     }
 }
 
+impl Bound {
+    /// Makes load `ordinal` count from its first element.
+    pub fn clear_offset(&mut self, ordinal: usize) {
+        let leaves = self.graph.leaves.iter_mut();
+        let mut loads = leaves.filter(|leaf| matches!(leaf.role, Role::Load { .. }));
+        loads.nth(ordinal).expect("such a load").at.offset = 0;
+    }
+}
+
 impl Affine {
     /// Moves as much of the offset into the handle as the device can bind, so that slices of one
     /// shape share a launch. The flag says whether a vector may run past the last element.

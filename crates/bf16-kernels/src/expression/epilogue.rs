@@ -29,8 +29,13 @@ pub struct Fusion {
     pub map: Map,
     /// Which of the loads stands for the product. It takes no buffer.
     pub product: usize,
+    /// With one, `product` stands for the second half of the columns, and this load for the first. Both
+    /// count from their half's start and take no buffer, and the product must be kept.
+    pub first_half: Option<usize>,
     /// Whether the product itself is stored too.
     pub keeps_product: bool,
+    /// So many of the first targets are parts of one tensor, and share a buffer.
+    pub parts: usize,
 }
 
 /// A [`Fusion`] with its arguments and its outputs.
@@ -60,6 +65,14 @@ impl Fusion {
         self.load_leaves().enumerate().all(reads_vectors)
             && (graph.leaves.len()..functions.len()).all(is_packed)
             && loaded <= MOST_LOADED_BYTES
+    }
+
+    /// The loads that take no buffer, in order.
+    pub fn own_loads(&self) -> impl DoubleEndedIterator<Item = usize> + use<> {
+        let other = self.first_half.unwrap_or(self.product);
+        [self.product.min(other)]
+            .into_iter()
+            .chain(self.first_half.map(|_| self.product.max(other)))
     }
 
     fn functions(&self) -> Vec<&Affine> {
@@ -102,11 +115,14 @@ impl Epilogue {
         words: &[u32],
     ) -> Self {
         let Map { graph, targets } = &fusion.map;
-        let allocate = |Target { element, at, .. }: &Target| {
-            client.empty(bytes_for(at.span(graph.shape()), *element))
+        let allocate = |parts: &[Target]| {
+            let ends = parts.iter().map(|part| *part.at.range(graph.shape()).end() as usize);
+            client.empty(bytes_for(ends.max().expect("a part") + 1, parts[0].element))
         };
-        let outputs: Vec<_> = targets.iter().map(allocate).collect();
-        buffers.insert(fusion.product, outputs[0].clone());
+        let (parts, others) = targets.split_at(fusion.parts);
+        let mut outputs = vec![allocate(parts); parts.len()];
+        outputs.extend(others.chunks(1).map(allocate));
+        fusion.own_loads().for_each(|load| buffers.insert(load, outputs[0].clone()));
         Self { fusion: fusion.clone(), buffers, words: words.into(), outputs, first_row: 0 }
     }
 
@@ -137,7 +153,8 @@ impl Epilogue {
         };
         let targets = outputs.iter().map(target).collect();
         let Bound { graph, buffers, words } = all.bind_views(client, &views);
-        let fusion = Fusion { map: Map { graph, targets }, product: 0, keeps_product };
+        let map = Map { graph, targets };
+        let fusion = Fusion { map, product: 0, first_half: None, keeps_product, parts: 1 };
         assert!(fusion.suits_products(), "the epilogue does not suit a product");
         // SAFETY: a view's elements lie inside its handle.
         let epilogue = unsafe { Self::new(client, &fusion, buffers[1..].into(), &words) };
@@ -147,13 +164,24 @@ impl Epilogue {
         (epilogue, views)
     }
 
-    /// A buffer for each target. The product's launch fills them.
+    /// A buffer for each tensor that it stores. The product's launch fills them.
     pub fn outputs(&self) -> &[Handle] {
-        &self.outputs
+        &self.outputs[self.fusion.parts - 1..]
+    }
+
+    /// The epilogue of the second half of `product` alone, if it also loads the first.
+    pub(crate) fn after_first_half(&self, product: &View) -> Option<Self> {
+        let mut own = self.clone();
+        own.buffers[own.fusion.first_half.take()?] = product.handle.clone();
+        Some(own)
     }
 
     /// Computes it with the elementwise kernel, for a `product` whose own kernel could not.
     pub fn apply(&self, client: &Client, product: &View) {
+        if let Some(second) = self.after_first_half(product) {
+            let (last, len) = (product.rank() - 1, product.width() / 2);
+            return second.apply(client, &product.clone().narrow(last, len, len));
+        }
         let mut map = self.fusion.map.clone();
         map.targets.iter_mut().for_each(|target| target.place = Place::Given);
         let mut buffers = [&self.buffers[..], &self.outputs].concat();

@@ -116,6 +116,10 @@ impl<'a> Batch<'a> {
         if out.len() == 0 {
             return Ok(());
         }
+        if let Some(halves) = gemm.halves(&as_matrices(out, gemm)) {
+            self.latest = None;
+            return halves.iter().try_for_each(|(half, out)| kernel.launch_into(client, half, out));
+        }
         let mut own = match () {
             _ if kernel.joins_terms(gemm) => gemm.with_joined_terms(client),
             _ if kernel.needs_dense_depth(gemm) => gemm.with_dense_depth(client),

@@ -6,6 +6,7 @@
 mod cmma;
 mod fp8;
 mod fragments;
+mod halves;
 mod hopper;
 mod joined;
 mod kernel;
@@ -27,6 +28,7 @@ mod unfolded;
 
 pub(crate) use cmma::fragment_size;
 pub use fp8::{Cast, Casts, Fp8, Recipe, Scaling};
+pub use halves::has_halves;
 pub use joined::joined;
 pub use kernel::Kernel;
 pub(crate) use launch::output;

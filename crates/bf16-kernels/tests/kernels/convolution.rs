@@ -329,7 +329,7 @@ fn an_epilogue_adds_a_shortcut_to_the_output_and_to_the_gradient_of_the_input() 
             let add =
                 |x: Vec<Expr<usize>>| vec![(x[0].clone().binary(Binary::Add, &x[1]), case.dtype)];
             // Each kernel takes one of the six passes on a card, where there are many to compile.
-            let step = if on_cuda() { 6 } else { 2 };
+            let step = if on_cuda() { 6 } else { 1 };
             let kernels = Vec::from_iter(Kernel::all().skip(turn % step).step_by(step));
             turn += 1;
             for (kernel, plain) in case.results(pass, &operands, bias.as_ref(), &kernels) {
