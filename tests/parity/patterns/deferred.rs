@@ -18,12 +18,12 @@ fn a_sync_computes_a_result_that_is_kept_but_not_weights_that_were_fused() {
         let [q, k, v] = [1, 2, 3].map(|seed| matrix(seed, device));
         drop(q.clone().matmul(k.clone()));
         let _kept = q.clone().matmul(k.clone());
-        assert_eq!(ran("matmul"), 1);
+        assert_eq!(ran("matmul"), 2, "a benchmark drops the products that it times");
         let weights = softmax(q.matmul(k), 1);
         let _output = weights.clone().matmul(v);
-        assert_eq!(["matmul", "softmax", "attention"].map(ran), [1, 0, 1]);
+        assert_eq!(["matmul", "softmax", "attention"].map(ran), [2, 0, 1]);
         download(weights);
-        assert_eq!(["matmul", "softmax", "attention"].map(ran), [2, 1, 1]);
+        assert_eq!(["matmul", "softmax", "attention"].map(ran), [3, 1, 1]);
     });
 }
 

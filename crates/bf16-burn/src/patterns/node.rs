@@ -58,6 +58,8 @@ pub(super) struct Node {
     pub(super) is_trained: bool,
     /// Whether a later op has taken it up. That one computes it if need be, so a `sync` does not.
     is_absorbed: AtomicBool,
+    /// Whether any op has had it as an argument.
+    is_read: AtomicBool,
     plan: Mutex<Option<Box<Plan>>>,
     value: OnceLock<DispatchTensor>,
 }
@@ -78,6 +80,7 @@ impl Value {
             Argument::Deferred(deferred) => {
                 let any: Arc<dyn Any + Send + Sync> = deferred.clone();
                 let node = any.downcast::<Node>().expect("only we put ops off");
+                node.is_read.store(true, Ordering::Relaxed);
                 node.value.get().cloned().map_or(Self::Later(node), Self::Ready)
             }
         }
@@ -208,8 +211,9 @@ impl Node {
             meaning,
             scope: current_scope(),
         };
-        let (is_absorbed, value) = Default::default();
-        Self { spec, depth, is_trained, is_absorbed, plan: Mutex::new(Some(Box::new(plan))), value }
+        let ((is_absorbed, is_read, value), plan) =
+            (Default::default(), Mutex::new(Some(Box::new(plan))));
+        Self { spec, depth, is_trained, is_absorbed, is_read, plan, value }
     }
 
     pub(super) fn waits(&self) -> bool {
@@ -231,6 +235,19 @@ impl Node {
         let plan = locked(&self.plan).take().expect("the op that makes this tensor has panicked");
         let _computing = Computing::start();
         in_scope(plan.scope, || plan.compute(&self.spec))
+    }
+}
+
+/// Only a benchmark drops a product unread, and it must not time a launch that never was.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let is_product = |plan: &Plan| {
+            matches!(plan.link, Some(Link::Linear | Link::Matmul)) && plan.meaning.is_some()
+        };
+        let is_unread = !*self.is_read.get_mut() && !std::thread::panicking();
+        if is_unread && locked(&self.plan).as_deref().is_some_and(is_product) {
+            self.compute();
+        }
     }
 }
 

@@ -96,6 +96,12 @@ impl Accumulator {
         gpu_asm!("mov.f32 {name}{index}, {};", in(_) f(value), options(nomem));
     }
 
+    /// Makes a sum undefined, so that its register is free until here. It costs no instruction.
+    pub(crate) fn forget(&self, #[comptime] index: u32) {
+        let name = comptime![self.name];
+        gpu_asm!("{{ .reg .f32 none; mov.f32 {name}{index}, none; }}", options(nomem));
+    }
+
     /// As [`Self::multiply`], with the left operand in four of `lhs` from `first` on.
     pub(crate) fn multiply_registers(
         &self,

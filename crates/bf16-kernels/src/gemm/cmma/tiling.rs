@@ -60,8 +60,6 @@ impl Tiling {
             ..16 => ((2, 2), (2, 2)),
             _ if gemm.walked_tree.is_some() => ((2, 4), (2, 2)),
             _ if gemm.unfolded.is_some() || !loads_vectors => ((2, 4), (4, 2)),
-            _ if std::env::var("WIDE").is_ok_and(|v| v == "1") => ((2, 4), (4, 4)),
-            _ if std::env::var("WIDE").is_ok_and(|v| v == "2") => ((4, 2), (4, 4)),
             _ => ((2, 2), (4, 4)),
         };
         let staged = tiling(planes, fragments, 2);

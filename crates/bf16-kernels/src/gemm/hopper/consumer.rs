@@ -127,12 +127,7 @@ impl Consumer {
     /// Leaves the last stage in flight and unreleased.
     fn multiply(&self, ring: &mut Ring, stages: u32) {
         for stage in 0..stages {
-            ring.wait_until_full();
-            self.issue(self.sums, &*ring, 0u32, stage, comptime![DEPTH / 16]);
-            wgmma::wait(1u32);
-            if stage > 0 {
-                ring.release_previous();
-            }
+            self.begin_stage(self.sums, &*ring, stage, stage, comptime![DEPTH / 16]);
             ring.advance();
         }
     }
@@ -151,15 +146,18 @@ impl Consumer {
             comptime![schedule.nodes.unwrap()],
         );
         for index in 0..schedule.pairs() {
+            // A leaf's first product ignores the sums, which ptxas cannot see.
+            #[unroll]
+            for i in 0..comptime![footprint.per_unit as u32] {
+                self.left.forget(i);
+                self.sums.forget(i);
+            }
             let (left, right) = schedule.pair(work, index);
-            // ptxas serialises wgmma if the branches meet, or a sum is written, before the wait.
-            if left.start < left.end {
-                self.multiply_leaf(self.left, ring, left, work);
-                self.multiply_leaf(self.sums, ring, right, work);
-                wgmma::wait(0u32);
-            } else {
-                self.multiply_leaf(self.sums, ring, right, work);
-                wgmma::wait(0u32);
+            self.multiply_leaf(self.left, ring, left, work);
+            self.multiply_leaf(self.sums, ring, right, work);
+            // ptxas serialises wgmma if a sum is written before the wait.
+            wgmma::wait(0u32);
+            if left.start == left.end {
                 #[unroll]
                 for i in 0..comptime![footprint.per_unit as u32] {
                     self.left.write(i, minus_zero());
@@ -177,27 +175,41 @@ impl Consumer {
         partial.latest
     }
 
-    /// Leaves the last unit in flight. The first stands apart, so ptxas sees that it reads no sums.
+    /// Leaves its last group in flight. A stage holds two of the tree's units, and a leaf may start or
+    /// end between them. The others go a stage at a time, or issuing them would take as long as they do.
     fn multiply_leaf(&self, sums: Accumulator, ring: &mut Ring, leaf: Span, work: &Work) {
-        self.multiply_unit(sums, ring, leaf.start, 0u32, work);
-        for unit in leaf.start + 1..leaf.end {
-            self.multiply_unit(sums, ring, unit, 1u32, work);
+        let (start, end) = (leaf.start - work.steps.start, leaf.end - work.steps.start);
+        let half = comptime![UNIT / 16];
+        if start % 2 == 1 && start < end {
+            self.issue(sums, &*ring, half, 0u32, half);
+            ring.advance();
+        }
+        for stage in start.div_ceil(2)..end / 2 {
+            self.begin_stage(sums, &*ring, stage, 2 * stage - start, comptime![2 * half]);
+            ring.advance();
+        }
+        if end % 2 == 1 && start < end {
+            self.begin_stage(sums, &*ring, end / 2, end - 1 - start, half);
+            if leaf.end == work.steps.end {
+                ring.advance();
+            }
         }
     }
 
-    /// A stage holds two of the tree's units, and a leaf may end between them.
-    fn multiply_unit(&self, sums: Accumulator, ring: &mut Ring, unit: u32, keep: u32, work: &Work) {
-        let done = unit - work.steps.start;
-        if done % 2 == 0 {
-            ring.wait_until_full();
-        }
-        self.issue(sums, &*ring, done % 2 * comptime![UNIT / 16], keep, comptime![UNIT / 16]);
-        if done % 2 == 0 && done > 0 {
-            wgmma::wait(1u32);
+    /// Issues the first `slices` of a tile's `stage`, and releases the one before.
+    fn begin_stage(
+        &self,
+        sums: Accumulator,
+        ring: &Ring,
+        stage: u32,
+        keep: u32,
+        #[comptime] slices: u32,
+    ) {
+        ring.wait_until_full();
+        self.issue(sums, ring, 0u32, keep, slices);
+        wgmma::wait(1u32);
+        if stage > 0 {
             ring.release_previous();
-        }
-        if done % 2 == 1 || unit + 1 == work.steps.end {
-            ring.advance();
         }
     }
 
