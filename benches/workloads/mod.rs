@@ -87,7 +87,8 @@ const ALL: &[Workload] = &[
     },
     workload("lora", |size| lora::built_in(size, false), 1.1, 14.2),
     workload("lora-checkpoint", |size| lora::built_in(size, true), 1.0, 14.2),
-    workload("lora-recompute", lora::recomputed, 1.1, 7.5),
+    // Inside a checkpoint, the 112 frozen matrices keep no half copy, so each step rounds them.
+    Workload { most_casts: 112, ..workload("lora-recompute", lora::recomputed, 1.1, 7.5) },
     Workload {
         errors: ROUTED,
         ..workload("moe", |size| moe::train(size, moe::Routing::Masks), 1.5, 9.3)

@@ -68,6 +68,9 @@ pub(super) struct Class {
     traits: Traits,
     /// The rules' first choice. It splits a range of sizes where the last wave of tiles does.
     favourite: usize,
+    /// Their second, for a long product. One that wins by a hair may lose where the rules would not try it.
+    #[serde(default)]
+    runner_up: Option<usize>,
     #[serde(skip)]
     priorities: Priorities,
 }
@@ -86,20 +89,25 @@ impl Hash for Priorities {
     fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
+/// The multiply-adds from which a few percent repay another tuning.
+const LONG: f64 = 2e10;
 const FIRST: i8 = 3;
 const NEVER: i8 = -1;
 
 impl Class {
     pub(super) fn of(client: &Client, gemm: &Gemm, field: Field) -> Result<Self, Error> {
-        let Some(&favourite) = Kernel::shortlist_among(field.kernels(), client, gemm).first()
-        else {
+        let shortlist = Kernel::shortlist_among(field.kernels(), client, gemm);
+        let Some(&favourite) = shortlist.first() else {
             let refusal = field.kernels().find_map(|kernel| kernel.applies(client, gemm).err());
             return Err(refusal.expect("a field is never empty"));
         };
         let exact = Traits::of(gemm, field);
+        let place = |own: Kernel| Kernel::all().position(|kernel| kernel == own);
+        let is_long = exact.sizes.iter().map(|&size| size as f64).product::<f64>() >= LONG;
         Ok(Self {
             traits: Traits { sizes: exact.sizes.map(usize::next_power_of_two), ..exact },
-            favourite: Kernel::all().position(|kernel| kernel == favourite).unwrap_or_default(),
+            favourite: place(favourite).unwrap_or_default(),
+            runner_up: shortlist.get(1).filter(|_| is_long).and_then(|&kernel| place(kernel)),
             priorities: Priorities::default(),
         })
     }

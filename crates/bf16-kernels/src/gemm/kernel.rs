@@ -64,7 +64,11 @@ impl Kernel {
         }
         plans.sort_by(|a, b| a.1.cost.total_cmp(&b.1.cost));
         let close = plans.iter().take_while(|(_, plan)| plan.cost <= plans[0].1.cost * MARGIN);
-        close.take(MOST).map(|&(kernel, _)| kernel).collect()
+        // Forms of one tile leave the same last wave, which is where the estimates err most.
+        let is_like_first = |(_, plan): &&(Self, Plan)| plan.cols() == plans[0].1.cols();
+        let are_alike = close.clone().take(MOST).all(|entry| is_like_first(&entry));
+        let other = close.clone().find(|entry| are_alike && !is_like_first(entry));
+        close.take(MOST).chain(other).map(|&(kernel, _)| kernel).collect()
     }
 
     /// `wgmma`, `mma`, `cmma`, `plain` or a mode such as `on-f16-exact`. The kernel's name begins

@@ -90,14 +90,21 @@ impl Plan {
             * gemm.batches()
             * m.div_ceil(tile.rows as usize)
             * n.div_ceil(tile.cols as usize);
-        let steps = k.div_ceil(tile.depth as usize).div_ceil(splits);
+        let steps = steps_of(gemm, tile.depth).div_ceil(splits);
         let [batches, m, k, n] = [gemm.batches(), m, k, n].map(|size| size as f64);
-        let bytes = 2.0 * batches * (m * k + k * n + m * n);
+        // Windows overlap, so only their image comes from memory.
+        let lhs = gemm.unfolded.as_ref().map_or(f64::MAX, |_| gemm.lhs_memory().span() as f64);
+        let bytes = 2.0 * (lhs.min(batches * m * k) + batches * (k * n + m * n));
         let mut cost = pace.time(items as f64 / slots as f64, steps, bytes);
         if splits > 1 {
             cost += LAUNCH + splits as f64 * batches * m * n * PER_PARTIAL;
         }
         Self { capacity, splits, items, cost, cut: None }
+    }
+
+    /// Of a tile.
+    pub(super) fn cols(&self) -> u32 {
+        self.capacity.tile.cols
     }
 
     /// Cubes or clusters to launch. Each loops over the items.
@@ -114,7 +121,6 @@ impl Plan {
         let tile = self.capacity.tile;
         let step = if gemm.walked_tree.is_some() { UNIT } else { tile.depth };
         let steps_per_fold = gemm.depth().div_ceil(step as usize);
-        let second_steps = (gemm.k() - gemm.depth() * gemm.folds()).div_ceil(step as usize);
         let (rows, cols) =
             (gemm.m().div_ceil(tile.rows as usize), gemm.n().div_ceil(tile.cols as usize));
         let group = group(gemm, tile).min(rows).max(1);
@@ -130,7 +136,7 @@ impl Plan {
             gemm.batches() as u32,
             gemm.folds() as u32,
             steps_per_fold.max(1) as u32,
-            (steps_per_fold * gemm.folds() + second_steps) as u32,
+            steps_of(gemm, step) as u32,
             self.splits as u32,
             self.items as u32,
             self.splits.ilog2(),
@@ -139,6 +145,12 @@ impl Plan {
             gemm.walked_tree.map(|tree| tree.nodes),
         )
     }
+}
+
+/// Each summed matrix, and a second term, starts a new step.
+fn steps_of(gemm: &Gemm, depth: u32) -> usize {
+    let [own, second] = [gemm.depth(), gemm.k() - gemm.depth() * gemm.folds()];
+    own.div_ceil(depth as usize) * gemm.folds() + second.div_ceil(depth as usize)
 }
 
 /// The rows of tiles that are walked together.

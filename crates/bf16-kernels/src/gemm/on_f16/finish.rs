@@ -58,24 +58,36 @@ fn scaled(value: f32, exponent: i32) -> f32 {
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
-fn unscale_sums<S: Numeric, O: Numeric>(
-    sums: &[f32],
+fn unscale_sums<S: Numeric, O: Numeric, N: Size>(
+    sums: &[Vector<f32, N>],
     lhs: &Side,
     rhs: &Side,
-    out: &mut Output<S, O, Const<1>>,
+    out: &mut Output<S, O, N>,
     rows: usize,
     m: usize,
-    n: usize,
+    cols: usize,
     pitch: usize,
     #[define(S, O)] _storage: [ElemType; 2],
 ) {
-    let (row, col) = (ABSOLUTE_POS / n, ABSOLUTE_POS % n);
+    let width = N::value();
+    let (row, col) = (ABSOLUTE_POS / (cols / width), ABSOLUTE_POS % (cols / width) * width);
     if row >= rows {
         terminate!();
     }
-    let (left, right) = (lhs.line(row / m, row % m), rhs.line(row / m, col));
+    let (left, mut values) = (lhs.line(row / m, row % m), sums[(row * pitch + col) / width]);
+    #[unroll]
+    for i in 0..width {
+        let lines = (left, rhs.line(row / m, col + i));
+        values.insert(i, finished(values.extract(i), lhs, rhs, lines));
+    }
+    out.store(values, row / m, row, col);
+}
+
+#[cube]
+fn finished(packed_sum: f32, lhs: &Side, rhs: &Side, lines: (Line, Line)) -> f32 {
+    let (left, right) = lines;
     let tops = lhs.table[left.place * 2] + rhs.table[right.place * 2];
-    let mut sum = scaled(sums[row * pitch + col], tops as i32 - 2 * TOP);
+    let mut sum = scaled(packed_sum, tops as i32 - 2 * TOP);
 
     let span = lhs.words.div_ceil(32);
     let mut summary = lhs.table[left.place * 2 + 1] | rhs.table[right.place * 2 + 1];
@@ -92,7 +104,7 @@ fn unscale_sums<S: Numeric, O: Numeric>(
         }
         summary &= summary - 1;
     }
-    out.store(Vector::new(sum), row / m, row, col);
+    sum
 }
 
 pub(super) fn launch(
@@ -115,8 +127,10 @@ pub(super) fn launch(
         )
     };
     let views = [&gemm.lhs.0, &gemm.rhs.0, &packed[0].table, &packed[1].table, sums];
+    let widths = [&out.view, sums].map(|view| grid::row_vector_width(client, &[view]));
+    let width = widths[0].min(widths[1]);
     let ((cubes, units), address_type) =
-        (grid::units(client, out.view.len()), out.address_type(views));
+        (grid::units(client, out.view.len() / width), out.address_type(views));
     // SAFETY: the kernel guards its row, and only elements that exist are marked.
     unsafe {
         unscale_sums::launch_unchecked(
@@ -124,10 +138,11 @@ pub(super) fn launch(
             cubes,
             units,
             address_type,
+            width,
             sums.buffer(),
             side(&gemm.lhs, &packed[0]),
             side(&gemm.rhs, &packed[1]),
-            out.argument(client, address_type, 1),
+            out.argument(client, address_type, width),
             out.view.height(),
             gemm.m(),
             gemm.n(),

@@ -139,10 +139,14 @@ fn pack_as_f16<N: Size>(
         }
     }
     let mut rounded = 0u32;
+    // Each vector is loaded a turn ahead, as there are too few units to hide the wait.
+    let mut ahead = Array::<Vector<u32, N>>::new(1usize);
+    ahead[0] = source.read(source.position(0usize));
     for turn in 0..RUN {
         let at = source.position(turn);
+        let bits = ahead[0];
+        ahead[0] = source.read(source.position(min(turn + 1, RUN - 1)));
         if source.has(at) {
-            let bits = source.read(at);
             let mut values = Vector::<f32, N>::empty();
             #[unroll]
             for i in 0..bits.vector_size() {
