@@ -175,4 +175,6 @@ fn a_bias_of_one_element_is_added_to_every_column() {
     );
     let total = Array::full(&[1], dy.values.iter().sum());
     assert_summed(&gradient_of(&own, &gradients), &total, half(), "the bias's gradient");
+    let empty = linear(full([0, 24], 1.0, half()), leaf::<2>(&weights, half()), Some(own));
+    assert_eq!(download(empty).shape, [0, 16]);
 }

@@ -16,7 +16,7 @@ use super::kernels::Named;
 use super::memory::LARGE;
 use super::values::{CellId, Expr, Id, Recipe, Value};
 use super::{Engine, Output};
-use crate::op::{Op, Role, Stores};
+use crate::op::{Op, Stores};
 use crate::prepare::Outputs;
 
 /// The most outputs that wait at a time, and the most launches that may pass one.
@@ -76,10 +76,6 @@ impl Engine {
                 Some(product) if product.in_fp8 && self.leaves_to_cast(*role, operand) => {}
                 Some(_) => self.store_factor(*role, operand),
                 None => self.store_as(*role, operand),
-            }
-            // A bias of one element has no stride, so this repeats it.
-            if let (Role::Bias, Some(product)) = (*role, op.as_product()) {
-                operand.shape[0] = product.shape[product.shape.len() - 1];
             }
         }
         // It allocates nothing yet, so the latest products lose no memory by waiting for more.

@@ -144,6 +144,7 @@ impl Launcher<'_> {
             (gemm.with_tally(self.tallies.on_f16.clone()), tree)
         };
         if let Some(bias) = self.next_if(Role::Bias) {
+            let bias = if bias.shape() == [1] { bias.broadcast(&[gemm.n()]) } else { bias };
             gemm = gemm.with_bias(bias)?;
         }
         if let Some(lhs) = self.next_if(Role::SecondLhs) {
