@@ -108,7 +108,8 @@ fn fp8_casts_compute_a_gate_and_its_gradients_and_serve_all_their_products() {
         }
         // Of the 18 operands, the weights take 6 launches. The input takes one in each pass, the output's
         // gradient one, and the gate one in each pass.
-        assert_eq!(report().ran("fp8_cast"), 6 + 2 + 1 + 2, "{}", report());
+        let casts = if cfg!(feature = "fusion") { 6 + 2 + 1 + 2 } else { 18 };
+        assert_eq!(report().ran("fp8_cast"), casts, "{}", report());
     });
 }
 

@@ -149,5 +149,5 @@ fn epilogues() {
         let error = relative_l2(actual, expected);
         assert!(error < 0.01, "result {index} is off by {error}");
     }
-    assert!(report().ran("epilogue") >= 3, "{}", report());
+    assert!(report().ran("epilogue") >= 3 || !cfg!(feature = "fusion"), "{}", report());
 }

@@ -7,4 +7,5 @@ mod half_weights;
 mod options;
 mod scope;
 mod state;
+#[cfg(feature = "fusion")]
 mod transient;

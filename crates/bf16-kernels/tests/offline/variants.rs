@@ -132,9 +132,13 @@ pub fn rows(client: &Client, launched: Launched) {
         launched(format!("softmax-{width}"), "ex2");
         let norm = Norm { centered: full, epsilon: 1e-5 };
         let [_, statistics] = norm.forward(client, &x, &gamma, full.then_some(&gamma)).unwrap();
-        let addend = (full && width != 50_304).then_some(&x);
-        norm.backward(client, [&x, &gamma, &statistics], &x, addend).unwrap();
+        norm.backward(client, [&x, &gamma, &statistics], &x, full.then_some(&x)).unwrap();
         launched(format!("norm-{width}"), "rsqrt");
+        if width == 50_304 {
+            // With no addend, a cluster holds two rows at a time.
+            norm.backward(client, [&x, &gamma, &statistics], &x, None).unwrap();
+            launched("norm-lagging".into(), "");
+        }
         if width < 60_000 && width != 32_768 {
             let (weights, smoothing) = if full { (None, 0.0) } else { (Some(gamma), 0.1) };
             let function =

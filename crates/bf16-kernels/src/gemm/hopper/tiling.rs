@@ -84,8 +84,9 @@ impl Tiling {
             gemm.walked_tree.is_none() || self.blocks().per_unit() <= 64,
             "the tile leaves no registers for a tree",
         )?;
+        let has_room = self.consumers() == 2 && (gemm.unfolded.is_none() || self.cols < 256);
         applies_if(
-            gemm.epilogue.is_none() || self.consumers() == 2,
+            gemm.epilogue.is_none() || has_room,
             "the tile leaves no registers for an epilogue",
         )?;
         if gemm.scales.is_some() {
