@@ -73,9 +73,10 @@ impl Engine {
 
     /// Launches the casts that `cell` is an operand of, if it is still an expression. That may free it.
     pub(super) fn cast_expression(&mut self, cell: CellId) {
-        let is_open = self.values.cells[cell].is_expression();
-        let request = self.requests().find(|request| is_open && request.matrix.cell == cell);
-        request.into_iter().for_each(|request| self.cast(request));
+        if self.values.cells[cell].is_expression() {
+            let request = self.requests().find(|request| request.matrix.cell == cell);
+            request.into_iter().for_each(|request| self.cast(request));
+        }
     }
 
     fn requests(&self) -> impl Iterator<Item = Request> {
