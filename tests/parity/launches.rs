@@ -37,7 +37,8 @@ pub fn install_logger() {
     });
 }
 
-/// Runs `call`, which must launch our kernels for each of `ops`.
+/// Runs `call`, which must launch our kernels for each of `ops`. A product waits, so another
+/// test's thread could launch it and get the count. Ask for one only in a process of its own.
 #[track_caller]
 pub fn on_ours<T>(ops: &[&str], call: impl FnOnce() -> T) -> T {
     install_logger();

@@ -6,6 +6,10 @@ use crate::support::*;
 
 #[test]
 fn matmul_and_both_gradients_with_broadcast_batches() {
+    isolated(check_broadcast_batches);
+}
+
+fn check_broadcast_batches() {
     for (dtype, [lhs, rhs]) in
         HALVES.into_iter().zip([[[2, 1, 33, 40], [1, 3, 40, 24]], [[2, 3, 17, 9], [2, 1, 9, 70]]])
     {
@@ -34,6 +38,10 @@ fn matmul_and_both_gradients_with_broadcast_batches() {
 
 #[test]
 fn linear_adds_its_bias_before_the_one_rounding() {
+    isolated(check_linear);
+}
+
+fn check_linear() {
     for dtype in HALVES {
         let [x, weight, bias, upstream] = [&[3, 21, 40][..], &[40, 24], &[24], &[3, 21, 24]]
             .map(|shape| normal(shape, shape[0] as u64, dtype));

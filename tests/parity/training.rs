@@ -122,8 +122,10 @@ fn the_q_network_ends_at_its_f32_loss() {
 
 #[test]
 fn the_downstream_program_trains() {
-    let losses = on_ours(&["linear", "optimizer_step"], || downstream::train(&device()));
-    assert!(losses[59] < 0.05 * losses[0], "{losses:?}");
+    isolated(|| {
+        let losses = on_ours(&["linear", "optimizer_step"], || downstream::train(&device()));
+        assert!(losses[59] < 0.05 * losses[0], "{losses:?}");
+    });
 }
 
 #[test]
