@@ -263,7 +263,8 @@ fn norm_backward<S: Numeric, G: Numeric, P: Numeric, O: Numeric, H: Numeric, N: 
     let mut scale = first.1;
 
     // A cluster has a multiprocessor to itself, so it finishes each row while the next one's sums travel.
-    let lags = comptime![inputs.staged && layout.cubes > 1 && !adds];
+    // An RMS norm has only one sum to wait for, and is faster without.
+    let lags = comptime![inputs.staged && layout.cubes > 1 && !adds && centered];
     let mut lagging = Lagging { x: zeros(share), dy: zeros(share), scale: zeros(1usize) };
     let (turns, count) = (extent.rows.div_ceil(teams), comptime![1 + centered as usize]);
 
