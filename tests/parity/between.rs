@@ -179,10 +179,7 @@ fn integer_indexing_checks_its_bounds() {
 #[test]
 fn forward_passes_that_end_in_a_slice_keep_nothing_alive() {
     isolated(|| {
-        let in_use = || {
-            device().sync().unwrap();
-            device().memory_pool_usage().unwrap().bytes_in_use
-        };
+        let in_use = || bytes_in_use(&device());
         let weight = full([256, 256], 0.5, half());
         let before = in_use();
         for _ in 0..6 {

@@ -13,11 +13,6 @@ fn replays() -> u64 {
     report().ops.get("recompute").map_or(0, |counts| counts.ran)
 }
 
-fn bytes_in_use(device: &Device) -> u64 {
-    device.sync().unwrap();
-    device.memory_pool_usage().unwrap().bytes_in_use
-}
-
 /// The loss and the gradients of three encoders with dropout, and the memory between the passes.
 fn encoders(device: &Device, is_recomputed: bool) -> (Vec<Array>, u64) {
     device.seed(1);

@@ -140,10 +140,7 @@ fn a_skip_connection_keeps_only_its_own_part_of_a_gradient() {
         let gradients = joined_block(x, skip.clone(), weights).square().sum().backward();
         let gradient = skip.grad(&gradients).unwrap();
         drop(gradients);
-        let in_use = || {
-            device.sync().unwrap();
-            client(device).memory_report(MemoryScope::CurrentStream).usage().bytes_in_use
-        };
+        let in_use = || bytes_in_use(device);
         let (with, own) = (in_use(), 4 * gradient.shape().num_elements() as u64);
         drop(gradient);
         let kept = with - in_use();

@@ -94,10 +94,7 @@ fn the_backward_kernels_store_them_again_for_the_gradients_of_the_weights() {
         let input = |model: &Model| upload(&values, DType::F32, &model.head.weight.device());
         let expected = per_parameter(&theirs, Some(&theirs.gradients(input(&theirs), || {})));
 
-        let in_use = || {
-            device.sync().unwrap();
-            device.memory_pool_usage().unwrap().bytes_in_use as usize
-        };
+        let in_use = || bytes_in_use(device) as usize;
         let (x, launches) = (input(&ours), || report().ops["elementwise"].ran);
         let (before, mut between) = (in_use(), (0, 0));
         let actual = ours.gradients(x.clone(), || between = (in_use() - before, launches()));
