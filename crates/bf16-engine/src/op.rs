@@ -4,7 +4,7 @@ use bf16_autotune::gemm::Field;
 use bf16_kernels::attention::{Masking, Terms};
 use bf16_kernels::channel_norm::ChannelNorm;
 use bf16_kernels::convolution::Convolution;
-use bf16_kernels::expression::{Count, Element, Fusion, Graph, Map, Reduction, Sizes, TopK};
+use bf16_kernels::expression::{Count, Element, Fusion, Graph, Map, Place, Reduction, Sizes, TopK};
 use bf16_kernels::gemm::{Casts, KTree, Nodes};
 use bf16_kernels::index::{Fault, Lookup};
 use bf16_kernels::optimizer::Form;
@@ -321,6 +321,14 @@ impl Op {
             }
             Self::Step(_) => matches!(role, Role::Weights | Role::Master | Role::Moment),
             _ => false,
+        }
+    }
+
+    /// Whether a launch that fails may cost an operand of this name its values.
+    pub(crate) fn may_write(&self, role: Role) -> bool {
+        match self {
+            Self::Map(map) => map.targets.iter().any(|target| target.place != Place::New),
+            _ => self.overwrites(role),
         }
     }
 

@@ -9,7 +9,7 @@ use crate::error::require;
 use crate::index::{Fault, FaultSlot, IndexView, Indices, indices_argument};
 use crate::math::{exp, minus_infinity, nan, zeros};
 use crate::ptx::await_previous_kernel;
-use crate::rows::{Appetite, Extent, Layout, Normalizer, Rows, Team, rows_argument};
+use crate::rows::{Appetite, Extent, Layout, Normalizer, Rows, Team, aliased_rows, rows_argument};
 use crate::view::ALIGNMENT;
 use crate::{Dtype, Error, Sum, View, grid};
 
@@ -120,10 +120,11 @@ impl<I: Int, W: Numeric> Targets<I, W> {
     }
 }
 
-/// With `factors`, it writes over each row of logits their gradient, times the row's factor.
+/// With `factors`, it stores each row's gradient times its factor. `gradients` then aliases the logits.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn row_losses<S: Numeric, I: Int, W: Numeric, N: Size>(
-    logits: &mut Rows<S, N>,
+    logits: &Rows<S, N>,
+    gradients: &mut Sequence<Rows<S, N>>,
     targets: &Targets<I, W>,
     factors: &ComptimeOption<Elements<f32, Const<1>>>,
     statistics: &mut [f32],
@@ -221,7 +222,8 @@ fn row_losses<S: Numeric, I: Int, W: Numeric, N: Size>(
                     values[i] *= scale;
                 }
             }
-            logits.write(&values, &team, round);
+            let rows = &mut gradients[0usize];
+            rows.write(&values, &team, round);
         }
     }
 }
@@ -359,6 +361,7 @@ impl CrossEntropy {
                 grid::address_type([&rows, &statistics]),
                 layout.vector,
                 rows_argument(&rows, layout),
+                factors.iter().map(|_| aliased_rows(0, &rows, layout)).collect(),
                 self.argument(logits.width(), rows.width()),
                 factors.map(|factors| elements(factors, 1)).into(),
                 statistics.buffer(),

@@ -32,6 +32,7 @@ mod norm;
 pub mod optimizer;
 mod ptx;
 mod random;
+mod read_only;
 #[doc(hidden)]
 pub mod resample;
 mod ring;

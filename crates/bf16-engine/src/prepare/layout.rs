@@ -82,6 +82,11 @@ impl Key {
         self.layouts.len()
     }
 
+    /// The name of the operand in `slot`, if that holds one which a failed launch must spare.
+    pub(super) fn only_read(&self, slot: usize) -> Option<Role> {
+        self.layouts.get(slot).map(|layout| layout.role).filter(|&role| !self.op.may_write(role))
+    }
+
     /// Buffers with no memory, which a launcher cannot tell from the operands'. The second list
     /// stands for their other holders, and must live as long.
     pub(super) fn stand_ins(&self, client: &Client) -> (Vec<Handle>, Vec<Handle>) {

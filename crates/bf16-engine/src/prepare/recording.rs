@@ -139,14 +139,17 @@ impl Prepared {
                 let arguments: &[u32] = bytemuck::cast_slice(&info.data);
                 let word =
                     |(at, value): (usize, &u32)| Some((at, marks.binary_search(value).ok()?));
-                Step::Launch(KernelLaunch {
+                let launch = KernelLaunch {
                     kernel: compiler.start(kernel),
                     count,
                     resources: resources.into_iter().map(resource).collect(),
                     declared_io,
                     words: arguments.iter().enumerate().filter_map(word).collect(),
                     info,
-                })
+                };
+                let at_risk = || launch.written_slots().find_map(|slot| key.only_read(slot));
+                debug_assert_eq!(at_risk(), None, "a kernel takes this input as `&mut`");
+                Step::Launch(launch)
             }
         };
         let output = |(buffer, shape, strides, element)| (own(&buffer), shape, strides, element);
@@ -227,6 +230,14 @@ fn set_mode(batch: &mut Batch<'_>, mode: MemoryAllocationMode) {
 }
 
 impl KernelLaunch {
+    /// Those that its signature lets it write. A tensor map's is left to the compiler.
+    fn written_slots(&self) -> impl Iterator<Item = usize> {
+        self.resources.iter().zip(&self.declared_io).filter_map(|(resource, io)| match resource {
+            (Binding::Slot(place), None) if io.is_writable() => Some(place.0),
+            _ => None,
+        })
+    }
+
     fn replay(&self, batch: &mut Batch<'_>, slots: &[BufferBinding], words: &[u32]) {
         let resource = |(buffer, map): &(Binding, Option<TensorMapMeta>)| match map {
             Some(map) => {

@@ -14,12 +14,13 @@ use crate::grid;
 use crate::ptx::matrix::{Fragments, multiply_add, pack};
 use crate::ptx::transfer::{commit_copies, copy_async, global_address, wait_for_copies};
 use crate::ptx::{reserve_shared, uniform_plane};
+use crate::read_only::ReadOnly;
 use crate::swizzle::{Swizzle, fragment_origin, load_fragment, swizzled};
 
 /// Shared memory holds the resident tiles, then two stages for each side.
 #[derive(CubeType)]
 struct AsyncTiles<S: Numeric> {
-    operands: Sequence<Operand<S>>,
+    operands: ReadOnly<Sequence<Operand<S>>>,
     base: u32,
     /// Of each side: the stage in use.
     stages: Array<u32>,
@@ -200,7 +201,7 @@ fn add_slice(
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn mma_attention<S: Numeric, O: Numeric>(
-    operands: Sequence<Operand<S>>,
+    operands: ReadOnly<Sequence<Operand<S>>>,
     task: &Task,
     outputs: &mut Outputs<O>,
     #[define(S, O)] _types: [ElemType; 2],

@@ -15,6 +15,7 @@ use super::scoring::offsets;
 use super::task::{Task, run};
 use crate::dtype::{narrow_one, widen_one};
 use crate::gemm::{Tile, fragment_size};
+use crate::read_only::ReadOnly;
 use crate::{Dtype, grid};
 
 pub(super) const ROWS: u32 = 64;
@@ -27,7 +28,7 @@ const SHARE: usize = (ROWS * BLOCK / UNITS) as usize;
 /// `P` is the type that the matrix units take.
 #[derive(CubeType)]
 struct Blocks<S: Numeric, P: Numeric> {
-    operands: Sequence<Operand<S>>,
+    operands: ReadOnly<Sequence<Operand<S>>>,
     /// The head and row of the resident tile, then of each side's; then the batch.
     places: Array<u32>,
     /// `[ROWS, BLOCK]` and `[BLOCK, BLOCK]`, both with the depth last.
@@ -250,7 +251,7 @@ impl<S: Numeric, P: Numeric> Tiles for Blocks<S, P> {
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn portable_attention<S: Numeric, O: Numeric, P: Numeric>(
-    operands: Sequence<Operand<S>>,
+    operands: ReadOnly<Sequence<Operand<S>>>,
     task: &Task,
     outputs: &mut Outputs<O>,
     #[comptime] fragment: Option<Tile>,

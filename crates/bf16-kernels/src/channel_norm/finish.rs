@@ -9,6 +9,7 @@ use crate::expression::{Fold, join_threads};
 use crate::grid::{self, CUBE_UNITS};
 use crate::math::zeros;
 use crate::ptx::await_previous_kernel;
+use crate::read_only::ReadOnly;
 use crate::{Dtype, View};
 
 /// A vector with an element for each channel.
@@ -110,8 +111,8 @@ impl Partials {
 
 #[derive(CubeLaunch, CubeType)]
 struct Averages {
-    old_means: PerChannel<f32>,
-    old_variances: PerChannel<f32>,
+    old_means: ReadOnly<PerChannel<f32>>,
+    old_variances: ReadOnly<PerChannel<f32>>,
     momentum: f32,
     means: Box<[f32]>,
     variances: Box<[f32]>,

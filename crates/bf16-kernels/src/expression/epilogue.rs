@@ -13,6 +13,7 @@ use super::map::{Output, OutputLaunch, store_nodes};
 use super::source::{Address, Source, SourceLaunch, Space, split};
 use super::{Affine, Bound, Element, Expr, Map, Place, Target, bytes_for};
 use crate::ptx::transfer::global_address;
+use crate::read_only::ReadOnly;
 use crate::view::ALIGNMENT;
 use crate::{Dtype, View};
 
@@ -200,10 +201,10 @@ impl Epilogue {
 #[derive(CubeLaunch, CubeType)]
 pub(crate) struct Fused {
     #[allow(dead_code, reason = "only its expansion is used")]
-    source: Source,
+    source: ReadOnly<Source>,
     outputs: Sequence<Output>,
     /// Loads that the kernel makes itself, and hands over after the product.
-    pub(crate) streams: Sequence<Stream>,
+    pub(crate) streams: ReadOnly<Sequence<Stream>>,
     /// Of the axes that count rows, innermost first and without the outermost.
     sizes: Sequence<usize>,
     first_row: usize,

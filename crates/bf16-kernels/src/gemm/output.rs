@@ -6,6 +6,7 @@ use cubecl::prelude::*;
 use super::schedule::{Schedule, Work};
 use crate::dtype::{narrow, widen, widen_one};
 use crate::expression::{Epilogue, Fused, fused_argument};
+use crate::read_only::ReadOnly;
 use crate::walk::{Walk, line_walk};
 use crate::{View, grid};
 
@@ -54,7 +55,7 @@ impl<S: Numeric> Bias<S> {
 pub(super) struct Output<S: Numeric, O: Numeric, N: Size> {
     pub(super) values: Box<[Vector<O, N>]>,
     lines: Walk,
-    pub(super) bias: Bias<S>,
+    pub(super) bias: ReadOnly<Bias<S>>,
     pub(super) fused: Fused,
     /// Whether the product is stored beside an epilogue's outputs. It is no constant, so that the
     /// tuner checks the kernel that will run.

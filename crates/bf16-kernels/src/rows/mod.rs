@@ -12,7 +12,7 @@ mod team;
 
 pub(crate) use layout::{Appetite, CHUNK, Layout};
 pub(crate) use normalizer::Normalizer;
-pub(crate) use operand::{Rows, optional_rows, rows_argument};
+pub(crate) use operand::{Rows, aliased_rows, optional_rows, rows_argument};
 pub(crate) use staged::{STAGES, Staged};
 pub(crate) use team::{Extent, Team};
 

@@ -115,9 +115,26 @@ impl<S: Numeric, N: Size> Rows<S, N> {
 
 /// A view of rank 1 serves as every row.
 pub(crate) fn rows_argument<S: Numeric, N: Size>(view: &View, layout: Layout) -> RowsLaunch<S, N> {
+    rows_in(view.buffer(), view, layout)
+}
+
+/// The rows of `view`, which is already the kernel's buffer `position`.
+pub(crate) fn aliased_rows<S: Numeric, N: Size>(
+    position: usize,
+    view: &View,
+    layout: Layout,
+) -> RowsLaunch<S, N> {
+    rows_in(BufferArg::alias(position, view.span()), view, layout)
+}
+
+fn rows_in<S: Numeric, N: Size>(
+    buffer: BufferArg,
+    view: &View,
+    layout: Layout,
+) -> RowsLaunch<S, N> {
     let last = view.rank() - 1;
     let starts = (0..last).map(|dim| (view.shape[dim], view.strides[dim] / layout.vector));
-    RowsLaunch::new(view.buffer(), walk(starts), view.strides[last])
+    RowsLaunch::new(buffer, walk(starts), view.strides[last])
 }
 
 pub(crate) fn optional_rows<S: Numeric, N: Size>(

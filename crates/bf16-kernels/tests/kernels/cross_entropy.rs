@@ -78,3 +78,21 @@ fn a_class_out_of_range_gives_nan_and_raises_the_fault() {
         "the gradient",
     );
 }
+
+#[test]
+fn one_pass_leaves_the_gradients_in_place_of_the_logits() {
+    for classes in [40, 20_001, 50_257] {
+        let (dtype, targets) = (Dtype::Bf16, [Some(0), None, Some(classes - 1)]);
+        let logits = Array::normal(&[3, classes], 1, format(dtype));
+        let weights = Array::full(&[classes], 1.0);
+        let (_, of_mean) = rows::cross_entropy(&logits, &targets, &weights, 0.0);
+
+        let function = plain(&[0, PAD, classes as i64 - 1]);
+        let view = upload_as(&logits, dtype, Layout::Pitched);
+        let factors = upload(&Array::full(&[3], 256.0), Dtype::F32);
+        let [_, gradients] =
+            function.with_gradients(&client(), view, &factors, &Fault::new(&client())).unwrap();
+        // The mean is over two rows.
+        assert_rounded(&gradients, &of_mean.map(|x| x * 512.0), "the gradients");
+    }
+}
