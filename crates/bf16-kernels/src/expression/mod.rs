@@ -11,6 +11,7 @@ mod binding;
 mod buffer;
 mod count;
 mod element;
+mod emit;
 mod epilogue;
 mod function;
 mod graph;

@@ -10,7 +10,8 @@ use cubecl::server::Handle;
 
 use super::affine::Axis;
 use super::buffer::{Buffer, BufferArgument, convert};
-use super::function::{self as f, Binary, Unary};
+use super::emit::{binary, choose, multiply_add, scalar, unary};
+use super::function as f;
 use super::graph::{Node, Role};
 use super::{Affine, Element, Graph, Kind};
 use crate::view::{ALIGNMENT, VECTOR_BYTES};
@@ -442,81 +443,4 @@ impl SourceExpand {
 #[cube]
 fn guarded(holds: bool, place: usize) -> usize {
     select(holds, place, 0usize)
-}
-
-#[cube]
-fn from_word<T: Numeric>(word: u32) -> T {
-    T::reinterpret(word)
-}
-
-#[cube]
-fn from_words(low: u32, high: u32) -> i64 {
-    i64::cast_from(i32::reinterpret(high)) * 4_294_967_296i64 + i64::cast_from(low)
-}
-
-#[cube]
-fn is_set(word: u32) -> bool {
-    word != 0
-}
-
-fn scalar(scope: &Scope, kind: Kind, [low, high]: [NativeExpand<u32>; 2]) -> ExpandValue {
-    match kind {
-        Kind::Float => from_word::expand::<f32>(scope, low).into(),
-        Kind::Int => from_word::expand::<i32>(scope, low).into(),
-        Kind::Long => from_words::expand(scope, low, high).into(),
-        Kind::Bool => is_set::expand(scope, low).into(),
-    }
-}
-
-fn unary(scope: &Scope, function: Unary, kind: Kind, x: ExpandValue) -> (Kind, ExpandValue) {
-    match (function, kind) {
-        (Unary::IsNan, _) => (Kind::Bool, f::is_nan::expand(scope, x.into()).into()),
-        (Unary::IsInf, _) => (Kind::Bool, f::is_infinite::expand(scope, x.into()).into()),
-        (Unary::Fraction, _) => (Kind::Float, f::fraction::expand(scope, x.into()).into()),
-        (_, Kind::Float) => (kind, f::float_unary::expand(scope, x.into(), function).into()),
-        (_, Kind::Int) => (kind, f::int_unary::expand::<i32>(scope, x.into(), function).into()),
-        (_, Kind::Long) => (kind, f::int_unary::expand::<i64>(scope, x.into(), function).into()),
-        (_, Kind::Bool) => (kind, f::bool_not::expand(scope, x.into()).into()),
-    }
-}
-
-fn binary(
-    scope: &Scope,
-    function: Binary,
-    kind: Kind,
-    [x, y]: [ExpandValue; 2],
-) -> (Kind, ExpandValue) {
-    macro_rules! call {
-        ($function:path) => {
-            $function(scope, x.into(), y.into(), function).into()
-        };
-    }
-    match (kind, function.is_comparison()) {
-        (Kind::Bool, _) => (kind, call!(f::bool_binary::expand)),
-        (Kind::Float, true) => (Kind::Bool, call!(f::compare::expand::<f32>)),
-        (Kind::Int, true) => (Kind::Bool, call!(f::compare::expand::<i32>)),
-        (Kind::Long, true) => (Kind::Bool, call!(f::compare::expand::<i64>)),
-        (Kind::Float, false) => (kind, call!(f::float_binary::expand)),
-        (Kind::Int, false) => (kind, call!(f::int_binary::expand::<i32>)),
-        (Kind::Long, false) => (kind, call!(f::int_binary::expand::<i64>)),
-    }
-}
-
-#[cube]
-fn multiply_add(x: f32, y: f32, z: f32) -> f32 {
-    fma(x, y, z)
-}
-
-#[cube]
-fn either<T: CubePrimitive>(holds: bool, x: T, y: T) -> T {
-    select(holds, x, y)
-}
-
-fn choose(scope: &Scope, kind: Kind, [holds, x, y]: [ExpandValue; 3]) -> ExpandValue {
-    match kind {
-        Kind::Float => either::expand::<f32>(scope, holds.into(), x.into(), y.into()).into(),
-        Kind::Int => either::expand::<i32>(scope, holds.into(), x.into(), y.into()).into(),
-        Kind::Long => either::expand::<i64>(scope, holds.into(), x.into(), y.into()).into(),
-        Kind::Bool => either::expand::<bool>(scope, holds.into(), x.into(), y.into()).into(),
-    }
 }
