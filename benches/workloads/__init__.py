@@ -42,6 +42,11 @@ def resnet(depths: tuple[int, ...], is_bottleneck: bool) -> Workload:
     return Workload(build, cudnn_benchmark=True)
 
 
+def recurrent(kind: small.Layers) -> Workload:
+    # The layers are one call to cuDNN, which leaves the compiler nothing to fuse.
+    return Workload(partial(small.recurrent, kind=kind), ("eager", "graph"), cudnn_benchmark=True)
+
+
 WORKLOADS = {
     "gpt2": Workload(partial(gpt.gpt2, batch=16)),
     "gpt2-batch1": Workload(partial(gpt.gpt2, batch=1)),
@@ -54,6 +59,7 @@ WORKLOADS = {
     "bert": Workload(encoders.bert),
     "moe": Workload(partial(experts.moe, experts=experts.LoopedExperts), NO_GRAPH),
     "moe-sorted": Workload(partial(experts.moe, experts=experts.GroupedExperts), NO_GRAPH),
+    "moe-grouped": Workload(partial(experts.moe, experts=experts.GroupedExperts), NO_GRAPH),
     "lora": Workload(decoders.lora),
     "lora-checkpoint": Workload(partial(decoders.lora, recompute=True), NO_GRAPH),
     "lora-recompute": Workload(partial(decoders.lora, recompute=True), NO_GRAPH),
@@ -67,8 +73,8 @@ WORKLOADS = {
     "mobilenet": Workload(convnets.mobilenet, cudnn_benchmark=True),
     "unet": Workload(diffusion.unet, cudnn_benchmark=True),
     "vit": Workload(vision.vit, cudnn_benchmark=True),
-    # nn.LSTM is one call to cuDNN, which leaves the compiler nothing to fuse.
-    "lstm": Workload(small.lstm, ("eager", "graph"), cudnn_benchmark=True),
+    "lstm": recurrent(torch.nn.LSTM),
+    "gru": recurrent(torch.nn.GRU),
     "dqn": Workload(small.dqn, cudnn_benchmark=True),
     "mnist-cnn": Workload(small.mnist_cnn, cudnn_benchmark=True),
 }

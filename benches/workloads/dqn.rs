@@ -1,14 +1,15 @@
 //! A dueling C51 Q-network with a target network, clipping and Adam. Each batch comes from the host.
 
+use bf16_burn::CapturedStep;
 use burn::grad_clipping::GradientClippingConfig;
 use burn::nn::{Linear, LinearConfig};
-use burn::optim::AdamConfig;
+use burn::optim::{AdamConfig, GradientsParams};
 use burn::prelude::*;
 use burn::tensor::IndexingUpdateOp;
 use burn::tensor::activation::{log_softmax, relu};
 
 use super::data::noise;
-use super::job::{Job, PLAIN, Size, Training};
+use super::job::{Job, PLAIN, Size, Steps, Training};
 
 const SENSES: usize = 128;
 const ACTIONS: usize = 6;
@@ -107,25 +108,35 @@ fn loss(net: &QNet, target: &QNet, atoms: &Tensor<2>, batch: &Batch) -> Tensor<1
     -(taken * wanted.autodiff()).sum_dim(1).mean()
 }
 
+fn build(dev: &Device) -> QNet {
+    let linear = |from, to| LinearConfig::new(from, to).init(dev);
+    QNet {
+        first: linear(SENSES, 256),
+        second: linear(256, 256),
+        value: linear(256, ATOMS),
+        advantage: linear(256, ACTIONS * ATOMS),
+    }
+}
+
+const TRAINING: Training = Training {
+    steps: 500,
+    optimizer: || {
+        AdamConfig::new().with_grad_clipping(Some(GradientClippingConfig::Norm(10.))).init()
+    },
+    rate: 1e-3,
+    ..PLAIN
+};
+/// The steps after which the target network takes the weights again.
+const TARGET_LIFE: usize = 200;
+
 /// It has only one size.
 pub fn train(_: Size) -> Box<dyn Job> {
-    let build = |dev: &Device| {
-        let linear = |from, to| LinearConfig::new(from, to).init(dev);
-        QNet {
-            first: linear(SENSES, 256),
-            second: linear(256, 256),
-            value: linear(256, ATOMS),
-            advantage: linear(256, ACTIONS * ATOMS),
-        }
-    };
-    let optimizer =
-        || AdamConfig::new().with_grad_clipping(Some(GradientClippingConfig::Norm(10.))).init();
-    Training { steps: 500, optimizer, rate: 1e-3, ..PLAIN }.on_data(build, |dev| {
+    TRAINING.on_data(build, |dev| {
         let (dev, buffer) = (dev.clone().without_autodiff(), noise(17 * BATCH * SENSES, 1));
         let (atoms, mut target, mut step) = (atoms(&dev), None, 0);
         move |net: &QNet| {
             step += 1;
-            if step % 200 == 0 {
+            if step % TARGET_LIFE == 0 {
                 target = None;
             }
             loss(
@@ -136,4 +147,30 @@ pub fn train(_: Size) -> Box<dyn Job> {
             )
         }
     })
+}
+
+pub fn captured(dev: &Device) -> Steps<'static> {
+    let (dev, buffer, net) =
+        (dev.clone(), noise(17 * BATCH * SENSES, 1), build(&dev.clone().autodiff()));
+    let (parameters, atoms, state) =
+        (net.num_params(), atoms(&dev), (net.valid(), net, (TRAINING.optimizer)()));
+    let mut captured =
+        CapturedStep::new(&dev, state, move |(target, net, mut optimizer), batch| {
+            let (state, next, reward, discount, action) = batch;
+            let loss =
+                loss(&net, &target, &atoms, &Batch { state, next, reward, discount, action });
+            let gradients = GradientsParams::from_grads(loss.backward(), &net);
+            ((target, optimizer.step(TRAINING.rate, net, gradients), optimizer), loss)
+        });
+    let mut count = 0;
+    let step = move || {
+        count += 1;
+        if count % TARGET_LIFE == 0 {
+            let (target, net, _) = captured.state_mut();
+            *target = net.valid();
+        }
+        let Batch { state, next, reward, discount, action } = sample(&buffer, count, &dev);
+        captured.run((state, next, reward, discount, action)).into_scalar()
+    };
+    Steps { step: Box::new(step), count: TRAINING.steps, parameters }
 }

@@ -1,5 +1,5 @@
-//! Models as Burn's users write them. None knows which kernels it runs on, and none may be changed
-//! to suit ours. The Python files beside them hold their twins in PyTorch.
+//! Models as Burn's users write them. None may be changed to suit our kernels, and only the grouped
+//! experts and the captured steps know of us. The Python files beside them hold their twins in PyTorch.
 
 mod bert;
 mod billion;
@@ -12,27 +12,31 @@ mod gpt;
 mod job;
 mod llama;
 mod lora;
-mod lstm;
 mod masks;
 mod mnist;
 mod mobilenet;
 mod moe;
+mod recurrent;
 mod resnet;
 mod textgen;
 mod timing;
 mod unet;
 mod vit;
 
-pub use self::job::{Compared, Job, Size};
+pub use self::job::{Compared, Job, Size, Steps};
 pub use self::timing::Timing;
+use burn::tensor::Device;
+
+pub type Captured = fn(&Device) -> Steps<'static>;
 
 pub struct Workload {
     pub name: &'static str,
     pub job: fn(Size) -> Box<dyn Job>,
     /// The ratio of PyTorch's best time to ours that the project aims for.
     pub goal: f64,
-    /// The same against PyTorch eager, where a captured step is far faster.
-    pub eager_goal: Option<f64>,
+    /// For a step that waits for the host: the same as a `CapturedStep`, which the goal is then
+    /// for, and the goal of the plain step against PyTorch eager.
+    pub captured: Option<(Captured, f64)>,
     /// The most memory that it may reserve.
     pub most_gib: f64,
     /// The most passes of a steady step that only cast, as for a batch from the host.
@@ -53,7 +57,7 @@ const fn workload(
         name,
         job,
         goal,
-        eager_goal: None,
+        captured: None,
         most_gib,
         most_casts: 0,
         gain: Some(1.0),
@@ -97,6 +101,10 @@ const ALL: &[Workload] = &[
         errors: ROUTED,
         ..workload("moe-sorted", |size| moe::train(size, moe::Routing::Sorted), 0.7, 9.2)
     },
+    Workload {
+        errors: ROUTED,
+        ..workload("moe-grouped", |size| moe::train(size, moe::Routing::Grouped), 1.0, 9.2)
+    },
     // PyTorch in bf16 is off by up to 0.15 at the median and 0.23 at worst, over five seeds.
     Workload {
         most_casts: 1,
@@ -120,20 +128,21 @@ const ALL: &[Workload] = &[
         ..workload("unet", unet::train, 0.85, 2.5)
     },
     workload("vit", vit::train, 1.2, 7.8),
-    // Each time step rounds its own slices, once for each gate.
-    Workload { most_casts: 1283, ..workload("lstm", lstm::train, 0.8, 0.5) },
+    // The input and each layer's joined weights and biases are rounded, and so is the lower layer's output.
+    Workload { most_casts: 8, ..workload("lstm", recurrent::lstm, 0.8, 0.6) },
+    Workload { most_casts: 8, ..workload("gru", recurrent::gru, 0.8, 0.6) },
     // Its projection keeps positions of up to 50 in bf16, which are a quarter apart. Without
     // fusion each op rounds, as in PyTorch, which is off by up to 0.08 and 0.13 over eight seeds.
     // A run that tunes reserves 0.12 GiB more, to empty L2 between samples.
     Workload {
-        eager_goal: Some(2.2),
+        captured: Some((dqn::captured, 2.2)),
         most_casts: 3,
         errors: if cfg!(feature = "fusion") { [0.04, 0.12] } else { [0.08, 0.18] },
         ..workload("dqn", dqn::train, 0.9, 0.15)
     },
     // PyTorch in bf16 is off by up to 0.1 at the median and 0.19 at worst, over eight seeds.
     Workload {
-        eager_goal: Some(1.8),
+        captured: Some((mnist::captured, 1.8)),
         errors: [0.15, 0.25],
         ..workload("mnist-cnn", mnist::train, 0.9, 0.16)
     },

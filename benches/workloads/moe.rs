@@ -1,8 +1,9 @@
 //! Four layers of 16 experts with top-2 routing and a balancing loss, on 8 x 1024 tokens. No token is dropped.
 
+use burn::module::Param;
 use burn::nn::*;
 use burn::prelude::*;
-use burn::tensor::{IndexingUpdateOp::Add, activation::softmax};
+use burn::tensor::{IndexingUpdateOp::Add, activation::silu, activation::softmax};
 
 use super::data::batch;
 use super::decoder::*;
@@ -16,6 +17,8 @@ pub enum Routing {
     Masks,
     /// One sort of the choices for all experts.
     Sorted,
+    /// The same on stacked weights, with `grouped_matmul`, so that the host reads nothing.
+    Grouped,
 }
 
 #[derive(Module, Debug)]
@@ -24,7 +27,35 @@ struct Layer {
     attention: Attention,
     norm2: RmsNorm,
     router: Linear,
+    /// It has one of the two.
     experts: Vec<Mlp>,
+    stacked: Option<Stacked>,
+}
+
+/// The weights of all experts, as `[expert, inputs, outputs]`.
+#[derive(Module, Debug)]
+struct Stacked {
+    gate: Param<Tensor<3>>,
+    up: Param<Tensor<3>>,
+    down: Param<Tensor<3>>,
+}
+
+impl Stacked {
+    fn new(Sizes { width, hidden, .. }: Sizes, device: &Device) -> Self {
+        let weights = |inputs, outputs| INIT.init([EXPERTS, inputs, outputs], device);
+        Self {
+            gate: weights(width, hidden),
+            up: weights(width, hidden),
+            down: weights(hidden, width),
+        }
+    }
+
+    fn forward(&self, rows: Tensor<2>, ends: Tensor<1, Int>) -> Tensor<2> {
+        let product = |rows, weights: &Param<Tensor<3>>| {
+            bf16_burn::grouped_matmul(rows, weights.val(), ends.clone())
+        };
+        product(silu(product(rows.clone(), &self.gate)) * product(rows, &self.up), &self.down)
+    }
 }
 
 #[derive(Module, Debug)]
@@ -76,6 +107,18 @@ impl Layer {
                     Add,
                 );
             }
+            Routing::Grouped => {
+                let experts = Tensor::<1, Int>::arange(0..EXPERTS as i64, &device).unsqueeze::<2>();
+                let counts = choices.clone().unsqueeze_dim::<2>(1).equal(experts).int().sum_dim(0);
+                let order = choices.argsort(0);
+                let (rows, stacked) =
+                    (order.clone() / 2, self.stacked.as_ref().expect("it is grouped"));
+                let y = stacked
+                    .forward(x.select(0, rows.clone()), counts.clone().flatten(0, 1).cumsum(0));
+                let load = counts.float() * (EXPERTS as f32 / slots as f32);
+                let sum = sum.select_assign(0, rows, y * weights.select(0, order), Add);
+                return (sum, (probabilities.mean_dim(0) * load).sum());
+            }
         }
         let load = Tensor::<2>::from_floats(
             [counts.map(|count| (count * EXPERTS) as f32 / slots as f32)],
@@ -99,6 +142,7 @@ pub fn train(size: Size, routing: Routing) -> Box<dyn Job> {
         TINY,
     );
     let [b, t] = size.pick([8, 1024], [2, 48]);
+    let is_grouped = matches!(routing, Routing::Grouped);
     let build = move |device: &Device| {
         let norm = || RmsNormConfig::new(sizes.width).init(device);
         let layer = |_| Layer {
@@ -106,7 +150,11 @@ pub fn train(size: Size, routing: Routing) -> Box<dyn Job> {
             attention: Attention::new(sizes, device),
             norm2: norm(),
             router: linear(sizes.width, EXPERTS, device),
-            experts: (0..EXPERTS).map(|_| Mlp::new(sizes, device)).collect(),
+            experts: (0..EXPERTS)
+                .filter(|_| !is_grouped)
+                .map(|_| Mlp::new(sizes, device))
+                .collect(),
+            stacked: is_grouped.then(|| Stacked::new(sizes, device)),
         };
         Moe {
             tokens: EmbeddingConfig::new(sizes.vocab, sizes.width)

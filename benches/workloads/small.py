@@ -1,5 +1,6 @@
 """These models are made of small ops, so that the cost of a launch sets their speed."""
 
+from collections.abc import Callable
 from copy import deepcopy
 
 import torch
@@ -12,6 +13,8 @@ from .vision import lay_out
 
 ACTIONS = 6
 ATOMS = 51
+
+Layers = Callable[..., nn.Module]
 
 
 def mnist_cnn(setup: Setup) -> Steps:
@@ -88,16 +91,16 @@ def dqn(setup: Setup) -> Steps:
 
 
 class Recurrent(nn.Module):  # type: ignore[misc,unused-ignore]
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, kind: Layers) -> None:
         super().__init__()
-        self.lstm, self.head = nn.LSTM(width, width, 2, batch_first=True), nn.Linear(width, 10)
+        self.layers, self.head = kind(width, width, 2, batch_first=True), nn.Linear(width, 10)
 
     def forward(self, x: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.lstm(x)[0][:, -1])
+        logits: Tensor = self.head(self.layers(x)[0][:, -1])
         return logits
 
 
-def lstm(setup: Setup) -> Steps:
+def recurrent(setup: Setup, kind: Layers) -> Steps:
     batch, length, width = setup.size((64, 128, 512), (4, 6, 16))
-    model, x = Recurrent(width), torch.randn(batch, length, width)
+    model, x = Recurrent(width, kind), torch.randn(batch, length, width)
     return train_classifier(model, adam(model, 1e-3, setup), setup, x, 10)

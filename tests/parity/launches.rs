@@ -9,6 +9,9 @@ use log::{LevelFilter, Log, Metadata, Record};
 /// By the stream that asked, which is the test's thread, and by the op's line in the log.
 static COUNTS: LazyLock<Mutex<HashMap<(StreamId, String), u64>>> = LazyLock::new(Mutex::default);
 
+/// The names of our kernels that any thread has had compiled.
+static COMPILED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
 struct Counting(env_logger::Logger);
 
 impl Log for Counting {
@@ -18,8 +21,9 @@ impl Log for Counting {
 
     fn log(&self, record: &Record) {
         if record.target() == "bf16_burn::counters" {
-            let key = (StreamId::current(), record.args().to_string());
-            *COUNTS.lock().unwrap().entry(key).or_default() += 1;
+            let message = record.args().to_string();
+            COMPILED.lock().unwrap().extend(message.strip_prefix("compile: ").map(String::from));
+            *COUNTS.lock().unwrap().entry((StreamId::current(), message)).or_default() += 1;
         }
         self.0.log(record);
     }
@@ -56,6 +60,17 @@ pub fn on_ours<T>(ops: &[&str], call: impl FnOnce() -> T) -> T {
         assert!(after > before, "{op} did not run");
     }
     result
+}
+
+/// Our kernels that are compiled while `call` runs. It needs a process of its own.
+pub fn compiled_by(call: impl FnOnce()) -> Vec<String> {
+    install_logger();
+    log::set_max_level(log::max_level().max(LevelFilter::Debug));
+    let since_last = || {
+        bf16_burn::report();
+        std::mem::take(&mut *COMPILED.lock().unwrap())
+    };
+    (since_last(), call(), since_last()).2
 }
 
 #[test]

@@ -5,13 +5,14 @@ mod attention;
 #[cfg(feature = "fusion")]
 mod between;
 mod cancellation;
+#[cfg(feature = "fusion")]
 mod capture;
-mod capture_threads;
 #[cfg(feature = "fusion")]
 mod checkpoint;
 mod determinism;
 mod digits;
 mod errors;
+mod experts;
 #[cfg(feature = "fusion")]
 mod extensions;
 mod extrema;
@@ -41,6 +42,7 @@ mod pretrained;
 mod programs;
 mod pytorch;
 mod records;
+mod recurrent;
 mod rows;
 mod set_up;
 mod slices;

@@ -91,17 +91,25 @@ fn every_other_optimizer_gets_f32_state_and_master_weights() {
 }
 
 #[test]
-fn muon_steps_half_weights_under_autocast() {
-    let start = normal(&SHAPE, 1, half()).map(|x| x / 64.0).rounded(format(half()));
-    let run = |dtype, device: &Device| {
-        &steps(&mut MuonConfig::new().init(), Weights::new(&start, dtype, device), 10, |step| {
-            normal(&SHAPE, step, half())
-        })
-        .host()
-            - &start
-    };
-    let actual = bf16_burn::autocast(FloatDType::F16, || run(half(), &device()));
-    assert!(relative_l2(&actual, &run(DType::F32, &Device::flex().autodiff())) < 0.05);
+fn muon_multiplies_on_our_kernels() {
+    isolated(|| {
+        let start = normal(&SHAPE, 1, half()).map(|x| x / 64.0).rounded(format(half()));
+        let run = |dtype, device: &Device| {
+            &steps(&mut MuonConfig::new().init(), Weights::new(&start, dtype, device), 10, |step| {
+                normal(&SHAPE, step, half())
+            })
+            .host()
+                - &start
+        };
+        let expected = run(DType::F32, &Device::flex().autodiff());
+        // The device is strict, so no product can reach Burn's tuner.
+        assert!(relative_l2(&run(half(), &device()), &expected) < 0.05);
+        let in_f16 = bf16_burn::autocast(FloatDType::F16, || run(half(), &device()));
+        assert!(relative_l2(&in_f16, &expected) < 0.05);
+        // Each of 20 steps has five rounds of three products.
+        assert_eq!(report().ran("matmul"), 300);
+        assert!(!cfg!(feature = "fusion") || report().stock.is_empty(), "{}", report());
+    });
 }
 
 #[test]

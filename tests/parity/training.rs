@@ -115,9 +115,12 @@ fn the_gpt_ends_at_its_f32_loss_with_every_op_ours_and_no_cast() {
 #[test]
 fn the_q_network_ends_at_its_f32_loss() {
     let steps = if on_cuda() { 400 } else { 120 };
-    assert_within_two_percent(
-        twins(&device(), q_network::QNetwork::new).map(|model| model.train(steps)),
-    );
+    under_mixed(|device| {
+        assert_within_two_percent(
+            twins(device, q_network::QNetwork::new).map(|model| model.train(steps)),
+        );
+        assert!(!cfg!(feature = "fusion") || report().replayed_steps + 5 >= steps, "{}", report());
+    });
 }
 
 #[test]

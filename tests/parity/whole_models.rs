@@ -19,7 +19,7 @@ pub fn check_gradients(workload: &Workload, device: &Device) -> Result<(), Strin
 #[test]
 fn models_as_users_write_them_have_their_f32_gradients() {
     isolated(|| {
-        for name in ["llama", "llama_manual", "decode_1", "lstm", "dqn"] {
+        for name in ["llama", "llama_manual", "decode_1", "lstm", "gru", "dqn"] {
             check_gradients(named(name), &device().inner()).unwrap();
         }
         check_gradients(named("lora_checkpoint"), &device().inner()).unwrap();

@@ -6,6 +6,7 @@
 #[expect(dead_code, unused_imports, reason = "the goals are for the gates")]
 mod workloads;
 
+use anyhow::Context;
 use clap::Parser;
 use workloads::Size;
 
@@ -25,6 +26,9 @@ struct Arguments {
     /// Multiplies large layers in FP8.
     #[arg(long)]
     fp8: bool,
+    /// Runs it as a `CapturedStep`, if it has that form.
+    #[arg(long)]
+    captured: bool,
     /// How many steps to time, for a profiler of the host.
     #[arg(long)]
     steps: Option<usize>,
@@ -32,7 +36,7 @@ struct Arguments {
 
 fn main() -> anyhow::Result<()> {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn")).init();
-    let Arguments { name, check, half, shards, fp8, steps: count } = Arguments::parse();
+    let Arguments { name, check, half, shards, fp8, captured, steps: count } = Arguments::parse();
     let options = bf16_burn::Options::default().mixed(!half).fp8(fp8);
     let options = shards
         .into_iter()
@@ -43,7 +47,12 @@ fn main() -> anyhow::Result<()> {
         return Ok(());
     }
     let job = (workload.job)(Size::Full);
-    let mut steps = job.start(&device);
+    let mut steps = match captured {
+        true => {
+            workload.captured.context("it has no captured form: leave out --captured")?.0(&device)
+        }
+        false => job.start(&device),
+    };
     steps.count = count.unwrap_or(steps.count);
     println!("{name}: {:.3?}", steps.time(&device));
     println!("a step has {} casts", steps.casts());

@@ -94,7 +94,7 @@ struct Open(Vec<Arc<Installed>>);
 impl Open {
     fn start() -> Self {
         IS_OPEN.set(true);
-        let open = Self(Installed::open_to_this_thread());
+        let open = Self(Installed::all());
         open.0.iter().for_each(|installed| installed.state.queue.tell(Engine::start_checkpoint));
         open
     }

@@ -8,6 +8,9 @@ use bf16_engine::Counts;
 use crate::installed::Installed;
 use crate::report::Report;
 
+/// A captured step calls its closure now and then, which is no news before it has this many times.
+const OFTEN: u64 = 100;
+
 static COUNTERS: LazyLock<Mutex<Report>> = LazyLock::new(Mutex::default);
 
 pub(crate) fn counters() -> MutexGuard<'static, Report> {
@@ -86,5 +89,16 @@ pub(crate) fn count_refused_capture(reason: &'static str) {
     *count += 1;
     if *count == 1 {
         log::warn!("capture: nothing is recorded, and each replay calls the closure: {reason}");
+    }
+}
+
+/// Counts a captured step: a replay, or one that called its closure for `reason`.
+pub(crate) fn count_step(reason: Option<&'static str>) {
+    let mut counters = counters();
+    let Some(reason) = reason else { return counters.replayed_steps += 1 };
+    let count = counters.uncaptured_steps.entry(reason).or_default();
+    *count += 1;
+    if *count == OFTEN {
+        log::warn!("capture: {OFTEN} steps have called their closure: {reason}");
     }
 }

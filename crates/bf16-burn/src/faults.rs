@@ -18,6 +18,8 @@ pub(crate) struct Faults {
 struct Pending {
     /// The flags that kernels raise on the device, by operation.
     flags: BTreeMap<&'static str, Fault>,
+    /// How many times flags have been replaced.
+    version: u64,
     raised: Option<Error>,
     /// The first work that did not happen, since the last `check` and since the last `sync`.
     unchecked: Option<ExecutionError>,
@@ -37,6 +39,12 @@ impl Faults {
             let fault = Fault::new(&self.client);
             self.pending().flags.entry(op).or_insert(fault).clone()
         })
+    }
+
+    /// While it stays the same, so do the flags.
+    #[cfg(feature = "fusion")]
+    pub(crate) fn version(&self) -> u64 {
+        self.pending().version
     }
 
     pub(crate) fn raise(&self, error: Error) {
@@ -64,6 +72,7 @@ impl Faults {
     /// The others stay, as another thread may have raised them since `fault` was read.
     pub(crate) fn forget(&self, fault: &Error) {
         let mut pending = self.pending();
+        pending.version += 1;
         match fault {
             Error::IndexOutOfRange { op, .. } => drop(pending.flags.remove(op)),
             Error::Device(_) => {

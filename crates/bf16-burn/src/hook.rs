@@ -11,10 +11,11 @@ use burn::backend::{
 };
 use burn::tensor::{DType, Device, FloatDType, IndexingUpdateOp as Update, IntDType, TensorData};
 use burn_dispatch::overrides::{
-    Argument, CaptureReview, Composite, Deferrable, Deferred, Extremum, ImageOp, OpOverrides, Stock,
+    Argument, Capture, Composite, Deferrable, Deferred, Extremum, ImageOp, OpOverrides, Recurrent,
+    Stock,
 };
 
-use crate::capture::{Review, is_capturing, note_backward_pass};
+use crate::capture::{Graph, journal};
 use crate::counters::counters;
 use crate::error::{Error, invalid};
 use crate::installed::Installed;
@@ -22,7 +23,7 @@ use crate::integers;
 use crate::ops::attention::Scoring;
 use crate::ops::{
     accept, activation, attention, cross_entropy, cumprod, extremum, images, lookup, matmul, norm,
-    promoted, rotary, softmax, sort, sum, widened_if_mixed,
+    promoted, recurrent, rotary, softmax, sort, sum, widened_if_mixed,
 };
 use crate::optim::unrounded;
 use crate::patterns;
@@ -33,6 +34,7 @@ pub(crate) fn install() -> Result<(), Error> {
     let hook = || {
         burn_dispatch::overrides::install(&Hook).is_ok()
             && burn_optim::overrides::install(crate::optim::wrap).is_ok()
+            && burn_optim::overrides::install_observer(&journal::Rates)
     };
     let taken =
         || invalid("another crate has installed overrides in Burn: use only one of the two");
@@ -85,13 +87,6 @@ impl OpOverrides for Hook {
         integers::warn_if_any();
     }
 
-    fn before_replay(&self, device: &DispatchDevice) {
-        patterns::compute_all(device);
-        if let Some(installed) = Installed::on(device) {
-            installed.state.queue.tell(|engine| engine.forget_twins());
-        }
-    }
-
     fn staging_device(&self) -> Option<DispatchDevice> {
         Some(Device::flex().as_dispatch().clone())
     }
@@ -99,18 +94,16 @@ impl OpOverrides for Hook {
     fn synced(&self, device: &DispatchDevice) -> Result<(), ExecutionError> {
         integers::warn_if_any();
         Installed::on(device)
-            .filter(|_| !is_capturing())
             .and_then(|installed| installed.state.faults.failure_since_sync())
             .map_or(Ok(()), Err)
     }
 
-    fn review_capture(&self, device: &DispatchDevice) -> Option<Box<dyn CaptureReview>> {
-        Some(Box::new(Review::start(device)?))
+    fn capture(&self, device: &DispatchDevice) -> Option<Box<dyn Capture>> {
+        Some(Box::new(Graph::on(device)?))
     }
 
     fn backward_pass(&self) -> Option<Box<dyn Any>> {
-        note_backward_pass();
-        let pass = BackwardPass(Installed::open_to_this_thread());
+        let pass = BackwardPass(Installed::all());
         pass.announce(true);
         Some(Box::new(pass))
     }
@@ -145,8 +138,9 @@ impl OpOverrides for Hook {
 
     fn compute_deferred(&self, device: &DispatchDevice) {
         patterns::compute_own(device);
-        if let Some(installed) = Installed::on(device).filter(|_| is_capturing()) {
-            installed.state.queue.tell(|engine| engine.replay_all());
+        #[cfg(feature = "fusion")]
+        if let Some(installed) = Installed::on(device).filter(|_| journal::is_capturing()) {
+            installed.state.queue.release();
         }
     }
 
@@ -190,6 +184,10 @@ impl OpOverrides for Hook {
                 .filter(|_| weights.dtype() == DType::F32)
                 .map(|_| unrounded(weights.clone(), master.clone())),
         }
+    }
+
+    fn recurrent(&self, layer: Recurrent) -> Option<Vec<Tensor>> {
+        recurrent::call(layer)
     }
 
     fn takes_image_op(&self, op: ImageOp<'_>, x: &Tensor) -> bool {

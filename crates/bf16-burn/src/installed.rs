@@ -1,14 +1,14 @@
 //! The devices that run our kernels, each with its options.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use bf16_autotune::gemm::Field;
 use bf16_engine::Engine;
 use bf16_kernels::attention;
 use bf16_kernels::gemm::{KTree, Tally};
 use burn::backend::DispatchDevice;
-use burn::tensor::{DType, StreamId};
+use burn::tensor::DType;
 use cubecl::prelude::Client;
 
 use crate::faults::Faults;
@@ -20,6 +20,9 @@ static DEVICES: RwLock<Vec<Arc<Installed>>> = RwLock::new(Vec::new());
 
 /// A backward pass keeps the one that its forward pass saw, whatever is installed meanwhile.
 pub(crate) struct Installed {
+    /// How many installations there were before it.
+    #[cfg_attr(not(feature = "fusion"), allow(dead_code, reason = "nothing is recorded"))]
+    pub(crate) serial: u64,
     pub(crate) device: cubecl::Device,
     pub(crate) client: Client,
     pub(crate) options: Options,
@@ -34,13 +37,8 @@ pub(crate) struct DeviceState {
     pub(crate) queue: Queue,
     pub(crate) tally: Tally,
     pub(crate) faults: Arc<Faults>,
-    /// A device has one watcher at a time, so one capture can warm up.
-    pub(crate) is_watched: AtomicBool,
     /// Whether a graph may exist.
     pub(crate) has_captured: AtomicBool,
-    /// The thread that has the device to itself.
-    sole_user: Mutex<Option<StreamId>>,
-    released: Condvar,
 }
 
 impl DeviceState {
@@ -48,26 +46,7 @@ impl DeviceState {
         client.pin_stream();
         let (tally, faults) = (Tally::new(client), Arc::new(Faults::new(client.clone())));
         let queue = Queue::new(device, Engine::new(client.clone(), tally.clone()), &faults);
-        let (is_watched, has_captured, sole_user, released) = Default::default();
-        Self { queue, tally, faults, is_watched, has_captured, sole_user, released }
-    }
-
-    /// Gives the device to this thread, once no other has it. The rest wait until [`Self::release`].
-    pub(crate) fn reserve(&self) {
-        let (own, user) = (StreamId::current(), self.sole_user.lock().expect("no holder panics"));
-        let user = self.released.wait_while(user, |user| user.is_some_and(|user| user != own));
-        *user.expect("no holder panics") = Some(own);
-        self.queue.reserve(Some(own));
-    }
-
-    pub(crate) fn is_reserved_here(&self) -> bool {
-        *self.sole_user.lock().expect("no holder panics") == Some(StreamId::current())
-    }
-
-    pub(crate) fn release(&self) {
-        self.queue.reserve(None);
-        *self.sole_user.lock().expect("no holder panics") = None;
-        self.released.notify_one();
+        Self { queue, tally, faults, has_captured: AtomicBool::new(false) }
     }
 }
 
@@ -81,8 +60,10 @@ impl Installed {
         attention: attention::Engine,
     ) {
         // A device gets one engine. The list is not locked meanwhile, as the device's threads read it.
-        static REGISTERING: Mutex<()> = Mutex::new(());
-        let _turn = REGISTERING.lock();
+        static REGISTERED: Mutex<u64> = Mutex::new(0);
+        let mut count = REGISTERED.lock().unwrap_or_else(PoisonError::into_inner);
+        let serial = *count;
+        *count += 1;
         let state = match Self::on_cube(&device) {
             Some(earlier) => earlier.state.clone(),
             None => Arc::new(DeviceState::new(&device, &client)),
@@ -95,20 +76,21 @@ impl Installed {
         });
         let mut devices = DEVICES.write().unwrap_or_else(PoisonError::into_inner);
         devices.retain(|installed| installed.device != device);
-        devices.push(Arc::new(Self { device, client, options, field, tree, attention, state }));
+        devices.push(Arc::new(Self {
+            serial,
+            device,
+            client,
+            options,
+            field,
+            tree,
+            attention,
+            state,
+        }));
         bf16_autotune::set_strict(devices.iter().any(|installed| installed.options.strict));
     }
 
     pub(crate) fn all() -> Vec<Arc<Self>> {
         DEVICES.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    /// All, unless this thread records a graph. A recording keeps to its own device, as two that
-    /// waited for each other's would never end.
-    pub(crate) fn open_to_this_thread() -> Vec<Arc<Self>> {
-        let (reserved, others): (Vec<_>, _) =
-            Self::all().into_iter().partition(|installed| installed.state.is_reserved_here());
-        if reserved.is_empty() { others } else { reserved }
     }
 
     pub(crate) fn on(device: &DispatchDevice) -> Option<Arc<Self>> {

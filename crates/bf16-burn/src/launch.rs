@@ -2,7 +2,8 @@
 //! a buffer from being written over, and an expression from being absorbed.
 
 use bf16_engine::{Function, Op, Role};
-use burn::backend::TensorMetadata;
+use burn::backend::ops::FloatTensorOps;
+use burn::backend::{Cube, TensorMetadata};
 use burn::tensor::DType;
 use smallvec::{SmallVec, smallvec};
 
@@ -66,4 +67,9 @@ pub(crate) fn convert(tensor: Raw, dtype: DType) -> Raw {
     }
     let output = (tensor.shape(), dtype);
     elementwise("convert", Function::Convert, smallvec![tensor], &[output]).remove(0)
+}
+
+/// They take no memory unless a kernel reads them.
+pub(crate) fn zeros((shape, dtype): Spec, installed: &Installed) -> Raw {
+    Cube::float_zeros(shape, &installed.device, dtype.into())
 }

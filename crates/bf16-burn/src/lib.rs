@@ -38,10 +38,12 @@ mod stock_sums;
 mod types;
 mod upload;
 
+pub use capture::{CapturedStep, StepTensors};
 pub use checkpoint::{BlockOutput, checkpoint};
 pub use error::Error;
 pub use install::{cuda, mixed, save_bundle};
 pub use ops::cross_entropy::cross_entropy_f32;
+pub use ops::grouped::grouped_matmul;
 pub use optim::{Ema, LossScaler, clip_global_norm};
 pub use options::Options;
 pub use parallel::ParallelLinear;

@@ -42,8 +42,11 @@ impl Precision {
 
     /// That of a convolution. Only `mixed` rounds its f32 operands.
     pub(crate) fn of_convolution(options: &Options, tensors: DType) -> Self {
-        let unrounded = Self { tensors, operands: tensors, results: tensors, is_mixed: false };
-        Self::of(options, tensors).filter(|_| options.mixed).unwrap_or(unrounded)
+        Self::of(options, tensors).filter(|_| options.mixed).unwrap_or(Self::unrounded(tensors))
+    }
+
+    pub(crate) fn unrounded(tensors: DType) -> Self {
+        Self { tensors, operands: tensors, results: tensors, is_mixed: false }
     }
 
     /// `tensor` as a product reads it.

@@ -53,6 +53,11 @@ pub struct Report {
     pub unrepeatable_kernels: BTreeMap<String, u64>,
     /// Calls of Burn's `capture` that recorded nothing, by reason. Their replays call the closure.
     pub refused_captures: BTreeMap<&'static str, u64>,
+    /// Steps of a [`CapturedStep`](crate::CapturedStep) or of a recorded `capture` that were replayed.
+    /// Their ops are counted nowhere else.
+    pub replayed_steps: u64,
+    /// Those that ran as they are written, by reason.
+    pub uncaptured_steps: BTreeMap<&'static str, u64>,
     /// Steps that a [`LossScaler`](crate::LossScaler) skipped.
     pub skipped_steps: u64,
     /// What went wrong on a device, such as an index out of range.
@@ -135,6 +140,12 @@ impl fmt::Display for Report {
         }
         for (reason, count) in &self.refused_captures {
             writeln!(f, "{count} captures recorded nothing: {reason}")?;
+        }
+        if self.replayed_steps > 0 {
+            writeln!(f, "{} captured steps were replayed", self.replayed_steps)?;
+        }
+        for (reason, count) in &self.uncaptured_steps {
+            writeln!(f, "{count} captured steps called their closure: {reason}")?;
         }
         if self.skipped_steps > 0 {
             writeln!(f, "{} steps skipped for gradients that were not finite", self.skipped_steps)?;

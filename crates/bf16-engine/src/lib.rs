@@ -5,16 +5,18 @@
 //!
 //! This crate serves `bf16-burn`, knows nothing of Burn, and may change in any release.
 
+mod capture;
 mod counts;
 mod engine;
 mod op;
 mod prepare;
 
 pub use bf16_kernels::expression::{Binary, Element, Fold, Kind, Unary};
+pub use capture::{Arena, Refusal};
 pub use counts::Counts;
 pub use engine::{
-    Access, Distribution, Engine, Factor, Function, Id, Normalization, Number, Operand, Output,
-    Padding, Reduce, Slice, Slices, Terms, Update, ViewOp,
+    Access, Distribution, Engine, Factor, Function, Id, Latest, Normalization, Number, Operand,
+    Output, Padding, Recording, Reduce, Run, Slice, Slices, Terms, Update, ViewOp,
 };
 pub use op::{Attend, Labels, Op, Order, Product, Role, Tensor};
 pub use prepare::caught;

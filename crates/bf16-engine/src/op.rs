@@ -8,6 +8,7 @@ use bf16_kernels::expression::{Count, Element, Fusion, Graph, Map, Place, Reduct
 use bf16_kernels::gemm::{Casts, KTree, Nodes};
 use bf16_kernels::index::{Fault, Lookup};
 use bf16_kernels::optimizer::Form;
+use bf16_kernels::recurrent::Recurrence;
 use bf16_kernels::resample::Resample;
 use bf16_kernels::{Dtype, Softmax, View, attention};
 use ordered_float::OrderedFloat;
@@ -36,6 +37,8 @@ pub enum Role {
     Gamma,
     Table,
     Indices,
+    /// Of a recurrent layer.
+    State,
     ClassWeights,
     /// Of the forward pass.
     Output,
@@ -61,6 +64,26 @@ pub enum Op {
     /// The operands of a product or a convolution, and an `Input` for each buffer of an epilogue; the
     /// result only if that keeps it, the column sums if asked, and a bare buffer for each tensor that it stores.
     Fused(Box<(Op, Fusion)>),
+    /// `Lhs`, `Rhs`, and `Indices` for the groups' ends. The rows are those of the left operand, or of
+    /// both if that is transposed.
+    GroupedProduct {
+        transposed: [bool; 2],
+        dtype: Dtype,
+        field: Field,
+        fault: Fault,
+    },
+    /// `Input`, `Weights`, two `State`s, [`Bias`]; the outputs of [`Recurrence::forward`].
+    Recurrent {
+        recurrence: Recurrence,
+        field: Field,
+        keeps: bool,
+    },
+    /// `Weights`, a `State` for the sums and one for any carries, two `Gradient`s; the outputs of
+    /// [`Recurrence::backward`].
+    RecurrentBackward {
+        recurrence: Recurrence,
+        field: Field,
+    },
     /// An `Input` for each buffer of an expression; the codes and the scales of each FP8 operand.
     Casts(Casts),
     /// `Lhs` and `Rhs`, which are the pass's two operands, [`Bias`].

@@ -34,6 +34,8 @@ mod ptx;
 mod random;
 mod read_only;
 #[doc(hidden)]
+pub mod recurrent;
+#[doc(hidden)]
 pub mod resample;
 mod ring;
 mod rotary;
@@ -50,6 +52,8 @@ mod window;
 pub use activation::Activation;
 pub use assemble::{Piece, assemble};
 pub use copy::copy;
+#[doc(hidden)]
+pub use copy::copy_buffers;
 pub use cross_entropy::{CrossEntropy, Loss, LossSums};
 pub use dtype::Dtype;
 pub use error::Error;

@@ -8,7 +8,7 @@ use super::arm;
 use crate::support::*;
 use crate::twin::Twin;
 use crate::whole_models::check_gradients;
-use crate::workloads::{Size, Timing, Workload, named};
+use crate::workloads::{Size, Steps, Timing, Workload, named};
 
 /// One of PyTorch's ways to run a workload.
 #[derive(Debug, serde::Deserialize)]
@@ -43,16 +43,18 @@ struct Ours {
 impl Ours {
     fn of(workload: &Workload, options: Options) -> Self {
         let device = options.install(gpu()).unwrap();
-        let job = (workload.job)(Size::Full);
-        let mut steps = job.start(&device);
-        let timing = steps.time(&device);
+        Self::of_steps(workload, (workload.job)(Size::Full).start(&device), &device)
+    }
+
+    fn of_steps(workload: &Workload, mut steps: Steps, device: &Device) -> Self {
+        let timing = steps.time(device);
         let casts = steps.casts();
-        println!("{timing:.3?}\n{}", bf16_burn::profile(&device, &mut steps.step).unwrap().1);
+        println!("{timing:.3?}\n{}", bf16_burn::profile(device, &mut steps.step).unwrap().1);
         drop(steps);
         let [first, last] = timing.losses;
         let learns = workload.gain.map_or(last.is_finite(), |gain| last < first - gain);
         let check = learns.then_some(()).ok_or(format!("the loss went from {first} to {last}"));
-        Self { timing, casts, check: check.and_then(|()| check_gradients(workload, &device)) }
+        Self { timing, casts, check: check.and_then(|()| check_gradients(workload, device)) }
     }
 
     fn against(&self, name: &str, (peer, peer_ms): (&'static str, f64), goal: f64) -> Measurement {
@@ -74,13 +76,17 @@ fn step(gate: &mut Gate, name: &str) {
     let workload = named(&name["step_".len()..]);
     let (ways, ours) = (in_torch(workload), Ours::of(workload, Options::default().mixed(true)));
     let times = || ways.iter().map(|(peer, steps)| (*peer, steps.best));
-    gate.record(ours.against(
-        name,
-        times().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap(),
-        workload.goal,
-    ));
-    if let Some((goal, eager)) = workload.eager_goal.zip(times().next()) {
-        gate.record(ours.against(&format!("{name}/eager"), eager, goal));
+    let best = times().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
+    match workload.captured.zip(times().next()) {
+        Some(((captured, goal), eager)) => {
+            let steps = Ours::of_steps(workload, captured(&gpu()), &gpu());
+            gate.record(Measurement {
+                kernel: "ours, captured".into(),
+                ..steps.against(name, best, workload.goal)
+            });
+            gate.record(ours.against(&format!("{name}/eager"), eager, goal));
+        }
+        None => gate.record(ours.against(name, best, workload.goal)),
     }
     let (reserved, floor, goal) = (ours.timing.reserved_gib, workload.most_gib, ways[0].1.peak_gib);
     gate.require(
@@ -133,8 +139,8 @@ gates! {
     |name| arm(|gate| step(gate, name));
     step_gpt2 step_gpt2_batch1 step_llama step_llama_fused step_llama_scores step_llama_manual
     step_textgen step_bert step_long step_window step_head256 step_decode_1 step_decode_16_fused
-    step_lora step_lora_checkpoint step_lora_recompute step_moe step_moe_sorted step_resnet18 step_resnet50
-    step_mobilenet step_unet step_vit step_lstm step_dqn step_mnist_cnn
+    step_lora step_lora_checkpoint step_lora_recompute step_moe step_moe_sorted step_moe_grouped step_resnet18 step_resnet50
+    step_mobilenet step_unet step_vit step_lstm step_gru step_dqn step_mnist_cnn
 }
 
 gates! { against_half; step_mixed_gpt2 step_mixed_llama_fused step_mixed_bert step_mixed_vit }

@@ -30,7 +30,6 @@ fn a_replay_and_the_products_around_it_see_each_others_writes() {
 }
 
 #[test]
-#[cfg(feature = "fusion")]
 fn a_cast_is_a_copy_that_a_replay_leaves_alone() {
     under_mixed(|device| {
         let device = &device.clone().inner();

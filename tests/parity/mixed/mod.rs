@@ -2,6 +2,7 @@
 
 mod cases;
 mod contract;
+#[cfg(feature = "fusion")]
 mod graphs;
 mod half_weights;
 mod options;

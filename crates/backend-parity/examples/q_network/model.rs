@@ -1,6 +1,6 @@
-//! A distributional Q-network in plain Burn, which learns to walk along a noisy corridor.
+//! A distributional Q-network that learns to walk along a noisy corridor. Its step is captured.
 
-use bf16_burn::{Ema, clip_global_norm};
+use bf16_burn::{CapturedStep, Ema, clip_global_norm};
 use bf16_reference::Array;
 use burn::nn::{Linear, LinearConfig};
 use burn::optim::{AdamWConfig, GradientsParams};
@@ -32,11 +32,14 @@ impl QNetwork {
     }
 
     /// The log-probability of each return of each action: `[cells, ACTIONS, ATOMS]`.
-    fn forward(&self, cells: &[usize]) -> Tensor<3> {
-        let one_hot = Array::from_fn(&[cells.len(), CELLS], |at| f64::from(cells[at[0]] == at[1]));
+    fn forward(&self, cells: Tensor<2>) -> Tensor<3> {
         let (last, hidden) = self.layers.split_last().expect("three layers");
-        let x = hidden.iter().fold(self.tensor::<2>(&one_hot), |x, layer| relu(layer.forward(x)));
-        log_softmax(last.forward(x).reshape([cells.len(), ACTIONS, ATOMS]), 2)
+        let x = hidden.iter().fold(cells, |x, layer| relu(layer.forward(x)));
+        log_softmax(last.forward(x).reshape([BATCH, ACTIONS, ATOMS]), 2)
+    }
+
+    fn one_hot(&self, moves: &[Move], cell: fn(&Move) -> usize) -> Tensor<2> {
+        self.tensor(&Array::from_fn(&[BATCH, CELLS], |at| f64::from(cell(&moves[at[0]]) == at[1])))
     }
 
     fn tensor<const D: usize>(&self, array: &Array) -> Tensor<D> {
@@ -44,27 +47,28 @@ impl QNetwork {
     }
 
     /// Learns from random moves, and returns the loss of each step.
-    pub fn train(mut self, steps: u64) -> Vec<f32> {
-        let mut optimizer = AdamWConfig::new().init();
-        let mut target = Ema::new(&self, 0.9);
-        let mut losses = Vec::new();
-        for step in 0..steps {
-            let moves = Move::batch(step);
-            let next: Vec<_> = moves.iter().map(|one| one.to).collect();
-            let wanted = targets(
-                &moves,
-                &backend_parity::download(target.averaged(&self).forward(&next)).map(f64::exp),
-            );
-            let predicted = self.forward(&moves.iter().map(|one| one.from).collect::<Vec<_>>());
-            let loss = (predicted * self.tensor(&wanted)).cast(DType::F32).sum() / -(BATCH as f32);
-            losses.push(loss.clone().into_scalar());
-
-            let (gradients, _) =
-                clip_global_norm(GradientsParams::from_grads(loss.backward(), &self), &self, 0.5);
-            self = optimizer.step(2e-3, self, gradients);
-            target.update(&self);
-        }
-        losses
+    pub fn train(self, steps: u64) -> Vec<f32> {
+        let (device, target) = (self.devices().remove(0), Ema::new(&self, 0.9));
+        let state = (self, AdamWConfig::new().init(), target);
+        let mut learn =
+            CapturedStep::new(&device, state, |(net, mut optimizer, mut target), batch| {
+                let (cells, wanted): (Tensor<2>, Tensor<3>) = batch;
+                let loss = (net.forward(cells) * wanted).cast(DType::F32).sum() / -(BATCH as f32);
+                let (gradients, _) =
+                    clip_global_norm(GradientsParams::from_grads(loss.backward(), &net), &net, 0.5);
+                let net = optimizer.step(2e-3, net, gradients);
+                target.update(&net);
+                ((net, optimizer, target), loss)
+            });
+        let step = |step| {
+            // The host makes the targets, so that part stays outside the captured step.
+            let ((net, _, target), moves) = (learn.state(), Move::batch(step));
+            let next = target.averaged(net).forward(net.one_hot(&moves, |one| one.to).inner());
+            let wanted = targets(&moves, &backend_parity::download(next).map(f64::exp));
+            let batch = (net.one_hot(&moves, |one| one.from), net.tensor(&wanted));
+            learn.run(batch).into_scalar::<f32>()
+        };
+        (0..steps).map(step).collect()
     }
 }
 

@@ -60,6 +60,15 @@ impl Traits {
             defies_cublas: field.cublas && cublas::operands(gemm).is_err(),
         }
     }
+
+    /// For each of M, K and N, the traits with 0 in its place, and its value.
+    pub(super) fn with_each_size_open(&self) -> [(Self, usize); 3] {
+        [1, 2, 3].map(|axis| {
+            let mut open = self.clone();
+            let size = std::mem::take(&mut open.sizes[axis]);
+            (open, size)
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The tuned GEMM: rules shortlist a few kernels, and the fastest correct one is kept.
 
 mod class;
+mod varied;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -10,6 +11,7 @@ use cubecl::prelude::Client;
 use cubecl::tune::{LocalTuner, Tunable, TunableSet, TuneGroup};
 
 use self::class::Class;
+use self::varied::Varied;
 use crate::cublas::{self, Reduction};
 use crate::{Card, Precision};
 
@@ -100,27 +102,46 @@ struct Problem {
 /// # Panics
 /// If every candidate fails, if one poisons the device, or if one fails in strict mode.
 pub fn launch(client: &Client, gemm: &Gemm, field: Field) -> Result<(View, Candidate), Error> {
-    let winner = choose(client, gemm, field)?;
+    let winner = match winner(client, gemm, field)? {
+        Some(winner) => winner,
+        None => tune(Class::of(client, gemm, field)?, client, gemm),
+    };
     Ok((winner.launch(client, gemm)?, winner))
 }
 
-/// The best of `field` for `gemm`, after tuning if its class of problem is new.
+/// What is to compute `gemm` in a model, after tuning if that is due. Unlike [`launch`], it stops
+/// tuning a product whose size keeps changing.
 #[doc(hidden)]
 pub fn choose(client: &Client, gemm: &Gemm, field: Field) -> Result<Candidate, Error> {
-    match known(client, gemm, field)? {
-        Some(winner) => Ok(winner),
-        None => Ok(tune(Class::of(client, gemm, field)?, client, gemm)),
+    let settled = match Varied::of(client, gemm, field).filter(|varied| varied.is_proven) {
+        Some(varied) => Some(Candidate::Ours(varied.kernel)),
+        None => winner(client, gemm, field)?,
+    };
+    settled.map_or_else(|| Ok(tune(Class::of(client, gemm, field)?, client, gemm)), Ok)
+}
+
+/// The same, or `None` where it would tune or needs a [rehearsal](rehearse).
+#[doc(hidden)]
+pub fn known(client: &Client, gemm: &Gemm, field: Field) -> Result<Option<Candidate>, Error> {
+    match Varied::of(client, gemm, field) {
+        Some(Varied { is_compiled: false, .. }) => Ok(None),
+        Some(Varied { is_proven: true, kernel, .. }) => Ok(Some(Candidate::Ours(kernel))),
+        _ => winner(client, gemm, field),
     }
 }
 
-/// The same, or `None` where it would tune.
-#[doc(hidden)]
-pub fn known(client: &Client, gemm: &Gemm, field: Field) -> Result<Option<Candidate>, Error> {
-    if [gemm.batches(), gemm.m(), gemm.k(), gemm.n()].contains(&0) {
+/// That of its class, if that has been tuned.
+fn winner(client: &Client, gemm: &Gemm, field: Field) -> Result<Option<Candidate>, Error> {
+    if is_empty(gemm) {
         return Ok(Some(Candidate::Ours(Kernel::PLAIN)));
     }
     let (class, device) = (Class::of(client, gemm, field)?, device_name(client));
-    Ok(TUNER.fastest_identity(&device, &TUNER.init(&device, candidates), &class))
+    let winner = TUNER.fastest_identity(&device, &TUNER.init(&device, candidates), &class);
+    Ok(winner.inspect(|&winner| varied::note_winner(client, winner)))
+}
+
+fn is_empty(gemm: &Gemm) -> bool {
+    [gemm.batches(), gemm.m(), gemm.k(), gemm.n()].contains(&0)
 }
 
 /// Launches what tuning `gemm` would, and returns a kernel that can stand in for the winner. On a
@@ -128,6 +149,10 @@ pub fn known(client: &Client, gemm: &Gemm, field: Field) -> Result<Option<Candid
 #[doc(hidden)]
 pub fn rehearse(client: &Client, gemm: &Gemm, field: Field) -> Result<Kernel, Error> {
     let trial = gemm.with_random_operands(client, 0);
+    if let Some(varied) = Varied::of(client, gemm, field) {
+        varied.rehearse(client, &trial, field);
+        return Ok(varied.kernel);
+    }
     let shortlist = Kernel::shortlist_among(field.kernels(), client, gemm);
     for kernel in &shortlist {
         // It fails at its read.
@@ -158,7 +183,10 @@ fn tune(class: Class, client: &Client, gemm: &Gemm) -> Candidate {
         TUNER.execute(&device, client, candidates.clone(), problem)
     });
     tuned.unwrap_or_else(|error| panic!("tuning {class} failed: {error}"));
-    TUNER.fastest_identity(&device, &candidates, &class).expect("the tuner has settled the class")
+    let winner = TUNER.fastest_identity(&device, &candidates, &class);
+    let winner = winner.expect("the tuner has settled the class");
+    varied::note_winner(client, winner);
+    winner
 }
 
 fn candidates() -> TunableSet<Class, Problem, (), Candidate> {

@@ -1,5 +1,8 @@
 //! Adam, AdamW and SGD, whose steps the engine gathers into few launches.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use bf16_engine::Role;
 use bf16_kernels::optimizer::{Rule, Step};
 use burn::backend::ops::FloatTensorOps;
@@ -11,6 +14,7 @@ use burn_optim::overrides::{MomentumRule, StepRule};
 use super::record::{Leaves, MASTER_LEAF, TIME_LEAF};
 use super::{MixedPrecision, Update, unrounded};
 use crate::autodiff::{raw, untracked};
+use crate::capture::journal;
 use crate::installed::Installed;
 use crate::launch::submit;
 use crate::queue::Tensors;
@@ -20,7 +24,8 @@ const OP: &str = "optimizer_step";
 
 #[derive(Clone)]
 pub(super) struct State {
-    pub(super) time: u64,
+    /// A replay advances it too. A clone of the state shares it until either steps.
+    pub(super) time: Arc<AtomicU64>,
     pub(super) master: Option<DispatchTensor>,
     pub(super) moments: Vec<DispatchTensor>,
     /// Whether no step has had it yet.
@@ -54,7 +59,7 @@ fn leaf_names(rule: StepRule) -> (&'static str, &'static [&'static str]) {
 impl State {
     pub(super) fn save(&self, rule: StepRule) -> Leaves {
         let ((time, moments), mut leaves) = (leaf_names(rule), Leaves::default().versioned());
-        leaves.set_count(time, self.time);
+        leaves.set_count(time, self.time.load(Ordering::Relaxed));
         moments
             .iter()
             .zip(&self.moments)
@@ -77,7 +82,7 @@ impl State {
             return None;
         };
         Some(Self {
-            time: leaves.count(time).unwrap_or(1),
+            time: Arc::new(leaves.count(time).unwrap_or(1).into()),
             master: leaves.tensor(MASTER_LEAF, device),
             moments,
             is_new: true,
@@ -97,7 +102,7 @@ impl MixedPrecision {
         let zeros =
             || untracked(Cube::float_zeros(shape.clone(), &installed.device, FloatDType::F32));
         let state = state.unwrap_or_else(|| State {
-            time: 0,
+            time: Arc::default(),
             master: None,
             moments: (0..rule.moments()).map(|_| zeros()).collect(),
             is_new: true,
@@ -129,9 +134,12 @@ impl MixedPrecision {
             Some(GradientClipping::Value(limit)) => (limit, false),
             None => (f32::INFINITY, false),
         };
-        let (time, is_new) = (state.time + 1, state.is_new);
+        let (time, is_new) = (state.time.load(Ordering::Relaxed) + 1, state.is_new);
+        let count = if Arc::strong_count(&state.time) == 1 { state.time } else { Arc::default() };
+        count.store(time, Ordering::Relaxed);
         let step = Step { rule, rate: update.rate as f32, time, penalty, clip: None };
         let (form, words) = (step.form(clips_norm), step.words(limit));
+        let group = journal::note_update(&step, limit, &count);
 
         let tensors = [update.gradient, weights].into_iter().chain(master).chain(state.moments);
         let inputs: Tensors = tensors.map(raw).collect();
@@ -146,6 +154,7 @@ impl MixedPrecision {
             engine.step(&bf16_engine::Update {
                 form,
                 words,
+                group,
                 gradient: operands[0],
                 state: state.collect(),
                 is_new,
@@ -155,6 +164,6 @@ impl MixedPrecision {
         let mut outputs = outputs.into_iter().map(untracked);
         let (weights, master) =
             (outputs.next().expect("the weights"), has_master.then(|| outputs.next()).flatten());
-        (weights, State { time, master, moments: outputs.collect(), is_new: false })
+        (weights, State { time: count, master, moments: outputs.collect(), is_new: false })
     }
 }

@@ -22,6 +22,8 @@ pub use self::ema::Ema;
 pub(crate) use self::master::unrounded;
 use self::record::Leaves;
 pub use self::scaler::LossScaler;
+pub(crate) use self::scaler::RemoteScaler;
+use crate::capture::journal;
 use crate::ops::accept;
 
 pub(crate) fn wrap(
@@ -61,7 +63,6 @@ impl DynOptimizer for MixedPrecision {
         gradient: BridgeTensor,
         state: Option<DynState>,
     ) -> (BridgeTensor, Option<DynState>) {
-        crate::capture::note_optimizer_step();
         let update = Update { rate, weights: weights.into(), gradient: gradient.into() };
         crate::patterns::before_update(&update.weights.device(), &[]);
         let installed = accept("optimizer", &[&update.weights]);
@@ -78,6 +79,9 @@ impl DynOptimizer for MixedPrecision {
                 (weights, Some(State::Fused(state)))
             }
             _ => {
+                journal::refuse(
+                    "it steps an optimizer other than Adam, AdamW or SGD, or on another device",
+                );
                 let state = state.map(|state| match state {
                     State::Unfused(state) => state,
                     other => {
@@ -85,11 +89,11 @@ impl DynOptimizer for MixedPrecision {
                     }
                 });
                 let (weights, state) =
-                    self.step_unfused(installed.is_some(), update, state.unwrap_or_default());
+                    self.step_unfused(installed.as_deref(), update, state.unwrap_or_default());
                 (weights, state.map(State::Unfused))
             }
         };
-        (BridgeTensor::float(weights), state.map(|state| DynState::create(state, rank)))
+        (BridgeTensor::float(weights), state.map(|state| DynState::unshared(state, rank)))
     }
 
     fn to_device_dyn(&self, state: DynState, device: &Device) -> DynState {
@@ -110,7 +114,7 @@ impl DynOptimizer for MixedPrecision {
             }),
             loaded => loaded,
         };
-        DynState::create(state, rank)
+        DynState::unshared(state, rank)
     }
 
     fn state_flatten(&self, prefix: &str, state: &DynState, out: &mut StateSink) {

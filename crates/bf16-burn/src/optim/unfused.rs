@@ -8,6 +8,8 @@ use burn::tensor::{DType, Device, FloatDType, Tensor};
 
 use super::record::{Leaves, MASTER_LEAF};
 use super::{MixedPrecision, Update, unrounded};
+use crate::installed::Installed;
+use crate::precision::{current_scope, with_operands_in};
 
 #[derive(Clone, Default)]
 pub(super) struct State {
@@ -19,17 +21,17 @@ impl MixedPrecision {
     /// On a device that is not `installed`, it is exactly the stock step.
     pub(super) fn step_unfused(
         &self,
-        installed: bool,
+        installed: Option<&Installed>,
         update: Update,
         state: State,
     ) -> (DispatchTensor, Option<State>) {
         let Update { rate, mut weights, mut gradient } = update;
         let (rank, dtype) = (weights.rank(), weights.dtype());
-        let has_master = installed && dtype != DType::F32;
+        let has_master = installed.is_some() && dtype != DType::F32;
         if has_master {
             weights = master_of(weights, state.master);
             gradient = Dispatch::float_cast(gradient, FloatDType::F32);
-        } else if let Some(master) = state.master.filter(|_| installed) {
+        } else if let Some(master) = state.master.filter(|_| installed.is_some()) {
             weights = unrounded(weights, master);
         }
         if let Some(clipping) = &self.clipping {
@@ -40,13 +42,15 @@ impl MixedPrecision {
             ));
             gradient = Dispatch::float_reshape(clipping.clip_gradient(flat).into_dispatch(), shape);
         }
-        let (weights, stock) = self.stock.step_dyn(
-            rank,
-            rate,
-            BridgeTensor::float(weights),
-            BridgeTensor::float(gradient),
-            state.stock,
-        );
+        let [weights, gradient] = [weights, gradient].map(BridgeTensor::float);
+        let step = || self.stock.step_dyn(rank, rate, weights, gradient, state.stock);
+        // The masters are f32, and PyTorch too orthogonalises Muon's update in the half type.
+        let (weights, stock) = match installed.filter(|_| self.stock.rounds_products_dyn()) {
+            Some(installed) if !installed.options.mixed && current_scope().is_none() => {
+                with_operands_in(installed.options.dtype, step)
+            }
+            _ => step(),
+        };
         let weights: DispatchTensor = weights.into();
         if has_master {
             return (

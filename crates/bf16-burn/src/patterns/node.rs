@@ -311,6 +311,10 @@ impl Deferred for Node {
         self.value.get_or_init(|| self.compute())
     }
 
+    fn computed(&self) -> Option<&DispatchTensor> {
+        self.value.get()
+    }
+
     fn into_value(self: Arc<Self>) -> DispatchTensor {
         match Arc::try_unwrap(self) {
             Ok(mut node) => node.value.take().unwrap_or_else(|| node.compute()),

@@ -1,9 +1,8 @@
 //! An engine that the calling thread runs, and that keeps no tensor between two operations.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bf16_engine::{Access, Engine, Operand};
-use burn::tensor::StreamId;
 use cubecl::prelude::Client;
 
 use super::{Tensors, Work, output};
@@ -11,21 +10,14 @@ use crate::faults::Faults;
 use crate::types::{Spec, from_burn, to_burn};
 
 pub(crate) struct Queue {
-    shared: Mutex<Shared>,
-    released: Condvar,
+    engine: Mutex<Engine>,
     client: Client,
     device: cubecl::Device,
 }
 
-struct Shared {
-    engine: Engine,
-    sole_user: Option<StreamId>,
-}
-
 impl Queue {
     pub(crate) fn new(device: &cubecl::Device, engine: Engine, _: &Arc<Faults>) -> Self {
-        let shared = Mutex::new(Shared { engine, sole_user: None });
-        Self { shared, released: Condvar::new(), client: device.client(), device: device.clone() }
+        Self { engine: Mutex::new(engine), client: device.client(), device: device.clone() }
     }
 
     pub(crate) fn submit(
@@ -35,7 +27,7 @@ impl Queue {
         specs: &[Spec],
         work: impl Work,
     ) -> Tensors {
-        let engine = &mut self.turn().engine;
+        let engine = &mut *self.turn();
         let last_use = |id| Operand { id, is_last: true };
         let operands: Vec<_> = (0..inputs.len() as u64).map(last_use).collect();
         let outputs: Vec<_> =
@@ -54,22 +46,10 @@ impl Queue {
     }
 
     pub(crate) fn ask<T>(&self, task: impl FnOnce(&mut Engine) -> T) -> T {
-        task(&mut self.turn().engine)
+        task(&mut *self.turn())
     }
 
-    /// While there is a `user`, other threads wait at their next operation.
-    pub(crate) fn reserve(&self, user: Option<StreamId>) {
-        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
-        shared.sole_user = user;
-        self.client.reserve_device(user);
-        self.released.notify_all();
-    }
-
-    /// A thread that waited for the device with the engine locked would stop the device's user.
-    fn turn(&self) -> MutexGuard<'_, Shared> {
-        let shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_taken =
-            |shared: &mut Shared| shared.sole_user.is_some_and(|user| user != StreamId::current());
-        self.released.wait_while(shared, is_taken).unwrap_or_else(PoisonError::into_inner)
+    fn turn(&self) -> MutexGuard<'_, Engine> {
+        self.engine.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -8,6 +8,8 @@ mod direct;
 #[cfg(feature = "fusion")]
 mod fused;
 #[cfg(feature = "fusion")]
+mod held;
+#[cfg(feature = "fusion")]
 mod seam;
 #[cfg(feature = "fusion")]
 mod task;

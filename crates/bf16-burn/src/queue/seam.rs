@@ -15,13 +15,14 @@ use burn_ir::{OperationIr, TensorError, TensorId, TensorIr, TensorStatus};
 use cubecl::prelude::Client;
 use smallvec::SmallVec;
 
+use super::held::Held;
 use super::output;
 use super::task::Check;
 use super::translate::{check, name, translate};
 use crate::faults::Faults;
 use crate::types::{element, from_burn, to_burn};
 
-type Handles = burn_fusion::engine::Handles<FusionCubeRuntime>;
+pub(super) type Handles = burn_fusion::engine::Handles<FusionCubeRuntime>;
 type Stock = UnfusedOp<FusionCubeRuntime>;
 
 /// Of a checked copy of some indices. Burn counts its ids up from 0.
@@ -29,6 +30,7 @@ const SPARE: Id = Id::MAX;
 
 pub(super) struct Seam {
     pub(super) engine: Engine,
+    pub(super) held: Option<Held>,
     client: Client,
     device: cubecl::Device,
     faults: Arc<Faults>,
@@ -38,12 +40,23 @@ fn operand(tensor: &TensorIr) -> Operand {
     Operand { id: tensor.id.value(), is_last: tensor.status == TensorStatus::ReadWrite }
 }
 
+/// Those of `inputs` that nothing will name again.
+pub(super) fn given_up<'a>(inputs: impl Iterator<Item = &'a TensorIr>) -> SmallVec<[Id; 4]> {
+    inputs.map(operand).filter(|operand| operand.is_last).map(|operand| operand.id).collect()
+}
+
 fn output_of(tensor: &TensorIr) -> Output {
     output(tensor.id.value(), &(tensor.shape.clone(), tensor.dtype))
 }
 
 impl burn_fusion::engine::Engine<FusionCubeRuntime> for Seam {
     fn register(&mut self, repr: OperationIr, stock: Stock, handles: &mut Handles) {
+        if let Some(held) = self.holding(handles) {
+            let ours = repr.outputs().filter(|output| element(output.dtype).is_some());
+            let (made, freed) =
+                (SmallVec::<[_; 2]>::from_iter(ours.map(output_of)), given_up(repr.inputs()));
+            return held.push(made, freed, |this, handles| this.register(repr, stock, handles));
+        }
         if let OperationIr::Init(init) = &repr {
             return self.guarded_seam(|this| this.adopt_if_plain(&init.out, handles));
         }
@@ -69,12 +82,14 @@ impl burn_fusion::engine::Engine<FusionCubeRuntime> for Seam {
     }
 
     fn free(&mut self, id: TensorId, handles: &mut Handles) {
-        if !self.engine.free(id.value()) {
-            handles.remove_handle(id);
+        match self.holding(handles) {
+            Some(held) => held.push([], [id.value()], move |this, handles| this.free(id, handles)),
+            None => self.free_now(id.value(), handles),
         }
     }
 
     fn lend(&mut self, tensor: &TensorIr, is_copied: bool, handles: &mut Handles) {
+        self.release(handles);
         let access = if is_copied { Access::Copy } else { Access::Kernel };
         if let Err(cause) = caught(|| self.export(&[tensor], access, handles)) {
             handles.set_error(tensor.id, self.failure("a read", cause));
@@ -102,7 +117,13 @@ impl burn_fusion::engine::Engine<FusionCubeRuntime> for Seam {
 
 impl Seam {
     pub(super) fn new(device: &cubecl::Device, engine: Engine, faults: Arc<Faults>) -> Self {
-        Self { engine, client: device.client(), device: device.clone(), faults }
+        Self { engine, held: None, client: device.client(), device: device.clone(), faults }
+    }
+
+    pub(super) fn free_now(&mut self, id: Id, handles: &mut Handles) {
+        if !self.engine.free(id) {
+            handles.remove_handle(TensorId::new(id));
+        }
     }
 
     /// Runs one of our own operations, which Burn has no name for.

@@ -166,7 +166,7 @@ impl Engine {
         self.copied_as(value, at, self.values.cells[value.cell].element)
     }
 
-    fn copied_as(&mut self, value: &Value, at: Affine, element: Element) -> Value {
+    pub(super) fn copied_as(&mut self, value: &Value, at: Affine, element: Element) -> Value {
         if value.len() == 0 {
             return self.uninitialised(&value.shape, value.element);
         }

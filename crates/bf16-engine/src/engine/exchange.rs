@@ -24,6 +24,10 @@ impl Engine {
     pub fn import(&mut self, id: Id, tensor: Tensor) {
         self.operation(|this| {
             let value = this.value_of(tensor);
+            if this.tracer().is_some() {
+                let upload = this.memory(value.cell).handle.clone();
+                this.tracing.iter_mut().for_each(|tracing| tracing.keep(&upload));
+            }
             if this.values.cells[value.cell].bytes() >= super::memory::LARGE {
                 this.sweep();
             }

@@ -26,7 +26,10 @@ mod random;
 mod recompute;
 mod rectifier;
 mod reduce;
+mod replaying;
+mod state;
 mod step;
+mod tracing;
 mod transient;
 mod twins;
 mod values;
@@ -49,8 +52,11 @@ pub use self::pieces::Padding;
 pub use self::random::Distribution;
 use self::recompute::Tape;
 pub use self::reduce::{Reduce, Terms};
+pub use self::replaying::{Latest, Recording};
 use self::step::Batch;
 pub use self::step::Update;
+pub use self::tracing::Run;
+use self::tracing::Tracing;
 use self::transient::Standby;
 pub use self::twins::Factor;
 pub use self::values::Id;
@@ -92,6 +98,7 @@ pub struct Engine {
     standby: Option<Standby>,
     /// The checkpoints that are open, one for a thread at most. Meanwhile nothing is written in place.
     tapes: Vec<Tape>,
+    tracing: Option<Tracing>,
     /// The latest assignments, which may still wait.
     assignments: Vec<CellId>,
     /// Under mixed precision, the type that products read.
@@ -122,6 +129,7 @@ impl Engine {
             products: Vec::new(),
             standby: None,
             tapes: Vec::new(),
+            tracing: None,
             assignments: Vec::new(),
             half: None,
             is_deterministic: false,
@@ -154,11 +162,6 @@ impl Engine {
         } else if let Some(place) = self.in_backward.iter().position(|&other| other == stream) {
             self.in_backward.swap_remove(place);
         }
-    }
-
-    /// Whether any thread is in a backward pass.
-    pub fn has_backward_pass(&self) -> bool {
-        !self.in_backward.is_empty()
     }
 
     pub fn counts(&mut self) -> &mut Counts {

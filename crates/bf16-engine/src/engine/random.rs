@@ -8,6 +8,7 @@ use rand::{Rng, SeedableRng};
 
 use super::values::{Expr, Formula, Value};
 use super::{Engine, Output};
+use crate::capture::refusals;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Distribution {
@@ -21,12 +22,15 @@ pub enum Distribution {
 
 impl Engine {
     pub fn seed(&mut self, seed: u64) {
+        self.tracer().into_iter().for_each(|tracer| tracer.refuse(refusals::SEEDS));
         self.random = SeedableRng::seed_from_u64(seed);
     }
 
     pub fn random(&mut self, distribution: Distribution, output: &Output) {
         let Output { id, ref shape, element } = *output;
-        let [first, second] = [(); 2].map(|()| Expr::random(shape, self.random.next_u64()));
+        let draws = [(); 2].map(|()| self.random.next_u64());
+        self.tracer().into_iter().for_each(|tracer| tracer.note_draws(draws));
+        let [first, second] = draws.map(|draw| Expr::random(shape, draw));
         let float = |value: f64| Scalar::float(value as f32);
         let (mut limits, is_float) = (None, element.kind() == Kind::Float);
         let expr = match distribution {

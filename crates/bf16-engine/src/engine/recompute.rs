@@ -222,7 +222,7 @@ impl Engine {
 
     /// Makes again all that checkpoints have freed. A recorded graph writes its buffers unseen, so
     /// no tape may cross its start, its end or a replay.
-    pub fn replay_all(&mut self) {
+    pub(super) fn replay_all(&mut self) {
         let freed = self.values.cells.keys().filter(|&cell| self.is_freed(cell));
         freed.collect::<Vec<_>>().into_iter().for_each(|cell| self.replay(cell));
         self.values.cells.values_mut().for_each(|cell| cell.is_dormant = false);

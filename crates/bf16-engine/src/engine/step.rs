@@ -23,6 +23,8 @@ const MOST_BATCHES: usize = 6;
 pub struct Update {
     pub form: Form,
     pub words: [u32; 12],
+    /// In a captured step, the caller's number for the parameters whose words will always be alike.
+    pub group: usize,
     pub gradient: Operand,
     /// The weights, the master if there is one, and the moments; each with the id of its new value.
     pub state: Vec<(Role, Operand, Id)>,
@@ -35,6 +37,7 @@ pub struct Update {
 struct Settings {
     form: Form,
     words: [u32; 12],
+    group: usize,
     /// Of the gradients and of the weights.
     elements: [Element; 2],
     tensors: usize,
@@ -52,7 +55,7 @@ pub(super) struct Batch {
 
 impl Engine {
     pub fn step(&mut self, update: &Update) {
-        let Update { mut form, words, .. } = *update;
+        let Update { mut form, words, group, .. } = *update;
         self.operation(|this| {
             let gradient = this.take(update.gradient);
             let mut state: Vec<_> =
@@ -81,6 +84,7 @@ impl Engine {
             let settings = Settings {
                 form,
                 words,
+                group,
                 elements: [this.values.cells[gradient.cell].element, state[0].1.element],
                 tensors: state.len(),
                 scale: scale.as_ref().map(|scale| (scale.cell, scale.at.offset)),
@@ -152,8 +156,10 @@ impl Engine {
             .iter()
             .map(|(role, value)| (*role, self.tensor(value, op.overwrites(*role))))
             .collect();
+        self.queue.traced_update = self.tracer().map(|tracer| (tracer.clone(), settings.group));
         let mut launched =
             self.run(op, Stores::F32, tensors, &settings.words).map(IntoIterator::into_iter);
+        self.queue.traced_update = None;
         for cell in outputs {
             let (len, element) = (self.values.cells[cell].len, self.values.cells[cell].element);
             let memory = match &mut launched {

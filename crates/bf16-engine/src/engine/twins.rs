@@ -107,34 +107,19 @@ impl Engine {
         self.values.name(output.id, Value { element, ..rounded });
     }
 
-    /// Forgets every twin, scan, room and tape. A recorded graph reads and writes its buffers unseen, so
-    /// one that crossed its start or a replay would be stale.
-    pub fn forget_twins(&mut self) {
-        self.scans.clear();
-        self.free_copy();
-        self.replay_all();
+    /// Forgets every room, and every twin but those of `spared`. A replay reads its inputs unseen, so
+    /// it must make for itself all that follows from them.
+    pub(super) fn forget_twins(&mut self, spared: &[CellId]) {
         self.values.cells.values_mut().for_each(|cell| cell.room = None);
-        let twinned = self.values.cells.iter().filter(|(_, cell)| cell.twin.is_some());
+        let twinned = self
+            .values
+            .cells
+            .iter()
+            .filter(|(id, cell)| cell.twin.is_some() && !spared.contains(id));
         for cell in twinned.map(|(id, _)| id).collect::<Vec<_>>() {
             if self.values.cells.contains_key(cell) {
                 self.values.set_twin(cell, None);
             }
-        }
-    }
-
-    /// Also gives each f32 tensor f32 memory, so that a graph's inputs can be updated in place.
-    pub fn prepare_for_capture(&mut self) {
-        self.forget_twins();
-        self.operation(|this| this.compute_implicit());
-        let narrow = self.values.named().filter(|(_, value)| self.values.is_narrow(value));
-        let mut ids: Vec<_> = narrow.map(|(id, _)| id).collect();
-        ids.sort_unstable();
-        for id in ids {
-            self.operation(|this| {
-                let mut value = this.values.take(id, false);
-                this.widen(&mut value);
-                this.values.name(id, value);
-            });
         }
     }
 

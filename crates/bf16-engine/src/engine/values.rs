@@ -147,6 +147,11 @@ impl Cell {
         self.names.0 + self.holds > 0
     }
 
+    /// How many tensors view it.
+    pub(super) fn names(&self) -> u32 {
+        self.names.0
+    }
+
     /// Whether it is an expression that has not been stored.
     pub(super) fn is_expression(&self) -> bool {
         self.memory.is_none() && matches!(self.recipe, Some(Recipe::Expr(_)))

@@ -10,6 +10,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::patience::Patience;
 use super::recording::Prepared;
+use crate::counts::LOG;
 
 /// A kernel that many launches share.
 pub(super) struct Kernel {
@@ -74,6 +75,7 @@ impl Compiler {
     /// The shared form of `inner`, which starts to compile if it is new.
     pub(super) fn start(&mut self, inner: Box<dyn CubeKernel>) -> Arc<Kernel> {
         let known = self.kernels.entry(inner.id()).or_insert_with_key(|id| {
+            log::debug!(target: LOG, "compile: {}", id.short_name());
             let kernel = Arc::new(Kernel { inner, id: id.clone(), compiled: OnceLock::new() });
             let Some((compile, pool)) = &self.ahead else {
                 kernel.compiled.get_or_init(|| ());

@@ -30,6 +30,7 @@ pub(crate) use self::launchers::bare;
 use self::layout::Key;
 use self::patience::Patience;
 use self::recording::{Prepared, Replay, Slots, Words};
+use crate::capture::Tracer;
 use crate::counts::{Counts, LOG, Notes};
 use crate::op::{Op, Role, Stores, Tensor};
 
@@ -57,6 +58,8 @@ pub(crate) struct Queue {
     pub(crate) patience: Patience,
     /// Whether launches allocate for a long life. Unlike a mode, it leaves other threads' uploads be.
     pub(crate) is_persistent: bool,
+    /// The trace that must hear where launches have their words, and the group that those are of.
+    pub(crate) traced_update: Option<(Tracer, usize)>,
     pub(crate) tallies: Tallies,
     prepared: HashMap<Key, Arc<Prepared>>,
     compiler: Compiler,
@@ -78,6 +81,7 @@ struct Launch {
     slots: Slots,
     words: Words,
     is_persistent: bool,
+    traced_update: Option<Box<(Tracer, usize)>>,
     /// Of a product that must be tuned first.
     untuned: Option<Box<Key>>,
 }
@@ -95,6 +99,7 @@ impl Queue {
             counts: Counts::default(),
             patience: Patience::default(),
             is_persistent: false,
+            traced_update: None,
             prepared: HashMap::default(),
             backlog: VecDeque::new(),
             batches: Batches::default(),
@@ -120,7 +125,15 @@ impl Queue {
         let slots = owners.into_iter().map(|owner| owner.borrowed()).collect();
         let untuned = (!prepared.is_tuned).then(|| Box::new(key));
         let (words, is_persistent) = (words.into(), self.is_persistent);
-        self.push(Work::Launch(Launch { prepared, slots, words, is_persistent, untuned }));
+        let traced_update = self.traced_update.clone().map(Box::new);
+        self.push(Work::Launch(Launch {
+            prepared,
+            slots,
+            words,
+            is_persistent,
+            traced_update,
+            untuned,
+        }));
         Ok(outputs)
     }
 
@@ -170,8 +183,9 @@ impl Queue {
             }
         }
         self.count(&launch.prepared.notes);
-        let Launch { prepared, slots, words, is_persistent, .. } = launch;
-        self.batches.push(&self.client, Replay::new(prepared, slots, words, is_persistent));
+        let Launch { prepared, slots, words, is_persistent, traced_update, .. } = launch;
+        self.batches
+            .push(&self.client, Replay::new(prepared, slots, words, is_persistent, traced_update));
     }
 
     /// Gives memory to `outputs`, which have none, and marks them so that reading them fails.
@@ -198,18 +212,21 @@ impl Queue {
         slots: &[Handle],
         words: &[u32],
     ) -> Result<Arc<Prepared>, String> {
-        if let Some(tuned) = self.prepared.get(key).filter(|prepared| prepared.is_tuned) {
-            return Ok(tuned.clone());
+        // Another device's engine may find meanwhile that the product's size varies.
+        loop {
+            if let Some(tuned) = self.prepared.get(key).filter(|prepared| prepared.is_tuned) {
+                return Ok(tuned.clone());
+            }
+            let wait = self
+                .patience
+                .waiting_for("the tuner, which times kernels for a new product".into());
+            tried(|| {
+                Launcher::new(&self.client, &self.tallies, key.operands(slots)).tune(&key.op, words)
+            })?;
+            drop(wait);
+            let prepared = self.prepare(key)?;
+            self.compiler.wait_for(&prepared, &self.patience);
         }
-        let wait =
-            self.patience.waiting_for("the tuner, which times kernels for a new product".into());
-        tried(|| {
-            Launcher::new(&self.client, &self.tallies, key.operands(slots)).tune(&key.op, words)
-        })?;
-        drop(wait);
-        let tuned = self.prepare(key)?;
-        self.compiler.wait_for(&tuned, &self.patience);
-        Ok(tuned)
     }
 
     fn count(&mut self, notes: &Notes) {

@@ -20,6 +20,7 @@ use super::compile::{Compiler, Kernel};
 use super::launchers::Launcher;
 use super::layout::{Key, start_of};
 use super::{Outputs, Tallies};
+use crate::capture::Tracer;
 use crate::counts::Notes;
 
 /// A launcher is given this plus `i` for word `i`, and the arguments are then searched for it. As a
@@ -52,6 +53,7 @@ pub(super) struct Replay {
     new: SmallVec<[Handle; 4]>,
     words: Words,
     is_persistent: bool,
+    traced_update: Option<Box<(Tracer, usize)>>,
 }
 
 /// A slot, and bytes from the start of its buffer.
@@ -195,14 +197,15 @@ impl Replay {
         mut slots: Slots,
         words: Words,
         is_persistent: bool,
+        traced_update: Option<Box<(Tracer, usize)>>,
     ) -> Self {
         let new = slots.drain(slots.len() - prepared.new_outputs..).collect();
         let buffers = slots.into_iter().map(Handle::binding).collect();
-        Self { prepared, buffers, new, words, is_persistent }
+        Self { prepared, buffers, new, words, is_persistent, traced_update }
     }
 
     pub(super) fn run(mut self, batch: &mut Batch<'_>) {
-        let Self { prepared, buffers, new, words, is_persistent } = &mut self;
+        let Self { prepared, buffers, new, words, is_persistent, traced_update } = &mut self;
         let (operands, scratch) = (buffers.len(), &prepared.sizes[prepared.new_outputs..]);
         new.extend(scratch.iter().map(|&size| batch.unallocated(size)));
         buffers.extend(new.iter().cloned().map(Handle::binding));
@@ -215,7 +218,14 @@ impl Replay {
                     set_mode(batch, MemoryAllocationMode::Auto);
                 }
                 Step::Allocate(slot) => batch.allocate(&new[*slot - operands]),
-                Step::Launch(launch) => launch.replay(batch, buffers, words),
+                Step::Launch(launch) => {
+                    if let Some((tracer, group)) =
+                        traced_update.as_deref().filter(|_| !launch.words.is_empty())
+                    {
+                        batch.call(&tracer.update_note(*group, &launch.words), Vec::new());
+                    }
+                    launch.replay(batch, buffers, words)
+                }
                 Step::Call(call, bound) => {
                     batch.call(call, bound.iter().map(|buffer| buffer.of(buffers)).collect())
                 }

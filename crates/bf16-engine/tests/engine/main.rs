@@ -260,6 +260,7 @@ fn a_step_of_many_parameters_is_one_kernel_in_place() {
             engine.step(&Update {
                 form,
                 words,
+                group: 0,
                 gradient: last(gradient),
                 state: vec![(Role::Weights, last(weights), output.id)],
                 is_new: true,

@@ -56,7 +56,14 @@ fn weights_are_rounded_once_and_then_by_the_optimizer() {
         list.engine.free(other);
         weights = list.make(&SHAPE, Element::F32, |engine, output| {
             let state = vec![(Role::Weights, last(weights), output.id)];
-            engine.step(&Update { form, words, gradient: last(gradient), state, is_new: false });
+            engine.step(&Update {
+                form,
+                words,
+                group: 0,
+                gradient: last(gradient),
+                state,
+                is_new: false,
+            });
         });
         assert_eq!(list.drained_maps(), expected);
     }

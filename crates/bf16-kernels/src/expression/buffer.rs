@@ -94,6 +94,21 @@ impl Buffer {
         self.vectors[index] = pack::<Stored>(lanes);
     }
 
+    /// One float, widened. The buffer's width must be 1.
+    #[allow(unused_variables)]
+    pub(crate) fn get(&self, index: usize) -> f32 {
+        intrinsic!(|scope| self.load(scope, index)[0].into())
+    }
+
+    /// What storing `value` here and loading it again would give.
+    #[allow(unused_variables)]
+    pub(crate) fn rounded(&self, value: f32) -> f32 {
+        intrinsic!(|scope| {
+            let Format { element, storage, .. } = self.format;
+            round(scope, element, storage, Kind::Float, value.into()).into()
+        })
+    }
+
     /// Rounds one number and stores it. The buffer's width must be 1.
     #[allow(unused_variables)]
     pub(crate) fn set<A: Numeric>(&mut self, index: usize, value: A) {

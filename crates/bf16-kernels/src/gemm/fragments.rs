@@ -34,6 +34,8 @@ pub(super) struct Origin {
     pub(super) matrix: u32,
     pub(super) row: u32,
     pub(super) col: u32,
+    /// The first row that it must not store.
+    pub(super) end: u32,
 }
 
 /// The bias of a plane's columns, spread over its lanes in pairs. Loaded before the product, it
@@ -118,7 +120,7 @@ impl<S: Numeric, O: Numeric> Output<S, O, Const<2>> {
                 let (low, high) = bias.add_to::<R>(sums, first, blocks);
                 pair.insert(0usize, low);
                 pair.insert(1usize, high);
-                if row < schedule.m && col + group * 8 < schedule.n {
+                if row < origin.end && col + group * 8 < schedule.n {
                     self.values[start + comptime![group as usize * 4]] = narrow(pair);
                 }
             }

@@ -84,6 +84,16 @@ impl Kernel {
         }
     }
 
+    /// Whether it is one of the few of its family that between them suit any size.
+    #[doc(hidden)]
+    pub fn is_staple(self) -> bool {
+        match self.0 {
+            Family::Hopper(tiling) => hopper::STAPLES.contains(&tiling),
+            Family::Mma(tiling) => mma::STAPLES.contains(&tiling),
+            Family::Cmma | Family::OnF16(_) | Family::Plain | Family::Single => true,
+        }
+    }
+
     /// Whether it may round an operand, and so cannot stand in for another kernel.
     pub fn rounds_operands(self) -> bool {
         matches!(self.0, Family::OnF16(mode) if mode != on_f16::Mode::Exact)
@@ -122,6 +132,12 @@ impl Kernel {
         applies_if(self == Self::PLAIN || self == Self::F32 || !is_empty, "an empty dimension")?;
         applies_if((self == Self::F32) == (gemm.dtype() == Dtype::F32), "the operands' type")?;
         applies_if(gemm.tree.is_none() || gemm.scales.is_none(), "FP8 cannot follow a tree")?;
+        let takes_groups = match self.0 {
+            Family::Plain | Family::Single => true,
+            Family::OnF16(_) => gemm.groups.is_none(),
+            _ => gemm.has_groups_of_lines(),
+        };
+        applies_if(takes_groups, "no grouped form")?;
         let capacity: Capacity = match self.0 {
             Family::Hopper(tiling) => tiling.capacity(client, gemm)?,
             Family::Mma(tiling) => tiling.capacity(client, gemm)?,

@@ -102,7 +102,10 @@ impl Kernel {
     /// Whether its launches may run beside others. One that has a copy or scratch memory of its own
     /// waits for the first, and frees both while it runs.
     fn overlaps(self, gemm: &Gemm) -> bool {
-        matches!(self.0, Family::Hopper(_)) && self.repacks(gemm) == 0 && gemm.walked_tree.is_none()
+        matches!(self.0, Family::Hopper(_))
+            && self.repacks(gemm) == 0
+            && gemm.walked_tree.is_none()
+            && gemm.groups.is_none()
     }
 }
 
@@ -125,6 +128,7 @@ impl<'a> Batch<'a> {
             _ if kernel.needs_dense_depth(gemm) => gemm.with_dense_depth(client),
             _ => gemm.clone(),
         };
+        plan.make_table(client, &mut own);
         let epilogue = own.epilogue.take_if(|_| !kernel.fuses(gemm, &plan));
         let column_sums = own.column_sums.take_if(|_| !kernel.sums_columns(gemm, &plan));
 
@@ -211,6 +215,7 @@ impl Gemm {
         applies_if(self.scales.is_none(), "no FP8 form")?;
         applies_if(self.batch_rank() <= 1 && self.summed_rank == 0, "an irregular batch")?;
         applies_if(self.second_term.is_none(), "it has two terms")?;
+        applies_if(self.groups.is_none(), "no grouped form")?;
         applies_if(self.k() * self.out_shape.num_elements() > 0, "an empty dimension")?;
         let [lhs, rhs] = [&self.lhs, &self.rhs].map(|operand| operand.0.clone().with_rank(3));
         Ok([lhs, rhs.transposed()])

@@ -6,6 +6,7 @@
 mod cmma;
 mod fp8;
 mod fragments;
+mod groups;
 mod halves;
 mod hopper;
 mod joined;
@@ -28,6 +29,8 @@ mod unfolded;
 
 pub(crate) use cmma::fragment_size;
 pub use fp8::{Cast, Casts, Fp8, Recipe, Scaling};
+#[doc(hidden)]
+pub use groups::MOST_GROUPS;
 pub use halves::has_halves;
 pub use joined::joined;
 pub use kernel::Kernel;

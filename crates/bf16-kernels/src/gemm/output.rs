@@ -74,7 +74,7 @@ impl<S: Numeric, O: Numeric, N: Size> Output<S, O, N> {
         schedule: &Schedule,
     ) {
         let (row, col) = (work.row + row, work.col + col);
-        if row < schedule.m && col < schedule.n {
+        if row < work.end && col < schedule.n {
             let line = schedule.line(work.matrix, row);
             self.store(sums, work.batch as usize, line, col as usize);
         }

@@ -95,11 +95,12 @@ fn sum_leaf<S: Numeric>(
 ) -> InRegisters {
     let (row, col) = at;
     let mut sums = InRegisters::zeroed(4usize);
-    if row < schedule.m && col < schedule.n {
+    if row < work.end && col < schedule.n {
         for step in leaf.start..leaf.end {
             let (matrix, step) = schedule.locate(work, step);
             let (lhs_matrix, rhs_matrix) = (lhs.matrix(matrix), rhs.matrix(matrix));
-            for k in step * UNIT..min((step + 1) * UNIT, schedule.k) {
+            let first = work.depth.start + step * UNIT;
+            for k in first..min(first + UNIT, work.depth.end) {
                 let left = lhs.read(lhs_matrix, row, k);
                 #[unroll]
                 for i in 0..4usize {

@@ -5,6 +5,7 @@ use cubecl::zspace::{Shape, Strides};
 use serde::{Deserialize, Serialize};
 
 use super::fp8::Tables;
+use super::groups::Groups;
 use super::{KTree, Nodes, Tally, Unfolded};
 use crate::copy::copy_into;
 use crate::error::require;
@@ -91,6 +92,8 @@ pub struct Gemm {
     pub(super) unfolded: Option<Unfolded>,
     /// How many of the operands' batch dimensions, the innermost, are summed over like K.
     pub(super) summed_rank: usize,
+    /// With them, the one batch dimension counts the groups.
+    pub(super) groups: Option<Groups>,
     pub(super) bias: Option<View>,
     pub(super) epilogue: Option<Epilogue>,
     /// `[N]`, which gets the sums of the right operand's columns.
@@ -229,6 +232,7 @@ impl Gemm {
             second_term: None,
             unfolded: None,
             summed_rank: 0,
+            groups: None,
             bias: None,
             epilogue: None,
             column_sums: None,

@@ -3,9 +3,11 @@
 use cubecl::prelude::*;
 use cubecl::std::FastDivmod;
 
+use super::groups::{Along, ENTRY};
 use super::pace::{LAUNCH, PER_PARTIAL, Pace};
 use super::tree::{Span, UNIT};
 use super::{Gemm, Nodes};
+use crate::View;
 
 /// Tile rows are walked together, so that their left operands stay in L2: this many bytes of
 /// them, and never so few rows that one wave of tiles is far from square.
@@ -86,20 +88,34 @@ impl Plan {
 
     fn split(gemm: &Gemm, m: usize, capacity: Capacity, splits: usize) -> Self {
         let (Capacity { tile, slots, pace }, k, n) = (capacity, gemm.k(), gemm.n());
-        let items = splits
-            * gemm.batches()
-            * m.div_ceil(tile.rows as usize)
-            * n.div_ceil(tile.cols as usize);
-        let steps = steps_of(gemm, tile.depth).div_ceil(splits);
+        let across = n.div_ceil(tile.cols as usize);
+        let items = splits * matrices(gemm) * tile_rows(gemm, m, tile) * across;
+        let steps = match gemm.grouping() {
+            Some(Along::K) => steps_of(gemm, tile.depth).div_ceil(gemm.batches()),
+            _ => steps_of(gemm, tile.depth).div_ceil(splits),
+        };
         let [batches, m, k, n] = [gemm.batches(), m, k, n].map(|size| size as f64);
         // Windows overlap, so only their image comes from memory.
         let lhs = gemm.unfolded.as_ref().map_or(f64::MAX, |_| gemm.lhs_memory().span() as f64);
-        let bytes = 2.0 * (lhs.min(batches * m * k) + batches * (k * n + m * n));
+        let bytes = 2.0
+            * match gemm.grouping() {
+                Some(Along::M) => m * k + batches * k * n + m * n,
+                Some(Along::K) => m * k + k * n + batches * m * n,
+                None => lhs.min(batches * m * k) + batches * (k * n + m * n),
+            };
         let mut cost = pace.time(items as f64 / slots as f64, steps, bytes);
         if splits > 1 {
             cost += LAUNCH + splits as f64 * batches * m * n * PER_PARTIAL;
         }
         Self { capacity, splits, items, cost, cut: None }
+    }
+
+    /// Queues the launch that finds each tile's group, if `gemm` has groups.
+    pub(super) fn make_table(&self, client: &Client, gemm: &mut Gemm) {
+        let rows = if gemm.grouping() == Some(Along::M) { gemm.m() } else { gemm.k() };
+        gemm.groups
+            .iter_mut()
+            .for_each(|groups| groups.make_table(client, rows, self.capacity.tile));
     }
 
     /// Of a tile.
@@ -121,8 +137,8 @@ impl Plan {
         let tile = self.capacity.tile;
         let step = if gemm.walked_tree.is_some() { UNIT } else { tile.depth };
         let steps_per_fold = gemm.depth().div_ceil(step as usize);
-        let (rows, cols) =
-            (gemm.m().div_ceil(tile.rows as usize), gemm.n().div_ceil(tile.cols as usize));
+        let (rows, cols) = (tile_rows(gemm, gemm.m(), tile), gemm.n().div_ceil(tile.cols as usize));
+        let table = gemm.groups.iter().flat_map(|groups| &groups.table).map(View::buffer);
         let group = group(gemm, tile).min(rows).max(1);
         ScheduleLaunch::new(
             gemm.m() as u32,
@@ -141,9 +157,24 @@ impl Plan {
             self.items as u32,
             self.splits.ilog2(),
             self.leaf_levels(gemm),
+            gemm.batches() as u32,
+            table.collect(),
+            gemm.grouping(),
             tile,
             gemm.walked_tree.map(|tree| tree.nodes),
         )
+    }
+}
+
+/// Of the result.
+fn matrices(gemm: &Gemm) -> usize {
+    if gemm.grouping() == Some(Along::M) { 1 } else { gemm.batches() }
+}
+
+fn tile_rows(gemm: &Gemm, m: usize, tile: Tile) -> usize {
+    match &gemm.groups {
+        Some(groups) if groups.along == Along::M => groups.tile_rows(m, tile),
+        _ => m.div_ceil(tile.rows as usize),
     }
 }
 
@@ -214,6 +245,11 @@ pub(super) struct Schedule {
     pub(super) items: u32,
     split_levels: u32,
     pub(super) leaf_levels: u32,
+    groups: u32,
+    /// The one table of a product that has groups.
+    table: Sequence<Box<[u32]>>,
+    #[cube(comptime)]
+    pub(super) grouping: Option<Along>,
     #[cube(comptime)]
     tile: Tile,
     /// With a tree, a step is one of its units.
@@ -230,6 +266,10 @@ pub(super) struct Work {
     /// The matrix of the output: each split has its own.
     pub(super) matrix: u32,
     pub(super) steps: Span,
+    /// The first row that it must not store.
+    pub(super) end: u32,
+    /// The part of K that it may read. Its step 0 starts there.
+    pub(super) depth: Span,
 }
 
 #[cube]
@@ -242,12 +282,41 @@ impl Schedule {
             (self.heights[0usize].div_mod(within), self.heights[1usize].div_mod(within));
         let is_whole = group < self.whole_groups;
         let (split, batch) = self.batches.div_mod(matrix);
-        Work {
+        let work = Work {
             row: (group * self.group + select(is_whole, whole.1, last.1)) * tile.rows,
             col: select(is_whole, whole.0, last.0) * tile.cols,
             batch,
             matrix,
             steps: self.steps_of(split),
+            end: self.m,
+            depth: Span { start: 0u32, end: self.k },
+        };
+        if comptime![self.grouping.is_some()] { self.in_group(work) } else { work }
+    }
+
+    /// Moves a tile to its group. One that has nothing to sum takes one step past the end of K,
+    /// where every kernel reads zeros.
+    fn in_group(&self, work: Work) -> Work {
+        let (tile, along) = comptime![(self.tile, self.grouping.unwrap())];
+        let index = if comptime![along == Along::M] { work.row / tile.rows } else { work.batch };
+        let (table, entry) = (&self.table[0usize], index as usize * ENTRY);
+        let (start, end, group) = (table[entry], table[entry + 1], table[entry + 2]);
+        let (row, row_end, depth) = if comptime![along == Along::M] {
+            let is_spare = group == self.groups;
+            let first = select(is_spare, self.k.div_ceil(tile.depth) * tile.depth, 0u32);
+            (start, end, Span { start: first, end: self.k })
+        } else {
+            (work.row, self.m, Span { start, end })
+        };
+        let len = depth.end - min(depth.start, depth.end);
+        Work {
+            row,
+            col: work.col,
+            batch: min(group, self.groups - 1),
+            matrix: work.matrix,
+            steps: Span { start: 0u32, end: max(len.div_ceil(tile.depth), 1u32) },
+            end: row_end,
+            depth,
         }
     }
 

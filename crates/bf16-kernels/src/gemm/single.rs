@@ -67,13 +67,14 @@ fn f32_gemm(
         let mut sums = zeros(comptime![(PART * PART) as usize]);
         for step in work.steps.start..work.steps.end {
             let (matrix, step) = schedule.locate(&work, step);
-            let (rows, cols) = ((work.row, step * UNIT), (work.col, step * UNIT));
+            let first = work.depth.start + step * UNIT;
+            let (rows, cols) = ((work.row, first), (work.col, first));
             stage_step(
                 lhs,
                 &mut left,
                 matrix,
                 rows,
-                (schedule.m, schedule.k),
+                (schedule.m, work.depth.end),
                 comptime![majors[0]],
             );
             stage_step(
@@ -81,7 +82,7 @@ fn f32_gemm(
                 &mut right,
                 matrix,
                 cols,
-                (schedule.n, schedule.k),
+                (schedule.n, work.depth.end),
                 comptime![majors[1]],
             );
             sync_cube();

@@ -1,8 +1,8 @@
-//! Synchronisation between the roles of a cube and the cubes of a cluster.
+//! Synchronisation between the roles of a cube, the cubes of a cluster, and those of a launch.
 
 use cubecl::prelude::*;
 
-use super::r;
+use super::{l, r};
 
 /// An `mbarrier`: eight bytes of shared memory that count arrivals and bytes, phase by phase.
 #[derive(CubeType, Clone, Copy)]
@@ -74,4 +74,21 @@ pub(crate) fn release_registers(#[comptime] count: u32) {
 #[cube]
 pub(crate) fn claim_registers(#[comptime] count: u32) {
     gpu_asm!("setmaxnreg.inc.sync.aligned.u32 {count};");
+}
+
+/// Raises the counter at `address` by one, after all the writes that this unit has seen.
+#[cube]
+pub(crate) fn count_arrival(address: u64) {
+    gpu_asm!("red.release.gpu.global.add.u32 [{}], 1;", in(_) l(address));
+}
+
+/// Blocks until that counter reaches `count`. The cubes that raise it must all be running.
+#[cube]
+pub(crate) fn await_arrivals(address: u64, count: u32) {
+    gpu_asm!(
+        "{{ .reg .pred waits; .reg .b32 seen;",
+        "AGAIN: ld.acquire.gpu.global.u32 seen, [{}]; setp.lt.u32 waits, seen, {};",
+        "@waits bra AGAIN; }}",
+        in(_) l(address), in(_) r(count)
+    );
 }

@@ -223,6 +223,14 @@ pub(crate) fn read_chunk_early(address: u64) -> Vector<u32, Const<4>> {
     words
 }
 
+/// 16 bytes that another cube has written during this launch. They bypass L1.
+#[cube]
+pub(crate) fn read_fresh_chunk(address: u64) -> Vector<u32, Const<4>> {
+    let words: Vector<u32, Const<4>>;
+    gpu_asm!("ld.global.cg.v4.b32 {}, [{}];", out(_) words, in(_) l(address));
+    words
+}
+
 /// Fills 16 bytes at `target` with the first `bytes` at `source`, then zeros.
 #[cube]
 pub(crate) fn copy_async(target: u32, source: u64, bytes: u32) {

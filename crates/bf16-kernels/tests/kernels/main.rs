@@ -7,6 +7,7 @@ mod cross_entropy;
 mod epilogue;
 mod fp8;
 mod gemm;
+mod groups;
 mod index;
 mod ktree;
 mod on_f16;

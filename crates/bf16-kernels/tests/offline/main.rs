@@ -10,6 +10,7 @@ mod card;
 mod epilogues;
 mod expressions;
 mod mixed;
+mod sequences;
 mod toolkit;
 mod variants;
 mod vision;
@@ -95,13 +96,15 @@ fn compiles_for(arch: u32) {
         mixed::rows(client, launched);
         mixed::others(client, launched);
         variants::attention(client, launched);
+        sequences::grouped(client, arch == 90, launched);
+        sequences::recurrent(client, launched);
         vision::norms_and_pools(client, launched);
         vision::convolutions(client, choice() == "all" && arch == 90, launched);
     });
     let applies = |kernel: &str| match kernel {
-        "hopper_gemm" | "hopper_attention" => arch == 90,
+        "hopper_gemm" | "hopper_attention" | "copy_last_steps" => arch == 90,
         "quantize" => arch >= 89,
-        "mma_gemm" | "mma_attention" => arch >= 80,
+        "mma_gemm" | "mma_attention" | "recurrent_pass" => arch >= 80,
         "portable_attention" => arch < 80,
         _ => true,
     };

@@ -260,7 +260,7 @@ pub fn attention(client: &Client, launched: Launched) {
     }
 }
 
-fn indices(client: &Client, len: usize) -> IndexView {
+pub fn indices(client: &Client, len: usize) -> IndexView {
     let (handle, shape, strides, _) = View::empty(client, &[len], Dtype::F32).into_parts();
     // SAFETY: i32 has the size of f32.
     unsafe { View::new(handle, shape, strides, i32::elem_type_native()) }

@@ -2,6 +2,7 @@
 
 mod attention;
 mod products;
+mod untuned;
 
 use bf16_kernels::attention::{Dropout, ScoreMod};
 use bf16_kernels::channel_norm::Running;
@@ -110,6 +111,15 @@ impl<'a> Launcher<'a> {
                     self.optional(Bias).as_ref(),
                     dtype,
                 )?]
+            }
+            Op::GroupedProduct { transposed, dtype, field, ref fault } => {
+                vec![self.grouped_product(transposed, dtype, field, fault)?]
+            }
+            Op::Recurrent { recurrence, field, keeps } => {
+                self.recurrent(recurrence, field, (dtype, keeps))?
+            }
+            Op::RecurrentBackward { recurrence, field } => {
+                self.recurrent_backward(recurrence, field)?
             }
             Op::Attention(ref attend) => self.attention(attend, words)?,
             Op::AttentionBackward { ref attend, ref of_bias } => {

@@ -57,10 +57,11 @@ impl<S: Numeric, N: Size> Lines<S, N> {
         } else {
             (work.batch, step)
         };
+        let k = work.depth.start + step * UNIT;
         let (line, element, lines, line_len) = if comptime![self.major == Major::K] {
-            (mn, step * UNIT, self.extent, schedule.k)
+            (mn, k, self.extent, work.depth.end)
         } else {
-            (step * UNIT, mn, schedule.k, self.extent)
+            (k, mn, work.depth.end, self.extent)
         };
         Step {
             matrix,
@@ -349,6 +350,6 @@ pub(super) fn lines_argument<S: Numeric, N: Size>(
         None.into(),
         major,
         is_folded,
-        gemm.depth().is_multiple_of(UNIT as usize),
+        gemm.depth().is_multiple_of(UNIT as usize) && gemm.groups.is_none(),
     )
 }

@@ -138,6 +138,7 @@ impl Boxes {
             matrix: origin.matrix,
             row: origin.row + comptime![index / across * blocks.spacing],
             col: origin.col + comptime![index % across * 64],
+            end: origin.end,
         }
     }
 
@@ -171,6 +172,6 @@ fn scatter_box<S: Numeric>(
         // The buffer is declared as f32, but a pair of halves has 4 bytes.
         let place = out.place(schedule.line(corner.matrix, row), col as usize);
         let source = staging + line * ROW_BYTES + ((lane % 8) ^ (line % 8)) * 16;
-        store_chunk(base + u64::cast_from(place) * 4, source, row < schedule.m && col < schedule.n);
+        store_chunk(base + u64::cast_from(place) * 4, source, row < corner.end && col < schedule.n);
     }
 }

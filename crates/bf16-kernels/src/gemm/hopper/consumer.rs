@@ -38,7 +38,7 @@ fn first_row(plane: u32, #[comptime] tiling: Tiling) -> u32 {
 fn origin_of(work: &Work, plane: u32, #[comptime] tiling: Tiling) -> Origin {
     let cube = CUBE_POS_X % tiling.cluster * tiling.rows;
     let row = work.row + cube + first_row(plane, tiling) + plane % 4 * 16;
-    Origin { matrix: work.matrix, row, col: work.col }
+    Origin { matrix: work.matrix, row, col: work.col, end: work.end }
 }
 
 #[derive(CubeType)]

@@ -17,10 +17,11 @@ use self::boxes::Boxes;
 use self::column_sums::sum_columns;
 use self::consumer::Consumer;
 use self::producer::{Part, produce};
-use self::tiling::{BOX_BYTES, Blueprint};
-pub(super) use self::tiling::{TILINGS, Tiling};
+use self::tiling::{BOX_BYTES, Blueprint, DEPTH};
+pub(super) use self::tiling::{STAPLES, TILINGS, Tiling};
 use super::Major;
 use super::fp8::{Scales, scales_argument};
+use super::groups::Along;
 use super::launch::Job;
 use super::output::Output;
 use super::partial_sums::{Quad, REGISTER_LEVELS};
@@ -145,7 +146,8 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
         shares_level: plan.leaf_levels(gemm) == REGISTER_LEVELS + 1,
         fp8: gemm.scales.is_some(),
         out: job.out.view.dtype,
-        scatters: job.out.view.rank() > 3,
+        // TMA cannot stop a store at the end of a group.
+        scatters: job.out.view.rank() > 3 || gemm.grouping() == Some(Along::M),
         has_epilogue: job.out.epilogue.is_some(),
         summed_chunks: tiling.summed_chunks(gemm, gemm.m()).unwrap_or(0),
     };
@@ -173,6 +175,12 @@ pub(super) fn launch(job: Job, tiling: Tiling) {
         gemm.second_term.iter().flatten().zip([lhs_part.loaded(gemm.m()).0, rhs_lines])
     {
         second_term.push(operand_map(&operand.lines(), lines).0);
+    }
+    if let Some(groups) = gemm.groups.as_ref().filter(|groups| groups.along == Along::K) {
+        for (operand, lines) in [(&gemm.lhs, lhs_part.loaded(gemm.m()).0), (&gemm.rhs, rhs_lines)] {
+            second_term
+                .push(operand_map(&groups.last_steps(client, &operand.lines(), DEPTH), lines).0);
+        }
     }
     let cubes = plan.workers() * tiling.cluster as usize;
     let address_type = job.out.address_type([]);

@@ -19,7 +19,8 @@ pub(super) fn stages_of(work: &Work, #[comptime] blueprint: Blueprint) -> u32 {
     if blueprint.tree { steps.div_ceil(comptime![DEPTH / UNIT]) } else { steps }
 }
 
-/// `maps` are those of the left and the right operand, and then those of a second term.
+/// `maps` are those of the left and the right operand, and then those of a second term or of the
+/// groups' last steps.
 #[cube]
 pub(super) fn produce(
     maps: &Sequence<u64>,
@@ -46,11 +47,11 @@ pub(super) fn produce(
                 (work.batch, work.steps.start * UNIT + stage * DEPTH)
             } else if batched {
                 let (matrix, step) = schedule.locate(&work, work.steps.start + stage);
-                (matrix, step * DEPTH)
+                (matrix, work.depth.start + step * DEPTH)
             } else {
                 (work.batch, (work.steps.start + stage) * DEPTH)
             };
-            let (maps, k) = term_at(maps, k, schedule);
+            let (maps, k) = term_at(maps, k, &work, schedule);
             let (row, batch) =
                 (work.row + rank * tiling.rows, split_batch(batches.0, unfolding, matrix, batched));
             let rhs = Corner { row: work.col, col: k, batch: batches.1.follow(batch) };
@@ -90,12 +91,16 @@ pub(super) fn produce(
 
 /// The maps of the term that has the stage at `k`, and the stage's place in that term.
 #[cube]
-fn term_at(maps: &Sequence<u64>, k: u32, schedule: &Schedule) -> ((u64, u64), u32) {
+fn term_at(maps: &Sequence<u64>, k: u32, work: &Work, schedule: &Schedule) -> ((u64, u64), u32) {
     let count = maps.len();
     if comptime![count > 2] {
-        let (is_first, end) = (k < schedule.k, schedule.k.div_ceil(DEPTH) * DEPTH);
+        let (is_first, other) = if comptime![schedule.grouping.is_some()] {
+            (k + DEPTH <= work.depth.end, work.batch * DEPTH)
+        } else {
+            (k < schedule.k, k - schedule.k.div_ceil(DEPTH) * DEPTH)
+        };
         let lhs = select(is_first, maps[0usize], maps[2usize]);
-        ((lhs, select(is_first, maps[1usize], maps[3usize])), select(is_first, k, k - end))
+        ((lhs, select(is_first, maps[1usize], maps[3usize])), select(is_first, k, other))
     } else {
         ((maps[0usize], maps[1usize]), k)
     }

@@ -49,6 +49,9 @@ pub(in crate::gemm) const TILINGS: [Tiling; 13] = [
     Tiling { rows: 64, cols: 64, cluster: 1, turns: true },
 ];
 
+/// A large, a middle and a small tile. Two of them have a form for a tree, and two for FP8.
+pub(in crate::gemm) const STAPLES: [Tiling; 3] = [TILINGS[0], TILINGS[7], TILINGS[10]];
+
 impl Tiling {
     /// Warpgroups that multiply. One more loads.
     pub(super) fn consumers(self) -> u32 {

@@ -78,10 +78,11 @@ impl Lines {
         let exists = step < work.steps.end;
         let (matrix, step) =
             if comptime![self.folded] { schedule.locate(work, step) } else { (work.batch, step) };
+        let k = work.depth.start + step * staging.depth;
         let (first_line, first, lines, line_len) = if comptime![staging.major == Major::K] {
-            (mn, step * staging.depth, self.extent, schedule.k)
+            (mn, k, self.extent, work.depth.end)
         } else {
-            (step * staging.depth, mn, schedule.k, self.extent)
+            (k, mn, work.depth.end, self.extent)
         };
         let (line, chunk) =
             (UNIT_POS_X / comptime![staging.chunks()], UNIT_POS_X % comptime![staging.chunks()]);

@@ -47,6 +47,9 @@ pub(super) const TILINGS: [Tiling; 6] = [
     Tiling { rows: 32, cols: 64, depth: 32, planes: (2, 2), stages: 6 },
 ];
 
+/// A large, a middle and a small tile, which fit every card.
+pub(super) const STAPLES: [Tiling; 3] = [TILINGS[1], TILINGS[4], TILINGS[5]];
+
 impl Tiling {
     fn blocks(self) -> Blocks {
         Blocks {
@@ -284,6 +287,7 @@ fn mma_gemm<S: Numeric, O: Numeric>(
             matrix: work.matrix,
             row: work.row + pipeline.row,
             col: work.col + pipeline.col,
+            end: work.end,
         };
         pipeline.start(lhs, rhs);
         let sums = if comptime![schedule.nodes.is_some()] {

@@ -1,4 +1,4 @@
-//! Other threads wait while a closure is recorded. They lose no work, and hold up no recording.
+//! Other threads go on while a closure is recorded or replayed, and neither side loses work.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Barrier, mpsc};
@@ -9,7 +9,7 @@ use burn::nn::BatchNormConfig;
 use burn::tensor::{activation::softmax, capture};
 use cubecl::future::block_on;
 
-use crate::capture::{RECORDED_CALL, captured, replay};
+use super::{RECORDED_CALL, captured, replay};
 use crate::support::*;
 
 /// Long enough for another thread to reach the device.
@@ -30,12 +30,16 @@ fn other_threads_lose_no_work_to_captures_whether_recorded_or_refused() {
         let (plain, capturing) = (device().inner(), AtomicUsize::new(2));
         let x = upload::<2>(&normal(&[8, 8], 1, half()), half(), &plain);
         scope(|scope| {
-            // The first is always refused, and the second if its warm-up meets another's launch.
             for on in [device(), plain.clone()] {
                 let (x, capturing) = (&x, &capturing);
                 scope.spawn(move || {
-                    let step = || softmax(x.clone(), 1);
-                    let all = || (0..200).for_each(|_| drop(capture(&on, step)));
+                    let (step, expected) =
+                        (|| softmax(x.clone(), 1), download(softmax(x.clone(), 1)));
+                    let once = |_| {
+                        let mut graph = capture(&on, step);
+                        (0..3).for_each(|_| assert_eq!(download(replay(&mut graph)), expected));
+                    };
+                    let all = || (0..60).for_each(once);
                     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(all));
                     capturing.fetch_sub(1, Ordering::Relaxed);
                     outcome.unwrap();
@@ -104,33 +108,6 @@ fn another_thread_may_read_the_statistics_of_a_model_that_is_recorded() {
             });
             assert_eq!(download(replay(&mut graph)), expected);
         });
-    });
-}
-
-#[test]
-fn a_backward_pass_is_not_recorded_while_another_thread_is_in_one() {
-    isolated(|| {
-        let (plain, meet) = (device().inner(), Barrier::new(2));
-        let x = threes(&plain);
-        scope(|scope| {
-            scope.spawn(|| {
-                let _pass = burn_dispatch::overrides::active().backward_pass();
-                meet.wait();
-                meet.wait();
-            });
-            meet.wait();
-            let graphs = [
-                capture(&plain, || gradient_of_square(&x)).is_hardware(),
-                capture(&plain, || softmax(x.clone(), 1)).is_hardware(),
-            ];
-            meet.wait();
-            assert_eq!(graphs, [false, true]);
-        });
-        assert!(report().to_string().contains("another thread is in one"));
-        assert_eq!(
-            download(replay(&mut captured(&plain, None, || gradient_of_square(&x)))).values,
-            [6.0; 8]
-        );
     });
 }
 

@@ -1,5 +1,8 @@
 //! A captured closure replays as it would run, or else nothing is recorded and the report says why.
 
+mod steps;
+mod threads;
+
 use std::cell::{Cell, RefCell};
 
 use bf16_cli::gpt::LanguageModel;
@@ -41,7 +44,7 @@ pub fn replay<T: Clone>(graph: &mut Graph<T, impl FnMut() -> T>) -> T {
 fn descend(mut optimizer: ModuleOptimizer, later: f64) -> f64 {
     let start = Param::from_tensor(full([64], 0.0, DType::F32));
     let (model, rate) = (RefCell::new(Some(start)), Cell::new(1e-3));
-    let mut graph = captured(&device().inner(), Some("steps an optimizer"), || {
+    let mut graph = captured(&device().inner(), None, || {
         let weights = model.take().unwrap();
         let gradients = GradientsParams::from_grads(weights.val().sum().backward(), &weights);
         model.replace(Some(optimizer.step(rate.get(), weights, gradients)));
@@ -53,42 +56,64 @@ fn descend(mut optimizer: ModuleOptimizer, later: f64) -> f64 {
 
 #[test]
 fn an_optimizer_advances_its_count_and_takes_a_new_rate() {
-    let log = isolated(|| {
+    isolated(|| {
         assert!((descend(AdamConfig::new().init(), 1e-3) + 1.004).abs() < 1e-3);
         assert!((descend(SgdConfig::new().init(), 5e-4) + 0.504).abs() < 1e-3);
-        assert!(report().to_string().contains("2 captures recorded nothing: it steps an"));
+        assert_eq!(report().replayed_steps, 2000, "{}", report());
     });
-    assert!(log.is_none_or(|log| log.matches("capture: nothing is recorded").count() == 1));
+}
+
+#[test]
+fn random_numbers_and_state_advance() {
+    isolated(|| {
+        let (device, ones) = (device(), full([4096], 1.0, half()));
+        let dropout = DropoutConfig::new(0.5).init();
+        let mut graph = captured(&device, None, || dropout.forward(ones.clone()));
+        device.seed(3);
+        let masks = [(); 3].map(|()| download(replay(&mut graph)));
+        device.seed(3);
+        assert_eq!(masks, [(); 3].map(|()| download(dropout.forward(ones.clone()))));
+        assert_ne!(masks[0], masks[1]);
+
+        let mut total = ones.clone().inner().unsqueeze_dim::<2>(1);
+        let mut graph = captured(&device, None, || {
+            // Arithmetic alone would update it in place.
+            total = (total.clone() + 1.0).cumsum(1);
+            total.clone()
+        });
+        assert_eq!([(); 3].map(|()| download(replay(&mut graph)).values[0]), [6.0, 7.0, 8.0]);
+        assert_eq!(report().replayed_steps, 6, "{}", report());
+    });
 }
 
 #[test]
 fn what_differs_between_runs_is_not_recorded() {
-    isolated(|| {
-        let (device, ones) = (device().inner(), full([4096], 1.0, half()));
-        let dropout = DropoutConfig::new(0.5).init();
-        let mut graph = captured(&device, Some("random numbers"), || dropout.forward(ones.clone()));
-        assert_ne!(download(replay(&mut graph)), download(replay(&mut graph)));
-
-        let (ones, mut calls) = (ones.clone().inner(), 0.0);
+    let log = isolated(|| {
+        let (device, ones, mut calls) = (device().inner(), full([4096], 1.0, half()).inner(), 0.0);
         let mut graph = captured(&device, Some("other values from the host"), || {
             calls += 1.0;
             ones.clone() * calls
         });
         assert_eq!(download(replay(&mut graph)).values[0], 5.0);
 
-        let mut total = ones.clone().unsqueeze_dim::<2>(1);
-        let mut graph = captured(&device, Some("its last run made"), || {
-            // Arithmetic alone would update it in place.
-            total = (total.clone() + 1.0).cumsum(1);
-            total.clone()
+        let (others, mut turn) = ([2.0, 3.0].map(|value| ones.clone() * value), 0);
+        let mut graph = captured(&device, Some("other tensors"), || {
+            turn += 1;
+            others[turn % 2].clone().mean()
         });
-        assert_eq!([(); 2].map(|()| download(replay(&mut graph)).values[0]), [6.0, 7.0]);
+        assert_eq!([(); 2].map(|()| download(replay(&mut graph)).values[0]), [3.0, 2.0]);
+
+        let mut history = Vec::new();
+        captured(&device, Some("keeps more tensors"), || history.push(ones.clone().mean()));
+        captured(&device, Some("seeds the device"), || device.seed(1));
 
         let mut graph = captured(&device, Some("reads a tensor"), || download(ones.clone().mean()));
         assert_eq!(replay(&mut graph).values, [1.0]);
-        captured(&device.clone().autodiff(), Some("without_autodiff"), || ones.clone().mean());
+        captured(&device, Some("reads a tensor"), || device.sync().unwrap());
+        assert!(report().to_string().contains("2 captures recorded nothing: it reads a"));
         assert_eq!(bf16_burn::check(&device), Ok(()));
     });
+    assert!(log.is_none_or(|log| log.matches("closure: it reads a tensor").count() == 1));
 }
 
 #[test]
@@ -99,11 +124,15 @@ fn a_forward_pass_is_recorded_and_reads_each_new_input() {
         let (model, held) = (SMALLEST.init(&device), RefCell::new(tokens(0)));
         // A refusal must leave the stream able to record.
         captured(&device, Some("reads a tensor"), || held.borrow().to_data());
-        // Without fusion, Burn's `arange` is an upload.
-        let refusal = (!cfg!(feature = "fusion") && !on_cuda()).then_some("uploads data");
-        let mut graph = captured(&device, refusal, || model.logits(held.borrow().clone()));
+        let mut graph = captured(&device, None, || model.logits(held.borrow().clone()));
         for seed in 1..3 {
             held.borrow_mut().inplace(|old| old.slice_assign(s![.., ..], tokens(seed)));
+            assert_eq!(download(replay(&mut graph)), download(model.logits(tokens(seed))));
+        }
+        assert_eq!(report().replayed_steps, 2, "{}", report());
+        // A new tensor is no update in place, so the closure must run.
+        for seed in 3..8 {
+            held.replace(tokens(seed));
             assert_eq!(download(replay(&mut graph)), download(model.logits(tokens(seed))));
         }
     });
@@ -129,18 +158,43 @@ fn a_closure_that_panics_keeps_its_work_and_leaves_the_device_usable() {
 }
 
 #[test]
-fn a_recording_that_fails_spares_what_the_closure_reads() {
+fn an_upload_that_never_changes_is_recorded_and_one_that_does_is_not() {
     isolated(|| {
-        let (device, ones, mut calls) = (device().inner(), full([8], 1.0, half()).inner(), 0);
-        let mut graph = captured(&device, Some("could not record"), || {
-            calls += 1;
-            let shares = softmax(ones.clone(), 0);
-            // No warm-up has left room for this, and a recording cannot allocate.
-            let extra = (calls == RECORDED_CALL).then(|| Tensor::<1>::empty([1 << 26], &device));
-            (shares, extra.map(|extra| softmax(extra.slice(0..8), 0)))
+        let (device, mut value) = (device().inner(), 0.0);
+        let mut graph =
+            captured(&device, None, || Tensor::<1>::from_floats([1.0, 2.0], &device) * 2.0);
+        assert_eq!([(); 3].map(|()| download(replay(&mut graph)).values), [[2.0, 4.0]; 3]);
+        captured(&device, Some("other values"), || {
+            value += 1.0;
+            Tensor::<1>::from_floats([value, 2.0], &device) * 2.0
         });
-        assert_eq!(download(ones.clone()).values, [1.0; 8]);
-        assert_eq!(download(replay(&mut graph).0).values, [0.125; 8]);
-        captured(&device, None, || softmax(ones.clone(), 0));
+    });
+}
+
+#[test]
+fn a_closure_that_runs_beside_its_replay_may_stray() {
+    isolated(|| {
+        let (model, is_doubled) =
+            (RefCell::new(Some(Param::from_tensor(full([8], 0.0, DType::F32)))), Cell::new(false));
+        let mut optimizer = SgdConfig::new().init();
+        let mut graph = captured(&device(), None, || {
+            let weights = model.take().unwrap();
+            let loss =
+                if is_doubled.get() { (weights.val() * 2.0).sum() } else { weights.val().sum() };
+            let gradients = GradientsParams::from_grads(loss.backward(), &weights);
+            model.replace(Some(optimizer.step(1.0, weights, gradients)));
+            loss
+        });
+        let losses = [false, false, true, false, false].map(|doubles| {
+            is_doubled.set(doubles);
+            download(replay(&mut graph)).values[0]
+        });
+        assert_eq!(losses, [-32.0, -40.0, -96.0, -64.0, -72.0]);
+        assert!(
+            report()
+                .to_string()
+                .contains("1 captured steps called their closure: its closure did other")
+        );
+        assert_eq!(report().replayed_steps, 4, "{}", report());
     });
 }

@@ -1,0 +1,124 @@
+//! One replay: the engine's two parts, and between them what the host must do.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bf16_engine::{Id, Recording, Refusal};
+use burn::backend::DispatchTensor;
+
+use super::journal::Journal;
+use super::left::{Left, Watch};
+use super::recorder::Parts;
+use super::tensors::Kind;
+use crate::autodiff::raw;
+use crate::installed::Installed;
+use crate::queue::Tensors;
+
+const HOST_CHANGED: Refusal = "its optimizer, scheduler or loss scaler was cloned or replaced";
+const SKIPPED: Refusal = "its loss scaler skips it";
+const STRAYED: Refusal = "its closure did other work than it had, or another thread came between";
+const LAG_ENDED: Refusal = "its running statistics were read";
+
+pub(super) struct Recorded<O> {
+    pub(super) recording: Arc<Mutex<Recording>>,
+    pub(super) journal: Arc<Journal>,
+    /// As [`Left`] has it.
+    pub(super) outline: (usize, Vec<usize>),
+    pub(super) output: (O, Vec<Kind>),
+}
+
+pub(super) fn locked(recording: &Mutex<Recording>) -> MutexGuard<'_, Recording> {
+    recording.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<O: Clone> Recorded<O> {
+    /// After an error nothing has changed.
+    pub(super) fn replay(
+        &self,
+        installed: &Installed,
+        left: &Left,
+        is_trusted: bool,
+        batch: &[DispatchTensor],
+    ) -> Result<Parts<O>, Refusal> {
+        self.start(
+            installed,
+            left,
+            is_trusted,
+            batch.iter().map(|tensor| raw(tensor.clone()).id.value()).collect(),
+        )?;
+        let (recording, words, (form, kinds)) =
+            (self.recording.clone(), self.journal.repeat(), &self.output);
+        let specs: Vec<_> = kinds.iter().map(Kind::spec).collect();
+        let outputs = installed.state.queue.submit(
+            "captured_step",
+            Tensors::new(),
+            &specs,
+            move |engine, _, outputs| {
+                engine.finish_replay(&mut locked(&recording), words, outputs);
+            },
+        );
+        Ok((
+            form.clone(),
+            kinds.iter().zip(outputs).map(|(kind, tensor)| kind.holding(tensor)).collect(),
+        ))
+    }
+
+    /// Under Burn's `capture` a rate that is a plain number may come from anywhere, so only the
+    /// closure can tell it. That runs beside the first part, and its operations are held back. If
+    /// they are the usual ones, they are dropped, and otherwise they run in place of the replay.
+    pub(super) fn replay_beside(
+        &self,
+        installed: &Installed,
+        left: &mut Left,
+        run: impl FnOnce() -> Parts<O>,
+    ) -> Result<(Parts<O>, Option<Refusal>), Refusal> {
+        let latest = left.latest(true);
+        if latest.former.len() != left.lagging().len() {
+            return Err(LAG_ENDED);
+        }
+        self.start(installed, left, true, Vec::new())?;
+        let recording = self.recording.clone();
+        let held =
+            installed.state.queue.hold(move |engine| engine.undo_replay(&mut locked(&recording)));
+        let watch = Watch::start(Journal::dry());
+        let (output, lagging) = (run(), left.lagging());
+        *left = watch.finish(installed, Some(left));
+
+        let is_usual = left.refusal.is_none()
+            && (&left.outline, left.lagging()) == (&self.outline, lagging)
+            && left.journal.has_the_steps_of(&self.journal);
+        let lags = latest.former.iter().map(|&(place, former)| (latest.state[place], former));
+        let heirs: Vec<_> =
+            left.state().into_iter().zip(latest.state.iter().copied()).chain(lags).collect();
+        let (recording, words) = (self.recording.clone(), left.journal.words());
+        let is_replayed = is_usual
+            && held.replace_with(heirs, move |engine| {
+                engine.finish_replay(&mut locked(&recording), words, &[])
+            });
+        Ok((output, (!is_replayed).then_some(STRAYED)))
+    }
+
+    fn start(
+        &self,
+        installed: &Installed,
+        left: &Left,
+        is_trusted: bool,
+        batch: Vec<Id>,
+    ) -> Result<(), Refusal> {
+        if !self.journal.still_holds(&left.journal) {
+            return Err(HOST_CHANGED);
+        }
+        let (queue, recording, latest) =
+            (&installed.state.queue, self.recording.clone(), left.latest(is_trusted));
+        let guard = queue
+            .ask(move |engine| engine.start_replay(&mut locked(&recording), &latest, &batch))?;
+        let is_finite = |bytes: &[u8]| bytemuck::pod_read_unaligned::<f32>(&bytes[..4]).is_finite();
+        if guard
+            .is_none_or(|norm| installed.client.read_one(norm).is_ok_and(|bytes| is_finite(&bytes)))
+        {
+            return Ok(());
+        }
+        let recording = self.recording.clone();
+        queue.tell(move |engine| engine.undo_replay(&mut locked(&recording)));
+        Err(SKIPPED)
+    }
+}

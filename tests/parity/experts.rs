@@ -1,0 +1,177 @@
+//! `grouped_matmul`, and loops over experts whose row counts change with every step.
+
+use bf16_burn::{Error, grouped_matmul};
+use bf16_reference::gemm::matmul;
+
+use burn::nn::{Linear, LinearConfig};
+use burn::optim::{AdamConfig, GradientsParams};
+use burn::tensor::{IndexingUpdateOp, activation::silu};
+
+use crate::launches::compiled_by;
+use crate::support::*;
+
+fn ends_on(ends: &[i64], device: &Device) -> Tensor<1, Int> {
+    Tensor::from_data(TensorData::new(ends.to_vec(), [ends.len()]), device)
+}
+
+/// The result and both gradients, in f64.
+fn expected([x, weights, dy]: &[Array; 3], ends: &[i64]) -> [Array; 3] {
+    let group_of = |row: usize| ends.iter().position(|&end| (row as i64) < end);
+    let mut totals = [dy, x, weights].map(|like| Array::full(&like.shape, 0.0));
+    for group in 0..ends.len() {
+        let own = |rows: &Array| {
+            Array::from_fn(&rows.shape, |at| {
+                if group_of(at[0]) == Some(group) { rows.at(at) } else { 0.0 }
+            })
+        };
+        let matrix = weights.narrow(0, group, 1).reshaped(&weights.shape[1..]);
+        totals[0] = &totals[0] + &matmul(&own(x), &matrix);
+        totals[1] = &totals[1] + &matmul(&own(dy), &matrix.transposed());
+        let (of_matrix, len) = (matmul(&own(x).transposed(), dy), matrix.values.len());
+        totals[2].values[group * len..][..len].copy_from_slice(&of_matrix.values);
+    }
+    totals
+}
+
+fn check(
+    device: &Device,
+    dtype: DType,
+    [rows, inputs, outputs]: [usize; 3],
+    ends: &[i64],
+    rounding: DType,
+) {
+    let shapes = [&[rows, inputs][..], &[ends.len(), inputs, outputs], &[rows, outputs]];
+    let arrays = [0, 1, 2].map(|index| normal(shapes[index], index as u64, rounding));
+    let x = upload::<2>(&arrays[0], dtype, device).require_grad();
+    let weights = upload::<3>(&arrays[1], dtype, device).require_grad();
+    let y = grouped_matmul(x.clone(), weights.clone(), ends_on(ends, device));
+    let gradients = backward_with(y.clone(), upload(&arrays[2], dtype, device));
+    let actual = [download(y), gradient_of(&x, &gradients), gradient_of(&weights, &gradients)];
+    for (actual, expected) in actual.iter().zip(expected(&arrays, ends)) {
+        assert_summed(actual, &expected, rounding, &format!("groups that end at {ends:?}"));
+    }
+}
+
+#[test]
+fn groups_of_any_size_have_their_products_and_gradients() {
+    under_mixed(|device| {
+        for ends in [&[0, 3, 3, 140, 200][..], &[50, 50, 120], &[200], &[0, 0]] {
+            check(device, DType::F32, [200, 24, 40], ends, DType::BF16);
+        }
+        check(device, DType::F32, [37, 5, 3], &[10, 30], DType::BF16);
+        check(device, DType::F32, [1, 1, 1], &[0, 1], DType::BF16);
+        bf16_burn::full_precision(|| {
+            check(device, DType::F32, [70, 9, 70], &[5, 5, 66], DType::F32)
+        });
+        check(&Device::flex().autodiff(), DType::F32, [37, 5, 3], &[0, 10, 30], DType::F32);
+        assert_eq!(report().ran("grouped_matmul_backward"), 14);
+        let none = grouped_matmul(
+            Tensor::zeros([0, 4], device),
+            Tensor::ones([2, 4, 3], device),
+            ends_on(&[0, 0], device),
+        );
+        assert_eq!(none.dims(), [0, 3]);
+    });
+}
+
+#[test]
+fn half_tensors_have_their_grouped_products() {
+    check(&device(), half(), [150, 32, 16], &[70, 70, 149], half());
+}
+
+#[test]
+fn a_bad_end_is_reported_and_reads_nothing_outside() {
+    under_mixed(|device| {
+        let run = |ends: &[i64], device: &Device| {
+            download(grouped_matmul(
+                Tensor::ones([4, 2], device),
+                Tensor::ones([3, 2, 1], device),
+                ends_on(ends, device),
+            ))
+        };
+        for (ends, index) in [([2, 9, 3], 9), ([2, 1, 3], 1), ([2, -1, 3], -1)] {
+            assert_eq!(run(&ends, device).values, [2.0, 2.0, 2.0, 0.0]);
+            assert_eq!(
+                bf16_burn::check(device),
+                Err(Error::IndexOutOfRange { op: "grouped_matmul", index })
+            );
+            assert!(
+                panic_of(|| drop(run(&ends, &Device::flex()))).contains("Pass the running sum")
+            );
+        }
+        assert!(
+            panic_of(|| drop(run(&[2, 4], device))).contains("expected [R, K], [groups, K, N]")
+        );
+    });
+}
+
+#[derive(Module, Debug)]
+struct Expert {
+    up: Linear,
+    down: Linear,
+}
+
+/// Expert `i` gets the next `counts[i]` rows: as a slice, or else gathered and scattered.
+fn loss_of(experts: &[Expert], x: Tensor<2>, counts: &[usize], slices: bool) -> Tensor<1> {
+    let (mut start, mut sum, mut parts) = (0, x.zeros_like(), Vec::new());
+    for (expert, &count) in experts.iter().zip(counts) {
+        let forward = |rows| expert.down.forward(silu(expert.up.forward(rows)));
+        if slices {
+            parts.push(forward(x.clone().narrow(0, start, count)));
+        } else {
+            let rows = Tensor::arange(start as i64..(start + count) as i64, &x.device());
+            let part = forward(x.clone().select(0, rows.clone()));
+            sum = sum.select_assign(0, rows, part, IndexingUpdateOp::Add);
+        }
+        start += count;
+    }
+    if slices { Tensor::cat(parts, 0) } else { sum }.square().mean()
+}
+
+#[test]
+fn new_row_counts_compile_and_tune_nothing_after_the_first_steps() {
+    under_mixed(|device| {
+        let (rows, width) = if on_cuda() { (8192, 512) } else { (600, 32) };
+        let build =
+            |device: &Device| {
+                let linear = |from, to| LinearConfig::new(from, to).init(device);
+                Vec::from_iter((0..4).map(|_| Expert {
+                    up: linear(width, 2 * width),
+                    down: linear(2 * width, width),
+                }))
+            };
+        let ([reference, model], x) =
+            (twins(device, build), normal(&[rows, width], 1, DType::BF16));
+        let gradients = |model: &Vec<Expert>, device: &Device, counts: &[usize], slices| {
+            let x = upload(&x, DType::F32, device).require_grad();
+            GradientsParams::from_grads(loss_of(model, x, counts, slices).backward(), model)
+        };
+        // The first steps are nearly even, as a new router's are.
+        let counts = |step: usize| {
+            let spread = if step < 4 { rows / 20 } else { rows / 4 - 2 };
+            let [a, b] = [37, 101].map(|prime| (step + 1) * prime * (rows / 600) % spread);
+            [rows / 4 - a, rows / 4 + a, rows / 4 - b, rows / 4 + b]
+        };
+        for slices in [true, false] {
+            let (mut trained, mut optimizer) = (Some(model.clone()), AdamConfig::new().init());
+            let mut train = |steps: std::ops::Range<usize>| {
+                for step in steps {
+                    let model = trained.take().unwrap();
+                    let gradients = gradients(&model, device, &counts(step), slices);
+                    trained = Some(optimizer.step(1e-3, model, gradients));
+                    device.sync().unwrap();
+                }
+            };
+            assert!(!compiled_by(|| train(0..4)).is_empty());
+            let tunings = report().autotune.tunings.len();
+            assert_eq!(compiled_by(|| train(4..40)), [""; 0], "slices: {slices}");
+            assert_eq!(report().autotune.tunings.len(), tunings);
+
+            let [expected, actual] = [(&reference, &Device::flex().autodiff()), (&model, device)]
+                .map(|(model, device)| {
+                    flattened(model, Some(&gradients(model, device, &counts(41), slices)))
+                });
+            assert!(relative_l2(&actual, &expected) < 0.01);
+        }
+    });
+}
