@@ -45,7 +45,7 @@ fn check(
     let x = upload::<2>(&arrays[0], dtype, device).require_grad();
     let weights = upload::<3>(&arrays[1], dtype, device).require_grad();
     let y = grouped_matmul(x.clone(), weights.clone(), ends_on(ends, device));
-    let gradients = backward_with(y.clone(), upload(&arrays[2], dtype, device));
+    let gradients = (y.clone() * upload(&arrays[2], dtype, device)).sum().backward();
     let actual = [download(y), gradient_of(&x, &gradients), gradient_of(&weights, &gradients)];
     for (actual, expected) in actual.iter().zip(expected(&arrays, ends)) {
         assert_summed(actual, &expected, rounding, &format!("groups that end at {ends:?}"));

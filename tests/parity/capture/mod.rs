@@ -66,7 +66,7 @@ fn an_optimizer_advances_its_count_and_takes_a_new_rate() {
 #[test]
 fn random_numbers_and_state_advance() {
     isolated(|| {
-        let (device, ones) = (device(), full([4096], 1.0, half()));
+        let (device, ones) = (device(), full([4096], 1.0, half()).set_require_grad(false));
         let dropout = DropoutConfig::new(0.5).init();
         let mut graph = captured(&device, None, || dropout.forward(ones.clone()));
         device.seed(3);

@@ -64,18 +64,22 @@ impl Watch {
             .iter()
             .flat_map(|before| before.state.iter().enumerate())
             .filter(|(_, held)| held.exists());
+        let former: Vec<_> = kept.map(|(place, held)| (place, counted(&held.0))).collect();
+        // What only an earlier run made, as a parameter is made at its first use, may stay.
+        let keeps_more = |before: &Left| {
+            let dropped = before.former.iter().filter(|(_, held)| !held.exists()).count();
+            dropped < before.former.len().min(former.len())
+        };
         let refusals = [
             journal.refusal(),
             made.iter()
                 .any(|tensor| tensor.device != installed.state.queue.device_id())
                 .then_some(OTHER_DEVICE),
-            before
-                .is_some_and(|before| before.former.iter().any(|(_, held)| held.exists()))
-                .then_some(KEEPS_MORE),
+            before.is_some_and(keeps_more).then_some(KEEPS_MORE),
         ];
         Left {
             state: survivors.iter().map(|&index| counted(&made[index])).collect(),
-            former: kept.map(|(place, held)| (place, counted(&held.0))).collect(),
+            former,
             outline: (made.len(), survivors),
             journal: Arc::new(journal),
             refusal: refusals.into_iter().flatten().next(),
@@ -100,6 +104,11 @@ impl Left {
         self.former.iter().map(|(place, _)| *place).collect()
     }
 
+    /// The same, each with the clones that the step has left of it.
+    pub(super) fn holders_of_lagging(&self) -> Vec<(usize, usize)> {
+        self.former.iter().map(|(place, Held(_, clones))| (*place, *clones)).collect()
+    }
+
     /// Whether the program has neither cloned nor dropped any of the state since.
     pub(super) fn is_undisturbed(&self) -> bool {
         self.state.iter().all(|Held(tensor, clones)| tensor.clones() == *clones)
@@ -110,14 +119,17 @@ impl Left {
         self.former.retain(|(_, Held(tensor, clones))| tensor.clones() == *clones);
     }
 
-    pub(super) fn latest(&self, is_trusted: bool) -> Latest {
-        let is_cloned = |Held(tensor, clones): &Held| tensor.clones() > *clones;
+    /// `usual` are the holders of the lagging tensors after a recorded step. This one may have
+    /// counted a clone of the program's among them.
+    pub(super) fn latest(&self, is_trusted: bool, usual: &[(usize, usize)]) -> Latest {
         let former = self.former.iter().filter(|(_, held)| held.exists());
-        let cloned =
-            self.state.iter().enumerate().chain(former.clone().map(|(place, held)| (*place, held)));
+        let of_state = self.state.iter().enumerate().filter(|(_, held)| held.0.clones() > held.1);
+        let of_former = former.clone().filter(|(place, held)| {
+            usual.iter().any(|&(own, clones)| own == *place && held.0.clones() > clones)
+        });
         Latest {
             state: self.state(),
-            cloned: cloned.filter(|(_, held)| is_cloned(held)).map(|(place, _)| place).collect(),
+            cloned: of_state.map(|own| own.0).chain(of_former.map(|own| own.0)).collect(),
             former: former.map(|(place, held)| (*place, held.id())).collect(),
             is_trusted,
         }

@@ -192,8 +192,11 @@ impl<B: PartialEq, O: Clone> Recorder<B, O> {
         });
         let kinds = (form.clone(), outputs.iter().map(Kind::of).collect());
         if let Some(Err(refusal)) = outcome.map(|run| self.compare(installed, run?, &left, kinds)) {
+            log::debug!(target: "bf16_burn::counters", "capture: a run is not recorded: {refusal}");
             self.entries.last_mut().expect("it was brought forward").refusal = refusal;
         }
+        let state = left.state();
+        queue.tell(move |engine| engine.end_step(&state));
         for recorded in self.entries.iter().flat_map(|entry| &entry.recorded) {
             let (recording, state) = (recorded.recording.clone(), left.state());
             queue.tell(move |engine| engine.follow(&mut locked(&recording), &state));
@@ -222,7 +225,8 @@ impl<B: PartialEq, O: Clone> Recorder<B, O> {
             return Err(NO_UNDO);
         }
         let (recording, outline) = (Arc::new(Mutex::new(recording)), left.outline.clone());
-        entry.recorded = Some(Recorded { recording, journal, outline, output });
+        let holders = left.holders_of_lagging();
+        entry.recorded = Some(Recorded { recording, journal, outline, holders, output });
         Ok(())
     }
 }

@@ -21,8 +21,9 @@ const LAG_ENDED: Refusal = "its running statistics were read";
 pub(super) struct Recorded<O> {
     pub(super) recording: Arc<Mutex<Recording>>,
     pub(super) journal: Arc<Journal>,
-    /// As [`Left`] has it.
+    /// These two are as [`Left`] had them.
     pub(super) outline: (usize, Vec<usize>),
+    pub(super) holders: Vec<(usize, usize)>,
     pub(super) output: (O, Vec<Kind>),
 }
 
@@ -71,7 +72,7 @@ impl<O: Clone> Recorded<O> {
         left: &mut Left,
         run: impl FnOnce() -> Parts<O>,
     ) -> Result<(Parts<O>, Option<Refusal>), Refusal> {
-        let latest = left.latest(true);
+        let latest = left.latest(true, &self.holders);
         if latest.former.len() != left.lagging().len() {
             return Err(LAG_ENDED);
         }
@@ -107,8 +108,11 @@ impl<O: Clone> Recorded<O> {
         if !self.journal.still_holds(&left.journal) {
             return Err(HOST_CHANGED);
         }
-        let (queue, recording, latest) =
-            (&installed.state.queue, self.recording.clone(), left.latest(is_trusted));
+        let (queue, recording, latest) = (
+            &installed.state.queue,
+            self.recording.clone(),
+            left.latest(is_trusted, &self.holders),
+        );
         let guard = queue
             .ask(move |engine| engine.start_replay(&mut locked(&recording), &latest, &batch))?;
         let is_finite = |bytes: &[u8]| bytemuck::pod_read_unaligned::<f32>(&bytes[..4]).is_finite();

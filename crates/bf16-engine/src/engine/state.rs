@@ -76,6 +76,28 @@ impl Engine {
         Ok(())
     }
 
+    /// Says that a real step has left `state`, and so which of its twins the step keeps up.
+    pub fn end_step(&mut self, state: &[Id]) {
+        if self.settle_state(state).is_ok() {
+            for &id in state {
+                let cell = self.values.get(id).expect("it is settled").cell;
+                self.values.cells[cell].twin.iter_mut().for_each(|twin| twin.is_of_state = true);
+            }
+        }
+    }
+
+    /// Drops the twins that the program's own products have given to `state` since its step.
+    pub(super) fn forget_later_twins(&mut self, state: &[Id]) {
+        for &id in state {
+            let is_later = |cell: &CellId| {
+                self.values.cells[*cell].twin.as_ref().is_some_and(|twin| !twin.is_of_state)
+            };
+            if let Some(cell) = self.values.get(id).map(|value| value.cell).filter(is_later) {
+                self.values.set_twin(cell, None);
+            }
+        }
+    }
+
     /// The tensors must be settled.
     pub(super) fn state(&self, ids: &[Id]) -> State {
         let (mut buffers, mut cells) = (Vec::<BufferBinding>::new(), Vec::new());

@@ -67,6 +67,7 @@ impl Engine {
             return Err(refusals::BUSY);
         }
         self.drain();
+        self.forget_later_twins(state);
         self.settle_state(state)?;
         self.store_all_in_their_types(state);
         let State { layout, buffers, cells } = self.state(state);

@@ -42,6 +42,8 @@ pub(super) struct Twin {
     places: Option<Box<Places>>,
     /// The count of launches at which it was made, if no product has asked for it yet.
     guessed_at: Option<u64>,
+    /// Whether a captured step has left it, as part of its state.
+    pub(super) is_of_state: bool,
 }
 
 /// A tensor that covers a cell, and where it lies there and in the twin.
@@ -160,7 +162,10 @@ impl Engine {
         let places = (!is_dense || whole.at != twin.at).then(|| {
             Box::new(Places { shape: whole.shape.clone(), at: [whole.at.clone(), twin.at.clone()] })
         });
-        self.values.set_twin(whole.cell, Some(Twin { cell: twin.cell, places, guessed_at: None }));
+        self.values.set_twin(
+            whole.cell,
+            Some(Twin { cell: twin.cell, places, guessed_at: None, is_of_state: false }),
+        );
     }
 
     /// `value` as a view of stored half elements, if it is only their cast to f32, and that waits.
@@ -259,7 +264,8 @@ impl Engine {
             .and_then(|places| Some((places.of(expr.shape(), &home)?, Box::new(places))));
         let (at, places) = moved.map_or((home, None), |(at, places)| (at, Some(places)));
         let twin = self.deferred_cell(Formula { expr, at, limits: None }, half);
-        self.values.set_twin(cell, Some(Twin { cell: twin, places, guessed_at }));
+        self.values
+            .set_twin(cell, Some(Twin { cell: twin, places, guessed_at, is_of_state: false }));
     }
 
     /// Before a launch stores the half `cell`: the gradients that load the same results of products
