@@ -98,6 +98,7 @@ fn compiles_for(arch: u32) {
         variants::attention(client, launched);
         sequences::grouped(client, arch == 90, launched);
         sequences::recurrent(client, launched);
+        sequences::copies(client, launched);
         vision::norms_and_pools(client, launched);
         vision::convolutions(client, choice() == "all" && arch == 90, launched);
     });

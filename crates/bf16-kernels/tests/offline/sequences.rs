@@ -25,6 +25,10 @@ pub fn grouped(client: &Client, is_hopper: bool, launched: Launched) {
             }
         }
     }
+}
+
+/// What a captured step does with its batch and its state.
+pub fn copies(client: &Client, launched: Launched) {
     let pairs = [64, 128].map(|bytes| ([(); 2].map(|()| client.empty(bytes)), bytes as u64));
     // SAFETY: both buffers of a pair have its size.
     unsafe { copy_buffers(client, &pairs) };
