@@ -61,10 +61,11 @@ impl Traits {
         }
     }
 
-    /// For each of M, K and N, the traits with 0 in its place, and its value.
+    /// For each of M, K and N, its value, and the traits of the bare product with 0 in its place.
     pub(super) fn with_each_size_open(&self) -> [(Self, usize); 3] {
         [1, 2, 3].map(|axis| {
-            let mut open = self.clone();
+            let dtypes = [self.dtypes[0]; 2];
+            let mut open = Self { dtypes, bias: false, epilogue: None, ..self.clone() };
             let size = std::mem::take(&mut open.sizes[axis]);
             (open, size)
         })

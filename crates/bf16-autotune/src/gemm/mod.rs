@@ -11,6 +11,8 @@ use cubecl::prelude::Client;
 use cubecl::tune::{LocalTuner, Tunable, TunableSet, TuneGroup};
 
 use self::class::Class;
+#[doc(hidden)]
+pub use self::varied::SeenSizes;
 use self::varied::Varied;
 use crate::cublas::{self, Reduction};
 use crate::{Card, Precision};
@@ -113,10 +115,7 @@ pub fn launch(client: &Client, gemm: &Gemm, field: Field) -> Result<(View, Candi
 /// tuning a product whose size keeps changing.
 #[doc(hidden)]
 pub fn choose(client: &Client, gemm: &Gemm, field: Field) -> Result<Candidate, Error> {
-    let settled = match Varied::of(client, gemm, field).filter(|varied| varied.is_proven) {
-        Some(varied) => Some(Candidate::Ours(varied.kernel)),
-        None => winner(client, gemm, field)?,
-    };
+    let settled = settled(client, gemm, field, Varied::of(client, gemm, field))?;
     settled.map_or_else(|| Ok(tune(Class::of(client, gemm, field)?, client, gemm)), Ok)
 }
 
@@ -125,9 +124,22 @@ pub fn choose(client: &Client, gemm: &Gemm, field: Field) -> Result<Candidate, E
 pub fn known(client: &Client, gemm: &Gemm, field: Field) -> Result<Option<Candidate>, Error> {
     match Varied::of(client, gemm, field) {
         Some(Varied { is_compiled: false, .. }) => Ok(None),
-        Some(Varied { is_proven: true, kernel, .. }) => Ok(Some(Candidate::Ours(kernel))),
-        _ => winner(client, gemm, field),
+        varied => settled(client, gemm, field, varied),
     }
+}
+
+/// The choice that needs no tuning, if there is one.
+fn settled(
+    client: &Client,
+    gemm: &Gemm,
+    field: Field,
+    varied: Option<Varied>,
+) -> Result<Option<Candidate>, Error> {
+    let Some(Varied { is_proven: true, is_early, kernel, .. }) = varied else {
+        return winner(client, gemm, field);
+    };
+    let tuned = if is_early { winner(client, gemm, field)? } else { None };
+    Ok(tuned.or(Some(Candidate::Ours(kernel))))
 }
 
 /// That of its class, if that has been tuned.

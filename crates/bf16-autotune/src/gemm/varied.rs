@@ -3,46 +3,67 @@
 //! Each new range of that size would be tuned, and might need a new kernel, in the middle of a run.
 //! So after a few sizes the rules choose, among a few kernels that are all compiled at once.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Mutex, PoisonError};
 
 use bf16_kernels::gemm::{Gemm, Kernel};
 use cubecl::prelude::Client;
+use foldhash::{HashMap, HashSet};
 
 use super::class::Traits;
 use super::{Candidate, Field, device_name, is_empty};
 
 /// A model of fixed shapes seldom uses one layout at more sizes than this.
-const MOST_TUNED_SIZES: usize = 8;
+const MOST_FIXED_SIZES: usize = 8;
 /// Bounds the memory of a run in which several sizes change at once.
 const MOST_LINES: usize = 1 << 14;
 
 /// By the device's name.
 static DEVICES: Mutex<BTreeMap<String, History>> = Mutex::new(BTreeMap::new());
 
+/// The first values that one size of a product has had.
+#[doc(hidden)]
+#[derive(Default)]
+pub struct SeenSizes(Vec<usize>);
+
+impl SeenSizes {
+    /// Notes `size`, and tells whether it is past those that a model of fixed shapes would have.
+    pub fn is_varied_at(&mut self, size: usize) -> bool {
+        let is_new = !self.0.contains(&size);
+        if is_new && self.0.len() <= MOST_FIXED_SIZES {
+            self.0.push(size);
+        }
+        self.varies() && !self.0[..MOST_FIXED_SIZES].contains(&size)
+    }
+
+    fn varies(&self) -> bool {
+        self.0.len() > MOST_FIXED_SIZES
+    }
+}
+
 #[derive(Default)]
 struct History {
-    /// By the traits with M, K or N left open, the values that it has had.
-    lines: HashMap<Traits, Line>,
+    /// By the traits with M, K or N left open.
+    lines: HashMap<Traits, SeenSizes>,
+    /// The forms whose kernels have been compiled for every size.
+    compiled: HashSet<u64>,
     /// The families that have won a tuning, and so have passed its check on this driver.
     proven: HashSet<&'static str>,
 }
 
-#[derive(Default)]
-struct Line {
-    sizes: Vec<usize>,
-    is_compiled: bool,
-}
-
 /// A product whose size varies.
 pub(super) struct Varied {
-    line: Traits,
+    /// A hash of its line, and of what it does besides multiplying.
+    form: u64,
     /// The rules' choice.
     pub(super) kernel: Kernel,
     /// Whether all the kernels that its other sizes may get have been compiled.
     pub(super) is_compiled: bool,
     /// If not, it must still be tuned.
     pub(super) is_proven: bool,
+    /// Whether its size was among the first, as decoding's is among prompts of many lengths.
+    pub(super) is_early: bool,
 }
 
 fn with_history<T>(client: &Client, visit: impl FnOnce(&mut History) -> T) -> T {
@@ -70,10 +91,17 @@ impl Varied {
         }
         let lines = Traits::of(gemm, field).with_each_size_open();
         with_history(client, |history| {
-            let (line, is_compiled) = history.meet(lines)?;
-            let kernel = *Kernel::shortlist_among(staples(field), client, gemm).first()?;
-            let is_proven = history.proven.contains(kernel.family());
-            Some(Self { line, kernel, is_compiled, is_proven })
+            let (line, is_early) = history.meet(lines)?;
+            let mut form = DefaultHasher::new();
+            line.hash(&mut form);
+            gemm.hash_extras(&mut form);
+            let (form, kernel) = (
+                form.finish(),
+                Kernel::shortlist_among(staples(field), client, gemm).into_iter().next()?,
+            );
+            let (is_compiled, is_proven) =
+                (history.compiled.contains(&form), history.proven.contains(kernel.family()));
+            Some(Self { form, kernel, is_compiled, is_proven, is_early })
         })
     }
 
@@ -87,32 +115,28 @@ impl Varied {
             // One that does not apply is never chosen.
             splits.iter().for_each(|trial| drop(kernel.launch(client, trial)));
         }
-        with_history(client, |history| {
-            history.lines.entry(self.line.clone()).or_default().is_compiled = true;
-        });
+        with_history(client, |history| history.compiled.insert(self.form));
     }
 }
 
 impl History {
-    /// The one of `lines` that has had too many sizes, and whether its kernels are compiled.
+    /// The one of `lines` that has had too many sizes, and whether this size was among its first.
     fn meet(&mut self, lines: [(Traits, usize); 3]) -> Option<(Traits, bool)> {
-        let is_varied = |line: &Line| line.sizes.len() > MOST_TUNED_SIZES;
-        let found = |known: &HashMap<_, _>| {
-            lines.iter().find_map(|(traits, _)| {
-                let line: &Line = known.get(traits).filter(|&line| is_varied(line))?;
-                Some((traits.clone(), line.is_compiled))
+        let varied = |known: &mut HashMap<Traits, SeenSizes>| {
+            lines.iter().find_map(|(traits, size)| {
+                let sizes = known.get_mut(traits).filter(|sizes| sizes.varies())?;
+                Some((traits.clone(), !sizes.is_varied_at(*size)))
             })
         };
-        if let Some(varied) = found(&self.lines) {
-            return Some(varied);
+        if let Some(line) = varied(&mut self.lines) {
+            return Some(line);
         }
         if self.lines.len() >= MOST_LINES {
-            self.lines.retain(|_, line| is_varied(line));
+            self.lines.retain(|_, sizes| sizes.varies());
         }
         for (traits, size) in &lines {
-            let sizes = &mut self.lines.entry(traits.clone()).or_default().sizes;
-            sizes.extend((!sizes.contains(size)).then_some(size));
+            self.lines.entry(traits.clone()).or_default().is_varied_at(*size);
         }
-        found(&self.lines)
+        varied(&mut self.lines)
     }
 }

@@ -6,7 +6,6 @@ use cubecl::server::Handle;
 use smallvec::SmallVec;
 
 use super::Engine;
-use super::memory::LARGE;
 use super::products::Pending;
 use super::values::{CellId, Expr, Value};
 use crate::op::{Op, Product, Role, Stores};
@@ -89,7 +88,7 @@ impl Engine {
         let is_plain = |product: &Product| !product.in_fp8 && product.column_sums.is_none();
         let can_split = || {
             // Two small products would cost more launches than they save.
-            self.values.cells[id].bytes() >= LARGE
+            self.values.cells[id].bytes() >= pending.large
                 && pending.op.as_product().is_some_and(is_plain)
                 && has_halves(client, result.shape[last], dtype)
         };

@@ -35,13 +35,14 @@ mod twins;
 mod values;
 mod views;
 
+use bf16_autotune::gemm::SeenSizes;
 use bf16_kernels::Dtype;
 use bf16_kernels::expression::{Affine, Element, Sizes, bytes_for};
 use bf16_kernels::gemm::Tally;
 use cubecl::MemoryAllocationMode;
 use cubecl::prelude::Client;
 use cubecl_environment::stream::StreamId;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use self::attention::Scan;
 pub use self::channel_norm::Normalization;
@@ -94,6 +95,8 @@ pub struct Engine {
     decoders: HashSet<u64>,
     /// The outputs of the products that wait, oldest first, among some that no longer do.
     products: Vec<CellId>,
+    /// By the elements and the columns of a layer's weights, the sizes that its result has had.
+    layers: HashMap<[usize; 2], SeenSizes>,
     /// The copy of the latest transient cell.
     standby: Option<Standby>,
     /// The checkpoints that are open, one for a thread at most. Meanwhile nothing is written in place.
@@ -127,6 +130,7 @@ impl Engine {
             scans: Vec::new(),
             decoders: HashSet::default(),
             products: Vec::new(),
+            layers: HashMap::default(),
             standby: None,
             tapes: Vec::new(),
             tracing: None,

@@ -24,6 +24,8 @@ const MOST_WAITING: usize = 16;
 const LONGEST_WAIT: u64 = 8;
 /// A product that keeps this many bytes is too long to gain from waiting for others.
 const HUGE: usize = 128 << 20;
+/// Bounds the memory of a run in which right operands keep changing their shape.
+const MOST_LAYERS: usize = 1 << 12;
 
 type Cells = SmallVec<[CellId; 4]>;
 
@@ -40,6 +42,9 @@ pub(super) struct Pending {
     pub(super) outputs: SmallVec<[Value; 2]>,
     /// The count of launches when it was asked for.
     since: u64,
+    /// From this many bytes on, a launch is spent to save memory. It is 0 if the rows keep changing, as
+    /// an expert's do: each side of the line has kernels of its own, which would compile in mid-run.
+    pub(super) large: usize,
 }
 
 impl Pending {
@@ -102,11 +107,29 @@ impl Engine {
             value
         };
         let outputs = outputs.iter().zip(layouts).map(value).collect();
-        let pending = Arc::new(Pending { name, op, operands, outputs, since: self.launches });
+        let large = if self.has_varied_rows(&op, &operands) { 0 } else { LARGE };
+        let pending =
+            Arc::new(Pending { name, op, operands, outputs, since: self.launches, large });
         for output in &pending.outputs {
             self.values.defer(output.cell, Recipe::Product(pending.clone()));
             self.products.push(output.cell);
         }
+    }
+
+    /// Notes the rows of a layer's product.
+    fn has_varied_rows(&mut self, op: &Op, operands: &Named) -> bool {
+        let Some(product) = op.as_product().filter(|product| !product.transposed[0]) else {
+            return false;
+        };
+        let (weights, columns) = (&operands[1].1, product.shape[product.shape.len() - 1]);
+        if weights.shape.iter().rev().skip(2).any(|&batches| batches > 1) {
+            return false;
+        }
+        if self.layers.len() == MOST_LAYERS {
+            self.layers.clear();
+        }
+        let rows = self.layers.entry([weights.len(), columns]).or_default();
+        rows.is_varied_at(product.shape.iter().product())
     }
 
     /// Launches the product whose last tensor is `id`, if nothing has read it. Only a benchmark drops
@@ -164,7 +187,7 @@ impl Engine {
         let Some(pending) = self.pending(id) else { return false };
         let (cell, waited) = (&self.values.cells[id], self.launches - pending.since);
         let is_wasteful = || {
-            let least = if waited >= least_wait { LARGE } else { HUGE };
+            let least = if waited >= least_wait { pending.large } else { HUGE };
             pending.outputs[0].cell == id
                 && self.has_operands(pending)
                 && self.kept_by(id) > cell.bytes().max(least)

@@ -7,7 +7,6 @@
 use bf16_kernels::expression::Load;
 
 use super::Engine;
-use super::memory::LARGE;
 use super::values::{CellId, Formula, Recipe, Value};
 use crate::op::Role;
 
@@ -82,15 +81,16 @@ impl Engine {
         let Some(Recipe::Expr(Formula { expr, .. })) = &cell.recipe else { return false };
         let is_kept =
             |load: Load<CellId>| load.element == cell.element && cells[*load.buffer].is_named();
+        let is_of_large_product =
+            |&load: &CellId| self.pending(load).is_some_and(|own| cell.bytes() >= own.large);
         cell.memory.is_none()
             && !cell.is_transient
-            && cell.bytes() >= LARGE
+            && cell.loads.iter().any(is_of_large_product)
             && cell.has_one_other_holder()
             && operand.len() == expr.shape().iter().product::<usize>()
             && !self.is_in_backward()
             && expr.is_costly()
             && expr.loads().all(is_kept)
-            && cell.loads.iter().any(|&load| self.pending(load).is_some())
     }
 
     /// Whether `operand` is transient, in the product that gives the weights' gradient.

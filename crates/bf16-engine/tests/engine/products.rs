@@ -9,17 +9,21 @@ const GELU: Function = Function::Activation(Activation::Gelu);
 
 impl Recording {
     fn matmul(&mut self, operands: [Operand; 2]) -> Id {
+        self.matmul_to(SHAPE, operands)
+    }
+
+    fn matmul_to(&mut self, shape: [usize; 2], operands: [Operand; 2]) -> Id {
         let op = Op::Product(Product {
             field: Default::default(),
             in_fp8: false,
             order: Order::Tuned,
             transposed: [false; 2],
-            shape: SHAPE[..].into(),
+            shape: shape[..].into(),
             dtype: Dtype::Bf16,
             column_sums: None,
         });
         let operands = [(Role::Lhs, operands[0]), (Role::Rhs, operands[1])];
-        self.make(&SHAPE, HALF, |engine, output| {
+        self.make(&shape, HALF, |engine, output| {
             engine.launch("matmul", op, &operands, std::slice::from_ref(output))
         })
     }
@@ -91,4 +95,40 @@ fn products_of_one_input_are_launched_together_unless_one_has_an_epilogue() {
     let gated = list.apply(Function::Binary(Binary::Mul), &[last(gate), last(up)]);
     list.softmax(last(gated));
     assert_eq!(list.launches(), [2, 1, 0]);
+}
+
+#[test]
+fn a_layer_whose_rows_keep_changing_has_the_launches_of_a_large_one() {
+    let mut list = Recording::new();
+    let [x, weights] = [(); 2].map(|()| list.stored());
+    let mut gated = |len: usize| {
+        let (part, half) = (list.rows(kept(x), 0, len), SHAPE[1] / 2);
+        let both = list.matmul_to([len, SHAPE[1]], [last(part), kept(weights)]);
+        let halves = [0, half].map(|first| {
+            let slices = [rows(0, len)[0], Slice { first, len: half, step: 1 }];
+            let columns = ViewOp::Slice(slices.into_iter().collect());
+            last(
+                list.make(&[len, half], HALF, |engine, out| engine.view(&columns, kept(both), out)),
+            )
+        });
+        list.engine.free(both);
+        let gated = list.make(&[len, half], HALF, |engine, output| {
+            engine.apply(Function::Binary(Binary::Mul), &halves, std::slice::from_ref(output))
+        });
+        let op = Op::Softmax { kind: Softmax::Plain, dim: 1 };
+        list.make(&[len, half], HALF, |engine, output| {
+            engine.launch(
+                "softmax",
+                op,
+                &[(Role::Input, last(gated))],
+                std::slice::from_ref(output),
+            )
+        });
+        list.launches()
+    };
+    let (small, large) = ([1, 0, 1], [1, 1, 0]);
+    assert_eq!([gated(8), gated(1000)], [small, large]);
+    (1001..1008).for_each(|len| assert_eq!(gated(len), large));
+    // Decoding goes on at one size, whatever the prompts' lengths.
+    assert_eq!([gated(16), gated(8)], [large, small]);
 }

@@ -3,6 +3,8 @@
 //! The expression sees the result rounded to its type, so its outputs have the bits that the
 //! elementwise kernel would give afterwards. It may load other tensors, and have several outputs.
 
+use std::hash::{Hash, Hasher};
+
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
@@ -74,6 +76,14 @@ impl Fusion {
         [self.product.min(other)]
             .into_iter()
             .chain(self.first_half.map(|_| self.product.max(other)))
+    }
+
+    /// Hashes its arithmetic and its types, which decide its kernel, and none of its sizes.
+    pub(crate) fn hash_form(&self, state: &mut impl Hasher) {
+        let Map { graph, targets } = &self.map;
+        (&graph.nodes, self.product, self.first_half).hash(state);
+        graph.loads().for_each(|load| load.element.hash(state));
+        targets.iter().for_each(|target| (target.root, target.element).hash(state));
     }
 
     fn functions(&self) -> Vec<&Affine> {

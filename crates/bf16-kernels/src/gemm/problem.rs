@@ -1,5 +1,7 @@
 //! A product, checked and reduced to the fewest dimensions that describe it.
 
+use std::hash::{Hash, Hasher};
+
 use cubecl::prelude::*;
 use cubecl::zspace::{Shape, Strides};
 use serde::{Deserialize, Serialize};
@@ -294,6 +296,14 @@ impl Gemm {
     #[doc(hidden)]
     pub fn fusion(&self) -> Option<&Fusion> {
         self.epilogue.as_ref().map(|epilogue| &epilogue.fusion)
+    }
+
+    /// Hashes what it does besides multiplying, as far as that takes another kernel.
+    #[doc(hidden)]
+    pub fn hash_extras(&self, state: &mut impl Hasher) {
+        let sums = self.column_sums.as_ref().map(View::dtype);
+        (self.out_dtype, self.has_bias(), sums, self.second_term.is_some()).hash(state);
+        self.fusion().into_iter().for_each(|fusion| fusion.hash_form(state));
     }
 
     /// Returns the f32 sums unrounded.
