@@ -59,6 +59,7 @@ pub struct Keys {
     pub(super) list: IndexView,
     pub(super) table: Vec<usize>,
     pub(super) dims: Range<usize>,
+    pub(super) lookup: Lookup,
     /// Of the values that the keys take.
     pub(super) shape: Vec<usize>,
 }
@@ -153,7 +154,7 @@ impl Keys {
                 );
             }
         }
-        Ok(Self { list, table: table.to_vec(), dims, shape })
+        Ok(Self { list, table: table.to_vec(), dims, lookup, shape })
     }
 
     /// The sizes of the table before, within and after the dimensions that a key counts through.

@@ -9,6 +9,7 @@ mod gather;
 mod indices;
 mod keys;
 mod scatter;
+mod short_scatter;
 
 pub use clamp::clamped;
 pub use fault::Fault;

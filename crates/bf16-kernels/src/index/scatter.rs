@@ -143,6 +143,10 @@ impl Keys {
             base.map_or_else(|| fill(client, &table, 0.0), |base| copy_into(client, base, &table));
             return Ok(table);
         }
+        if let Some(axis) = self.short_axis() {
+            self.scatter_along(client, axis, base, [values, &table]);
+            return Ok(table);
+        }
         let views: Vec<_> = [values, &table].into_iter().chain(base).collect();
         let (width, address) = (self.vector_width(client, &views), grid::address_type(views));
         let [outer, _, inner] = self.extents();

@@ -76,6 +76,32 @@ fn elements_and_coordinates() {
 }
 
 #[test]
+fn elements_along_a_short_axis_of_any_place() {
+    let table = [5, 7, 9];
+    let cases = [(0, [1, 7, 9]), (1, [5, 64, 9]), (2, [5, 7, 3]), (1, [4, 2, 8])];
+    for ((axis, shape), layout) in
+        cases.into_iter().zip([Layout::Dense, Layout::Transposed, Layout::Pitched, Layout::Dense])
+    {
+        let indices = Array::integers(&shape, 1, 0..5);
+        check(Lookup::Elements(axis), &table, &indices, layout, |at| {
+            let mut source = at.to_vec();
+            source[axis] = indices.at(at) as usize;
+            source
+        });
+    }
+}
+
+#[test]
+fn an_index_out_of_range_on_a_short_axis_spoils_its_own_line() {
+    let (fault, indices) = (Fault::new(&client()), upload_indices(&[1, 1, 3, 0], &[2, 2]));
+    let keys = Keys::new(&client(), Lookup::Elements(1), &[2, 3], &indices, &fault).unwrap();
+    let ones = upload(&Array::full(&[2, 2], 1.0), Dtype::F16);
+    let expected = Array::new(&[2, 3], [0.0, 2.0, 0.0, f64::NAN, f64::NAN, f64::NAN]);
+    assert_rounded(&keys.scatter_add(&client(), None, &ones).unwrap(), &expected, "the table");
+    assert_eq!(fault.read(&client()).unwrap(), Some(3));
+}
+
+#[test]
 fn an_index_out_of_range_gives_nan_and_raises_the_fault() {
     for bad in [4, -1, 1 << 32, i64::MIN] {
         let fault = Fault::new(&client());

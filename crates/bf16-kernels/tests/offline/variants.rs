@@ -164,6 +164,9 @@ pub fn elementwise(client: &Client, launched: Launched) {
         Keys::new(client, Lookup::Slices(0), &[64, 768], &indices(client, 64), &Fault::new(client))
             .unwrap();
     keys.scatter_add(client, Some(&x), &keys.gather(client, &x).unwrap()).unwrap();
+    let keys =
+        Keys::new(client, Lookup::Elements(0), &[768], &indices(client, 64), &Fault::new(client));
+    keys.unwrap().scatter_add(client, None, &View::empty(client, &[64], Dtype::F32)).unwrap();
     cumsum(client, &x, 1, true).unwrap();
     let piece = Piece { ranges: vec![1..65, 0..768], values: x.clone() };
     assemble(client, &[65, 768], &[piece.clone(), piece]).unwrap();
