@@ -63,7 +63,9 @@ fn groups_of_any_size_have_their_products_and_gradients() {
         bf16_burn::full_precision(|| {
             check(device, DType::F32, [70, 9, 70], &[5, 5, 66], DType::F32)
         });
-        check(&Device::flex().autodiff(), DType::F32, [37, 5, 3], &[0, 10, 30], DType::F32);
+        for ends in [[0, 10, 30], [0; 3]] {
+            check(&Device::flex().autodiff(), DType::F32, [37, 5, 3], &ends, DType::F32);
+        }
         assert_eq!(report().ran("grouped_matmul_backward"), 14);
         let none = grouped_matmul(
             Tensor::zeros([0, 4], device),
@@ -77,6 +79,27 @@ fn groups_of_any_size_have_their_products_and_gradients() {
 #[test]
 fn half_tensors_have_their_grouped_products() {
     check(&device(), half(), [150, 32, 16], &[70, 70, 149], half());
+}
+
+#[test]
+fn a_group_may_start_at_any_row_of_a_transposed_operand_or_gradient() {
+    let shapes = [&[16, 16][..], &[2, 16, 16], &[16, 16]];
+    let arrays = [0, 1, 2].map(|index| normal(shapes[index], index as u64, half()));
+    let [columns, dy] =
+        [0, 2].map(|index| upload::<2>(&arrays[index].transposed(), half(), &device()));
+    let (columns, weights) =
+        (columns.require_grad(), upload::<3>(&arrays[1], half(), &device()).require_grad());
+    let y =
+        grouped_matmul(columns.clone().transpose(), weights.clone(), ends_on(&[3, 16], &device()));
+    let gradients = (y.clone().transpose() * dy).sum().backward();
+    let actual = [
+        download(y),
+        gradient_of(&columns, &gradients).transposed(),
+        gradient_of(&weights, &gradients),
+    ];
+    for (actual, expected) in actual.iter().zip(expected(&arrays, &[3, 16])) {
+        assert_summed(actual, &expected, half(), "transposed rows");
+    }
 }
 
 #[test]
@@ -165,7 +188,8 @@ fn new_row_counts_compile_and_tune_nothing_after_the_first_steps() {
             assert!(!compiled_by(|| train(0..4)).is_empty());
             let tunings = report().autotune.tunings.len();
             assert_eq!(compiled_by(|| train(4..40)), [""; 0], "slices: {slices}");
-            assert_eq!(report().autotune.tunings.len(), tunings);
+            let late = report().autotune.tunings.split_off(tunings);
+            assert!(late.is_empty(), "slices: {slices}, {late:?}");
 
             let [expected, actual] = [(&reference, &Device::flex().autodiff()), (&model, device)]
                 .map(|(model, device)| {

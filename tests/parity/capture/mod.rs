@@ -1,5 +1,7 @@
 //! A captured closure replays as it would run, or else nothing is recorded and the report says why.
 
+mod kinds;
+mod runner;
 mod steps;
 mod threads;
 
@@ -135,6 +137,20 @@ fn a_forward_pass_is_recorded_and_reads_each_new_input() {
             held.replace(tokens(seed));
             assert_eq!(download(replay(&mut graph)), download(model.logits(tokens(seed))));
         }
+    });
+}
+
+#[test]
+fn the_next_slice_of_a_data_set_is_a_new_input() {
+    isolated(|| {
+        let all = Tensor::<1, Int>::arange(0..12, &device().inner()).float().cumsum(0);
+        let input = RefCell::new(all.clone().narrow(0, 0, 2));
+        let mut graph = captured(&device(), None, || input.borrow().clone().sum());
+        let sums = [2, 4, 6].map(|start| {
+            input.replace(all.clone().narrow(0, start, 2));
+            download(replay(&mut graph)).values[0]
+        });
+        assert_eq!(sums, [9.0, 25.0, 49.0]);
     });
 }
 

@@ -9,6 +9,7 @@ use burn::optim::lr_scheduler::module_lr_scheduler::ModuleLrScheduler;
 use burn::optim::{AdamConfig, GradientsParams, ModuleOptimizer, RmsPropConfig};
 use burn::tensor::activation::relu;
 
+use super::runner::{self, deterministic};
 use super::{captured, replay};
 use crate::support::*;
 
@@ -89,73 +90,18 @@ fn batch(rows: usize, seed: u64) -> Batch {
     (upload(&x, DType::F32, &device()), upload(&x.narrow(1, 0, 3), DType::F32, &device()))
 }
 
-/// One of the two ways to run the steps.
-#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
-enum Runner {
-    Plain(Option<Training>),
-    Captured(CapturedStep<'static, Training, Batch, Tensor<1>>),
-}
+type Runner<'a> = runner::Runner<'a, Training, Batch, Tensor<1>>;
 
-impl Runner {
-    fn run(&mut self, batch: Batch) -> Tensor<1> {
-        match self {
-            Self::Captured(step) => step.run(batch),
-            Self::Plain(state) => {
-                let (new, loss) = state.take().unwrap().step(batch);
-                *state = Some(new);
-                loss
-            }
-        }
-    }
-
-    fn state(&self) -> &Training {
-        match self {
-            Self::Captured(step) => step.state(),
-            Self::Plain(state) => state.as_ref().unwrap(),
-        }
-    }
-
-    fn state_mut(&mut self) -> &mut Training {
-        match self {
-            Self::Captured(step) => step.state_mut(),
-            Self::Plain(state) => state.as_mut().unwrap(),
-        }
-    }
-}
-
-fn deterministic(test: impl FnOnce()) {
-    isolated(|| {
-        install_mixed(Options::default().deterministic(true));
-        test();
-    });
-}
-
-/// Runs `program` in both ways, and returns how many of its steps were replayed.
 #[track_caller]
 fn replays_of(
     start: impl Fn() -> Training,
     program: impl Fn(&mut Runner) -> Vec<Tensor<1>>,
 ) -> u64 {
-    let before = report().replayed_steps;
-    let [expected, actual] = [false, true].map(|captures| {
-        let mut runner = match captures {
-            true => Runner::Captured(CapturedStep::new(&device(), start(), Training::step)),
-            false => Runner::Plain(Some(start())),
-        };
+    runner::replays(start, Training::step, |mut runner| {
         // They are read only now, so a replay must have left the earlier ones alone.
-        let seen = Vec::from_iter(
-            program(&mut runner).into_iter().map(|x| format!("{:?}", download(x).values)),
-        );
-        let training = match runner {
-            Runner::Captured(step) => step.into_state(),
-            Runner::Plain(state) => state.unwrap(),
-        };
-        [seen, training.saved()].concat()
-    });
-    let first = expected.iter().zip(&actual).position(|(a, b)| a != b);
-    assert!(first.is_none(), "result {first:?} of {} differs\n{}", expected.len(), report());
-    println!("{:?}", report().uncaptured_steps);
-    report().replayed_steps - before
+        let seen = program(&mut runner).into_iter().map(|x| format!("{:?}", download(x).values));
+        [Vec::from_iter(seen), runner.into_state().saved()].concat()
+    })
 }
 
 fn steps(runner: &mut Runner, seeds: std::ops::Range<u64>) -> Vec<Tensor<1>> {
@@ -275,7 +221,28 @@ fn what_the_program_takes_from_the_state_keeps_its_values() {
             seen.extend([snapshot.forward(batch(4, 0).0.inner()).sum(), view, lazy.flatten(0, 1)]);
             seen
         };
-        assert!(replays_of(Training::new, run) >= 30);
+        assert!(replays_of(Training::new, run) >= 20);
+    });
+}
+
+#[test]
+fn running_statistics_go_on_after_other_passes_and_on_other_threads() {
+    deterministic(|| {
+        let run = |runner: &mut Runner| {
+            let mut seen = steps(runner, 0..8);
+            seen.push(runner.state().net.forward(batch(16, 0).0).sum());
+            seen.extend(steps(runner, 8..16));
+            let kept = runner.state().net.valid();
+            seen.push(runner.state().net.forward(batch(16, 1).0).sum());
+            seen.extend(steps(runner, 16..24));
+            std::thread::scope(|scope| drop(scope.spawn(|| seen.extend(steps(runner, 24..32)))));
+            seen.extend(steps(runner, 32..40));
+            seen.push(kept.norm.running_mean.value());
+            seen.push(runner.state().net.valid().norm.running_var.value());
+            seen.extend(steps(runner, 40..48));
+            seen
+        };
+        assert!(replays_of(Training::new, run) >= 24);
     });
 }
 

@@ -19,7 +19,7 @@ const READS_RATE: Refusal =
 const UNUSED_RATE: Refusal = "it steps a scheduler whose rate no optimizer takes in that step";
 const OTHER_RATE: Refusal =
     "its rate changes, and is a plain number. Take it from a ModuleLrScheduler, inside the step";
-const OTHER_STEPS: Refusal = "it steps other parameters, schedulers or loss scalers in each run";
+pub(super) const OTHER_STEPS: Refusal = "it steps other parameters, schedulers or loss scalers in some runs. Choose them by an Option in the batch";
 
 thread_local! {
     static OPEN: RefCell<Option<Journal>> = const { RefCell::new(None) };
@@ -37,6 +37,9 @@ pub(super) struct Journal {
     scalers: Vec<(RemoteScaler, f32)>,
     /// The scaler that decides whether the step goes on.
     guard: Option<RemoteScaler>,
+    pub(super) accumulates: bool,
+    /// How many running averages its batch norms have updated.
+    pub(super) averages: usize,
     refusal: Option<Refusal>,
     /// Where the next parameter's rate comes from.
     next_rate: Option<(usize, usize)>,
@@ -93,6 +96,11 @@ pub(crate) fn note_update(step: &Step, limit: f32, count: &Arc<AtomicU64>) -> us
     group.unwrap_or(0)
 }
 
+/// Says that a batch norm has updated its mean and its variance.
+pub(crate) fn note_statistics() {
+    note(|journal| journal.averages += 2);
+}
+
 pub(crate) fn note_scale(scaler: impl FnOnce() -> RemoteScaler, scale: f32) {
     note(|journal| journal.scalers.push((scaler(), scale)));
 }
@@ -128,6 +136,10 @@ impl RateObserver for Rates {
             let own = |(ticket, group)| Some((journal.tickets.binary_search(&ticket).ok()?, group));
             journal.next_rate = source.and_then(own);
         });
+    }
+
+    fn accumulated(&self) {
+        note(|journal| journal.accumulates = true);
     }
 }
 
@@ -169,6 +181,11 @@ impl Journal {
         }
     }
 
+    /// How many parameters it has stepped, unless it has stopped early or in a way that no replay can.
+    pub(super) fn stepped(&self) -> Option<usize> {
+        self.refusal.is_none().then_some(self.updates.len())
+    }
+
     pub(super) fn has_plain_rate(&self) -> bool {
         self.groups.iter().any(|group| group.scheduled.is_none())
     }
@@ -184,10 +201,17 @@ impl Journal {
         let is_own = |(a, b): (&(Weak<AtomicU64>, usize), &(Weak<_>, usize))| {
             a.0.ptr_eq(&b.0) && a.0.strong_count() == 1
         };
+        // Other steps may have advanced some of a group, whose launch takes one count.
+        let mut times = vec![None; self.groups.len()];
+        let keeps_time = |(count, group): &(Weak<AtomicU64>, usize)| {
+            let time = count.upgrade().map(|count| count.load(Ordering::Relaxed));
+            *times[*group].get_or_insert(time) == time
+        };
         self.schedulers.iter().all(RemoteScheduler::is_alive)
             && self.scalers.iter().all(|(scaler, scale)| scaler.scale() == Some(*scale))
             && self.updates.len() == latest.updates.len()
             && self.updates.iter().zip(&latest.updates).all(is_own)
+            && self.updates.iter().all(keeps_time)
     }
 
     /// The optimizer's words for each group, as this step had them.

@@ -11,18 +11,32 @@ use crate::installed::Installed;
 
 const OTHER_DEVICE: Refusal = "it uses another device too";
 const KEEPS_MORE: Refusal = "it keeps more tensors with each run";
+const LAG_ENDED: Refusal = "its running statistics were read or updated between steps";
 
-/// A tensor, and how many clones of it the step left.
 #[derive(Clone)]
-struct Held(Listed, usize);
+struct Held {
+    tensor: Listed,
+    /// How many the step left.
+    clones: usize,
+    /// Whether its holders may not be those that a run of like steps would have left.
+    is_doubted: bool,
+}
 
 impl Held {
+    fn counted(tensor: &Listed, is_doubted: bool) -> Self {
+        Self { tensor: tensor.clone(), clones: tensor.clones(), is_doubted }
+    }
+
     fn id(&self) -> Id {
-        self.0.id.value()
+        self.tensor.id.value()
     }
 
     fn exists(&self) -> bool {
-        self.0.clones() > 0
+        self.tensor.clones() > 0
+    }
+
+    fn is_undisturbed(&self) -> bool {
+        self.tensor.clones() == self.clones
     }
 }
 
@@ -59,12 +73,13 @@ impl Watch {
         let (made, journal) =
             (replace_list(None).unwrap_or_default(), Journal::replace(None).unwrap_or_default());
         let survivors = Vec::from_iter((0..made.len()).filter(|&index| made[index].clones() > 0));
-        let counted = |tensor: &Listed| Held(tensor.clone(), tensor.clones());
         let kept = before
             .iter()
             .flat_map(|before| before.state.iter().enumerate())
             .filter(|(_, held)| held.exists());
-        let former: Vec<_> = kept.map(|(place, held)| (place, counted(&held.0))).collect();
+        let former: Vec<_> = kept
+            .map(|(place, held)| (place, Held::counted(&held.tensor, held.is_doubted)))
+            .collect();
         // What only an earlier run made, as a parameter is made at its first use, may stay.
         let keeps_more = |before: &Left| {
             let dropped = before.former.iter().filter(|(_, held)| !held.exists()).count();
@@ -78,7 +93,7 @@ impl Watch {
             before.is_some_and(keeps_more).then_some(KEEPS_MORE),
         ];
         Left {
-            state: survivors.iter().map(|&index| counted(&made[index])).collect(),
+            state: survivors.iter().map(|&index| Held::counted(&made[index], false)).collect(),
             former,
             outline: (made.len(), survivors),
             journal: Arc::new(journal),
@@ -104,34 +119,38 @@ impl Left {
         self.former.iter().map(|(place, _)| *place).collect()
     }
 
-    /// The same, each with the clones that the step has left of it.
-    pub(super) fn holders_of_lagging(&self) -> Vec<(usize, usize)> {
-        self.former.iter().map(|(place, Held(_, clones))| (*place, *clones)).collect()
-    }
-
     /// Whether the program has neither cloned nor dropped any of the state since.
     pub(super) fn is_undisturbed(&self) -> bool {
-        self.state.iter().all(|Held(tensor, clones)| tensor.clones() == *clones)
+        self.state.iter().all(Held::is_undisturbed)
     }
 
-    /// Leaves the former tensors that the program has cloned to it. They are no longer the step's to drop.
-    pub(super) fn forget_cloned(&mut self) {
-        self.former.retain(|(_, Held(tensor, clones))| tensor.clones() == *clones);
+    /// Notes what the program has cloned, as a real step starts. Former tensors that it has are no
+    /// longer the step's to drop.
+    pub(super) fn note_clones(&mut self) {
+        self.former.retain(|(_, held)| held.is_undisturbed());
+        self.state.iter_mut().for_each(|held| held.is_doubted = !held.is_undisturbed());
     }
 
-    /// `usual` are the holders of the lagging tensors after a recorded step. This one may have
-    /// counted a clone of the program's among them.
-    pub(super) fn latest(&self, is_trusted: bool, usual: &[(usize, usize)]) -> Latest {
-        let former = self.former.iter().filter(|(_, held)| held.exists());
-        let of_state = self.state.iter().enumerate().filter(|(_, held)| held.0.clones() > held.1);
-        let of_former = former.clone().filter(|(place, held)| {
-            usual.iter().any(|&(own, clones)| own == *place && held.0.clones() > clones)
-        });
-        Latest {
-            state: self.state(),
-            cloned: of_state.map(|own| own.0).chain(of_former.map(|own| own.0)).collect(),
-            former: former.map(|(place, held)| (*place, held.id())).collect(),
-            is_trusted,
+    /// Says that the step before was of another kind, so what it left may be anything.
+    pub(super) fn doubt_former(&mut self) {
+        self.former.iter_mut().for_each(|(_, held)| held.is_doubted = true);
+    }
+
+    /// `lagging` are those of the recorded step. A running average that has been read has given up
+    /// its former value, and only a real step gives it a new one.
+    pub(super) fn latest(&self, is_trusted: bool, lagging: &[usize]) -> Result<Latest, Refusal> {
+        let is_due = |(place, held): &&(usize, Held)| {
+            lagging.contains(place) && held.is_undisturbed() && !held.is_doubted
+        };
+        let former = Vec::from_iter(
+            self.former.iter().filter(is_due).map(|(place, held)| (*place, held.id())),
+        );
+        if former.len() < lagging.len() {
+            return Err(LAG_ENDED);
         }
+        let is_cloned =
+            |&place: &usize| self.state[place].tensor.clones() > self.state[place].clones;
+        let cloned = (0..self.state.len()).filter(is_cloned).collect();
+        Ok(Latest { state: self.state(), cloned, former, is_trusted })
     }
 }

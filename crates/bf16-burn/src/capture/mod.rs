@@ -4,6 +4,8 @@
 //! `journal` notes it, `recorder` decides for each step whether it can be replayed, and `step` and
 //! `graph` are the two ways in.
 
+#[cfg(feature = "fusion")]
+mod entries;
 mod graph;
 pub(crate) mod journal;
 #[cfg(feature = "fusion")]

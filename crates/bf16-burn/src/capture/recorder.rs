@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use bf16_engine::{Arena, Recording, Refusal, Run};
 use burn::backend::{DispatchTensor, TensorMetadata};
-use burn::tensor::FloatDType;
 use smallvec::smallvec;
 
+use super::entries::{Entries, Key, WARMING_UP};
 use super::journal::{self, Journal, is_capturing};
 use super::left::{Left, Watch};
 use super::replay::{Recorded, locked};
@@ -17,17 +17,15 @@ use crate::launch::submit;
 use crate::precision::current_scope;
 use crate::types::{element, spec};
 
-const WARMING_UP: Refusal = "it is warming up";
-const NESTED: Refusal = "one captured step runs inside another";
+const OTHER_KIND: Refusal = "it follows a kind of step that may leave other tensors";
+const NESTED: Refusal = "one captured step runs inside another. Capture only the outer one";
 const OTHER_DEVICE: Refusal =
     "a tensor of its batch or output is on another device, quantized or f64";
-const BATCH_GRADIENT: Refusal = "its batch requires a gradient";
+const BATCH_GRADIENT: Refusal = "its batch requires a gradient. Call require_grad inside the step";
 const KEEPS_BATCH: Refusal = "it keeps a tensor of its batch";
 const IN_USE: Refusal = "a tensor that it updates was cloned or replaced";
 const NO_UNDO: Refusal = "its rate is a plain number, and it updates other tensors in place. Take the rate from a ModuleLrScheduler";
 
-/// Beyond this many, the one that was used longest ago is forgotten.
-const MOST_KINDS: usize = 64;
 /// A step that has not been replayed in this many runs is traced only three times in every [`RETRY`].
 const PATIENCE: u64 = 8;
 const RETRY: u64 = 256;
@@ -41,46 +39,27 @@ pub(super) struct Recorder<B, O> {
     is_trusted: bool,
     arena: Arena,
     left: Option<Left>,
-    /// The latest is last.
-    entries: Vec<Entry<B, O>>,
-}
-
-/// All that the host can tell of a step before it runs.
-#[derive(PartialEq)]
-struct Key<B> {
-    batch: (B, Vec<Kind>),
-    scales: Vec<Option<f32>>,
-    scope: Option<FloatDType>,
-    /// Installing again, or reporting a fault, changes what a step launches.
-    versions: [u64; 2],
-}
-
-struct Entry<B, O> {
-    key: Key<B>,
-    traced: Option<(Arc<Run>, Arc<Journal>)>,
-    recorded: Option<Recorded<O>>,
-    /// The runs since it was last replayed, and why the latest could not be recorded.
-    misses: u64,
-    refusal: Refusal,
+    entries: Entries<B, O>,
 }
 
 impl<B: PartialEq, O: Clone> Recorder<B, O> {
     pub(super) fn new(is_trusted: bool) -> Self {
-        Self { is_trusted, arena: Arena::default(), left: None, entries: Vec::new() }
+        Self { is_trusted, arena: Arena::default(), left: None, entries: Entries::new() }
     }
 
     /// No recording is replayed before one more run has been like its own.
     pub(super) fn doubt(&mut self) {
-        for entry in &mut self.entries {
-            entry.recorded = None;
-            entry.refusal = WARMING_UP;
+        self.entries.doubt();
+        // Under Burn's `capture` this only makes the closure run, and nothing has changed.
+        if !self.is_trusted {
+            self.entries.forget_steps();
         }
     }
 
     /// Why the latest step has no recording.
     pub(super) fn refusal(&self) -> Option<Refusal> {
         self.entries
-            .last()
+            .latest()
             .map_or(Some(NESTED), |entry| entry.recorded.is_none().then_some(entry.refusal))
     }
 
@@ -99,15 +78,22 @@ impl<B: PartialEq, O: Clone> Recorder<B, O> {
         if let Some(refusal) = unfit {
             journal::refuse(refusal);
             self.left = None;
+            self.entries.leave();
             return (run(batch), unfit);
         }
         crate::patterns::compute_all(&burn::backend::DispatchDevice::Cube(
             installed.device.clone(),
         ));
-        self.bring_forward(installed, (form, batch.iter().map(Kind::of).collect()));
-        let entry = self.entries.last_mut().expect("it was brought forward");
-        let mut refusal = entry.refusal;
-        if let (Some(recorded), Some(left)) = (&entry.recorded, &mut self.left) {
+        self.entries.bring_forward(Key {
+            batch: (form, batch.iter().map(Kind::of).collect()),
+            scales: self.left.as_ref().map_or(Vec::new(), |left| left.journal.scales()),
+            scope: current_scope(),
+            versions: [installed.serial, installed.state.faults.version()],
+            thread: std::thread::current().id(),
+        });
+        let (is_at_home, entry) = (self.entries.is_at_home(), self.entries.current());
+        let mut refusal = entry.recorded.as_ref().map_or(entry.refusal, |_| OTHER_KIND);
+        if let (Some(recorded), Some(left), true) = (&entry.recorded, &mut self.left, is_at_home) {
             let replayed = match self.is_trusted && recorded.journal.has_plain_rate() {
                 true => recorded.replay_beside(installed, left, || run(Vec::new())),
                 false => recorded
@@ -116,31 +102,17 @@ impl<B: PartialEq, O: Clone> Recorder<B, O> {
             };
             match replayed {
                 Ok(outcome) => {
-                    entry.misses = 0;
+                    entry.note_replay();
                     return outcome;
                 }
                 Err(why) if Recording::is_spent_by(why) => {
-                    (entry.recorded, entry.traced, refusal) = (None, None, why)
+                    entry.drop_recording();
+                    (entry.traced, refusal) = (None, why);
                 }
                 Err(why) => refusal = why,
             }
         }
         (self.run(installed, batch, run), Some(refusal))
-    }
-
-    fn bring_forward(&mut self, installed: &Installed, batch: (B, Vec<Kind>)) {
-        let key = Key {
-            batch,
-            scales: self.left.as_ref().map_or(Vec::new(), |left| left.journal.scales()),
-            scope: current_scope(),
-            versions: [installed.serial, installed.state.faults.version()],
-        };
-        let entry = match self.entries.iter().rposition(|entry| entry.key == key) {
-            Some(place) => self.entries.remove(place),
-            None => Entry { key, traced: None, recorded: None, misses: 0, refusal: WARMING_UP },
-        };
-        self.entries.drain(..(self.entries.len() + 1).saturating_sub(MOST_KINDS));
-        self.entries.push(entry);
     }
 
     /// A real step, which is traced if that may lead to a recording.
@@ -151,9 +123,9 @@ impl<B: PartialEq, O: Clone> Recorder<B, O> {
         run: impl FnOnce(Vec<DispatchTensor>) -> Parts<O>,
     ) -> Parts<O> {
         let (queue, mut before) = (&installed.state.queue, self.left.take());
-        let entry = self.entries.last_mut().expect("it was brought forward");
+        let entry = self.entries.current();
         entry.misses += 1;
-        before.iter_mut().for_each(Left::forget_cloned);
+        before.iter_mut().for_each(Left::note_clones);
         let is_due = entry.misses <= PATIENCE || entry.misses % RETRY < 3;
         let traced_from = before.as_ref().filter(|_| is_due).map(|before| {
             (self.is_trusted || before.is_undisturbed()).then(|| before.state()).ok_or(IN_USE)
@@ -179,10 +151,12 @@ impl<B: PartialEq, O: Clone> Recorder<B, O> {
         } else {
             outputs
         };
-        let left = watch.finish(installed, before.as_ref());
+        let mut left = watch.finish(installed, before.as_ref());
+        let steps = self.entries.note_steps(&left.journal);
 
         let outcome = trace.map(|trace| {
             let _trace = trace?;
+            steps?;
             left.refusal.or((!are_ours).then_some(OTHER_DEVICE)).map_or(Ok(()), Err)?;
             let (state, lagging, outputs) = (left.state(), left.lagging(), ids(&outputs));
             queue.ask(move |engine| match of_batch.iter().any(|&id| engine.contains(id)) {
@@ -191,13 +165,23 @@ impl<B: PartialEq, O: Clone> Recorder<B, O> {
             })
         });
         let kinds = (form.clone(), outputs.iter().map(Kind::of).collect());
-        if let Some(Err(refusal)) = outcome.map(|run| self.compare(installed, run?, &left, kinds)) {
+        let outcome = outcome.map(|run| self.compare(installed, run?, &left, kinds));
+        if self.entries.is_at_home() {
+            self.entries.stay();
+        } else {
+            let is_alike = outcome == Some(Ok(()));
+            self.entries.arrive(is_alike);
+            if !is_alike {
+                left.doubt_former();
+            }
+        }
+        if let Some(Err(refusal)) = outcome {
             log::debug!(target: "bf16_burn::counters", "capture: a run is not recorded: {refusal}");
-            self.entries.last_mut().expect("it was brought forward").refusal = refusal;
+            self.entries.current().refusal = refusal;
         }
         let state = left.state();
         queue.tell(move |engine| engine.end_step(&state));
-        for recorded in self.entries.iter().flat_map(|entry| &entry.recorded) {
+        for recorded in self.entries.recordings() {
             let (recording, state) = (recorded.recording.clone(), left.state());
             queue.tell(move |engine| engine.follow(&mut locked(&recording), &state));
         }
@@ -213,8 +197,8 @@ impl<B: PartialEq, O: Clone> Recorder<B, O> {
         left: &Left,
         output: (O, Vec<Kind>),
     ) -> Result<(), Refusal> {
-        let (entry, arena) =
-            (self.entries.last_mut().expect("it was brought forward"), self.arena.clone());
+        let (is_at_home, arena) = (self.entries.is_at_home(), self.arena.clone());
+        let entry = self.entries.current();
         let (run, journal) = (Arc::new(run), left.journal.clone());
         let (earlier, its_journal) =
             entry.traced.replace((run.clone(), journal.clone())).ok_or(WARMING_UP)?;
@@ -224,9 +208,13 @@ impl<B: PartialEq, O: Clone> Recorder<B, O> {
         if self.is_trusted && journal.has_plain_rate() && !recording.can_undo() {
             return Err(NO_UNDO);
         }
+        // A tensor that another kind of step has left, and this one keeps, may be that one's own.
+        let lagging = left.lagging();
+        if !(is_at_home || recording.shows_succession() && lagging.len() <= journal.averages) {
+            return Err(OTHER_KIND);
+        }
         let (recording, outline) = (Arc::new(Mutex::new(recording)), left.outline.clone());
-        let holders = left.holders_of_lagging();
-        entry.recorded = Some(Recorded { recording, journal, outline, holders, output });
+        entry.recorded = Some(Recorded { recording, journal, outline, lagging, output });
         Ok(())
     }
 }

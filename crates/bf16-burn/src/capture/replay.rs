@@ -13,17 +13,17 @@ use crate::autodiff::raw;
 use crate::installed::Installed;
 use crate::queue::Tensors;
 
-const HOST_CHANGED: Refusal = "its optimizer, scheduler or loss scaler was cloned or replaced";
+const HOST_CHANGED: Refusal =
+    "its optimizer, scheduler or loss scaler was cloned, replaced or stepped elsewhere";
 const SKIPPED: Refusal = "its loss scaler skips it";
 const STRAYED: Refusal = "its closure did other work than it had, or another thread came between";
-const LAG_ENDED: Refusal = "its running statistics were read";
 
 pub(super) struct Recorded<O> {
     pub(super) recording: Arc<Mutex<Recording>>,
     pub(super) journal: Arc<Journal>,
     /// These two are as [`Left`] had them.
     pub(super) outline: (usize, Vec<usize>),
-    pub(super) holders: Vec<(usize, usize)>,
+    pub(super) lagging: Vec<usize>,
     pub(super) output: (O, Vec<Kind>),
 }
 
@@ -72,20 +72,18 @@ impl<O: Clone> Recorded<O> {
         left: &mut Left,
         run: impl FnOnce() -> Parts<O>,
     ) -> Result<(Parts<O>, Option<Refusal>), Refusal> {
-        let latest = left.latest(true, &self.holders);
-        if latest.former.len() != left.lagging().len() {
-            return Err(LAG_ENDED);
-        }
+        let latest = left.latest(true, &self.lagging)?;
         self.start(installed, left, true, Vec::new())?;
+        left.note_clones();
         let recording = self.recording.clone();
         let held =
             installed.state.queue.hold(move |engine| engine.undo_replay(&mut locked(&recording)));
         let watch = Watch::start(Journal::dry());
-        let (output, lagging) = (run(), left.lagging());
+        let output = run();
         *left = watch.finish(installed, Some(left));
 
         let is_usual = left.refusal.is_none()
-            && (&left.outline, left.lagging()) == (&self.outline, lagging)
+            && (&left.outline, &left.lagging()) == (&self.outline, &self.lagging)
             && left.journal.has_the_steps_of(&self.journal);
         let lags = latest.former.iter().map(|&(place, former)| (latest.state[place], former));
         let heirs: Vec<_> =
@@ -111,7 +109,7 @@ impl<O: Clone> Recorded<O> {
         let (queue, recording, latest) = (
             &installed.state.queue,
             self.recording.clone(),
-            left.latest(is_trusted, &self.holders),
+            left.latest(is_trusted, &self.lagging)?,
         );
         let guard = queue
             .ask(move |engine| engine.start_replay(&mut locked(&recording), &latest, &batch))?;

@@ -26,9 +26,10 @@ const OP: &str = "grouped_matmul";
 /// range. A device that is not installed reads `ends`, and multiplies the groups one by one.
 ///
 /// ```no_run
-/// # use burn::prelude::*;
+/// # use burn::{prelude::*, tensor::IndexingUpdateOp};
 /// # fn experts(tokens: Tensor<2>, weights: Tensor<3>, choices: Tensor<1, Int>) -> Tensor<2> {
-/// let counts = choices.clone().one_hot::<2>(weights.dims()[0]).sum_dim(0).squeeze_dim(0);
+/// let counts = Tensor::<1, Int>::zeros([weights.dims()[0]], &choices.device());
+/// let counts = counts.scatter(0, choices.clone(), choices.ones_like(), IndexingUpdateOp::Add);
 /// let sorted = tokens.select(0, choices.argsort(0));
 /// bf16_burn::grouped_matmul(sorted, weights, counts.cumsum(0))
 /// # }
@@ -64,7 +65,7 @@ pub fn grouped_matmul(rows: Tensor<2>, weights: Tensor<3>, ends: Tensor<1, Int>)
 }
 
 fn one_by_one(rows: Tensor<2>, weights: Tensor<3>, ends: Tensor<1, Int>) -> Tensor<2> {
-    let ([len, _], [.., width]) = (rows.dims(), weights.dims());
+    let ([len, depth], [.., width]) = (rows.dims(), weights.dims());
     let (mut parts, mut start) = (Vec::new(), 0);
     for (group, end) in ends.into_data().iter::<i64>().enumerate() {
         let end = usize::try_from(end).ok().filter(|end| (start..=len).contains(end)).unwrap_or_else(|| {
@@ -75,6 +76,14 @@ fn one_by_one(rows: Tensor<2>, weights: Tensor<3>, ends: Tensor<1, Int>) -> Tens
             parts.push(rows.clone().narrow(0, start, end - start).matmul(matrix));
         }
         start = end;
+    }
+    if parts.is_empty() && len * depth * width > 0 {
+        // Both operands must still get their gradients, which are zeros whatever they hold.
+        let nothing = |part: Tensor<2>| {
+            let all = part.zeros_like().equal_elem(0.0);
+            part.mask_fill(all, 0.0)
+        };
+        return nothing(rows).matmul(nothing(weights.narrow(0, 0, 1).squeeze_dim(0)));
     }
     if start < len || parts.is_empty() {
         parts.push(Tensor::zeros([len - start, width], (&rows.device(), rows.dtype())));

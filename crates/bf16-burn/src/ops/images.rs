@@ -5,6 +5,7 @@ use burn::tensor::DType;
 use burn_dispatch::overrides::ImageOp;
 
 use super::{channel_norm, convolution, grid_sample, resample, unfold};
+use crate::capture::journal;
 use crate::counters::count_fallback;
 use crate::installed::Installed;
 
@@ -70,6 +71,7 @@ pub(crate) fn run(op: ImageOp, operands: Vec<DispatchTensor>) -> Vec<DispatchTen
         }
         ImageOp::BatchNorm { epsilon } => channel_norm::with_statistics(epsilon, operands),
         ImageOp::BatchNormTrain { epsilon, momentum } => {
+            journal::note_statistics();
             return channel_norm::over_batch(epsilon, momentum, operands);
         }
         ImageOp::GroupNorm { groups, epsilon } => {

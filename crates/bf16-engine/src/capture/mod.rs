@@ -34,10 +34,11 @@ pub(crate) mod refusals {
     pub(crate) const OTHER_VALUES: Refusal =
         "it takes other values from the host in each run. Pass them as tensors";
     pub(crate) const OTHER_TENSORS: Refusal = "it reads other tensors in each run";
-    pub(crate) const OTHER_STATE: Refusal = "it does not leave the same tensors in each run";
+    pub(crate) const OTHER_STATE: Refusal = "it does not leave the same tensors in each run. Update every tensor of the state in every step";
     pub(crate) const UNKNOWN_TYPE: Refusal =
         "it has a quantized or f64 tensor, or one that has failed";
-    pub(crate) const LATE_GUARD: Refusal = "it updates a tensor before its loss scaler decides";
+    pub(crate) const LATE_GUARD: Refusal =
+        "it updates a tensor before its loss scaler decides. Update it afterwards";
     pub(crate) const TOO_LARGE: Refusal = "the device has no room for its recording";
     pub(crate) const FAILED: Refusal = "some of its work has failed";
     pub(crate) const STATE_IN_USE: Refusal = "a tensor that it updates was cloned or replaced";

@@ -128,6 +128,20 @@ impl Work {
         }
         is_read
     }
+
+    /// For each buffer of the state, whether the launch that writes it reads what it held.
+    pub(crate) fn carries_state(&self) -> Vec<bool> {
+        let mut is_carried = self.is_in_place.clone();
+        for step in &self.steps {
+            for access in step.accesses.iter().filter(|access| access.is_written) {
+                if let Place::State(index) = access.place {
+                    is_carried[index] |=
+                        step.accesses.iter().any(|own| own.place == Place::Before(index));
+                }
+            }
+        }
+        is_carried
+    }
 }
 
 fn named_ends(trace: &Trace, ends: &Ends) -> Result<HashMap<ManagedMemoryId, Place>, Refusal> {

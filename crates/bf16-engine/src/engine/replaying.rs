@@ -8,7 +8,6 @@ use std::sync::Arc;
 use bf16_kernels::expression::bytes_for;
 use cubecl::server::{BufferBinding, Handle};
 use cubecl_runtime::memory_management::ManagedMemoryId;
-use foldhash::HashSet;
 use rand::Rng;
 use rand::rngs::SmallRng;
 
@@ -37,7 +36,7 @@ pub struct Latest {
     pub state: Vec<Id>,
     /// The places of those that have gained a clone.
     pub cloned: Vec<usize>,
-    /// Those of the step before that are still held, each with its place.
+    /// Those of the step before that the recorded step would have kept, each with its place.
     pub former: Vec<(usize, Id)>,
     /// Whether the program answers for its buffers: it may update a tensor in place between replays,
     /// and expects an output's clones to follow the output.
@@ -53,6 +52,17 @@ impl Recording {
     /// Whether its first part can be taken back.
     pub fn can_undo(&self) -> bool {
         self.program.can_undo()
+    }
+
+    /// Whether its run shows which old tensor each new one succeeds. It does if the new one is
+    /// computed from the old, or if no other could be mistaken for it.
+    pub fn shows_succession(&self) -> bool {
+        let is_carried = self.run.work.carries_state();
+        let unknown = Vec::from_iter(
+            self.run.layout.tensors.iter().filter(|tensor| !is_carried[tensor.cell.buffer]),
+        );
+        (0..unknown.len())
+            .all(|index| !unknown[..index].iter().any(|other| other.lies_as(unknown[index])))
     }
 }
 
@@ -108,11 +118,8 @@ impl Engine {
         batch: &[Id],
     ) -> Result<Option<Handle>, Refusal> {
         self.drain();
-        let mut missing: HashSet<_> = recording.run.constants.iter().copied().collect();
-        if !missing.is_empty() {
-            self.stored_buffers().for_each(|buffer| _ = missing.remove(&buffer));
-        }
-        if !missing.is_empty() {
+        let constants = &recording.run.constants;
+        if !constants.is_subset(&self.uses_of(constants.iter().map(|own| own.buffer).collect())) {
             return Err(refusals::CONSTANT_GONE);
         }
         let buffers = self.buffers_for(recording, latest)?;
@@ -208,7 +215,7 @@ impl Engine {
 
     /// The buffers that a replay would write over, if only the step's own tensors would change.
     fn buffers_for(&mut self, recording: &Recording, latest: &Latest) -> Result<Buffers, Refusal> {
-        let (Run { layout, lagging, .. }, in_use) = (&*recording.run, refusals::STATE_IN_USE);
+        let (layout, in_use) = (&recording.run.layout, refusals::STATE_IN_USE);
         if latest.state.len() != layout.tensors.len() {
             return Err(refusals::OTHER_STATE);
         }
@@ -227,8 +234,7 @@ impl Engine {
         };
         let ids: Vec<_> =
             latest.state.iter().enumerate().map(found).collect::<Option<_>>().ok_or(in_use)?;
-        let former = latest.former.iter().filter(|(place, _)| lagging.contains(place));
-        let (places, former): (Vec<_>, Vec<_>) = former.copied().unzip();
+        let (places, former): (Vec<_>, Vec<_>) = latest.former.iter().copied().unzip();
         self.settle_state(&ids)?;
         self.settle_state(&former)?;
         // The replay would leave these twins stale.

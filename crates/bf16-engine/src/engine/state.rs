@@ -6,10 +6,10 @@
 use bf16_kernels::expression::{Affine, Element, Sizes};
 use cubecl::server::BufferBinding;
 use cubecl_runtime::memory_management::ManagedMemoryId;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Engine;
-use super::values::{CellId, Id};
+use super::values::{Cell, CellId, Id};
 use crate::capture::{Refusal, refusals};
 
 /// All that a step's launches can tell about its state, but the addresses.
@@ -44,6 +44,13 @@ impl TensorLayout {
         let cell = CellLayout { buffer: other.cell.buffer, ..self.cell };
         (&self.shape, &self.at, cell) == (&other.shape, &other.at, other.cell)
     }
+}
+
+/// A buffer that a cell has, or a tensor's view of it. A slice that is replaced by the next keeps its buffer.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct BufferUse {
+    pub(super) buffer: ManagedMemoryId,
+    view: Option<(isize, Sizes, Affine)>,
 }
 
 pub(super) struct State {
@@ -126,13 +133,26 @@ impl Engine {
         State { layout: Layout { tensors, sizes }, buffers, cells }
     }
 
-    /// The buffer of each stored cell.
-    pub(super) fn stored_buffers(&self) -> impl Iterator<Item = ManagedMemoryId> {
-        self.values
+    pub(super) fn uses_of(&self, buffers: HashSet<ManagedMemoryId>) -> HashSet<BufferUse> {
+        if buffers.is_empty() {
+            return HashSet::default();
+        }
+        let inside = |cell: &Cell| {
+            let memory = cell.memory.as_ref()?;
+            Some((memory.handle.memory.descriptor().id, memory.start))
+                .filter(|(buffer, _)| buffers.contains(buffer))
+        };
+        let of_cells = self
+            .values
             .cells
             .values()
-            .flat_map(|cell| &cell.memory)
-            .map(|memory| memory.handle.memory.descriptor().id)
+            .filter_map(inside)
+            .map(|(buffer, _)| BufferUse { buffer, view: None });
+        let of_tensors = self.values.named().filter_map(|(_, value)| {
+            let (buffer, start) = inside(&self.values.cells[value.cell])?;
+            Some(BufferUse { buffer, view: Some((start, value.shape.clone(), value.at.clone())) })
+        });
+        of_cells.chain(of_tensors).collect()
     }
 
     /// The oldest tensor that lies in `buffer`.

@@ -5,7 +5,7 @@ use cubecl::server::Handle;
 use cubecl_runtime::memory_management::ManagedMemoryId;
 use foldhash::HashSet;
 
-use super::state::{Layout, State};
+use super::state::{BufferUse, Layout, State};
 use super::values::{Id, Value};
 use super::{Engine, Operand, Output};
 use crate::capture::{Ends, Refusal, Tracer, Work, refusals};
@@ -35,8 +35,8 @@ pub struct Run {
     pub(super) lagging: Vec<usize>,
     /// The bytes of each tensor of the batch.
     pub(super) batch: Vec<u64>,
-    /// The buffers that it reads and that tensors have. They must not have been replaced.
-    pub(super) constants: Vec<ManagedMemoryId>,
+    /// What the program had in the other buffers that it reads. None of that may have been replaced.
+    pub(super) constants: HashSet<BufferUse>,
 }
 
 /// How the tensors that enter and leave a captured step lie.
@@ -121,8 +121,7 @@ impl Engine {
                 .map(|&cell| self.memory(cell).handle.memory.descriptor().id)
                 .collect();
             let work = Work::of(trace, &Ends { batch, state, outputs })?;
-            let stored: HashSet<_> = self.stored_buffers().collect();
-            let constants = work.constants().filter(|id| stored.contains(id)).collect();
+            let constants = self.uses_of(work.constants().collect());
             Ok(Run { work, layout, lagging, batch: bytes, constants })
         })
     }

@@ -35,11 +35,28 @@ pub(super) struct Groups {
     pub(super) along: Along,
     ends: IndexView,
     fault: Fault,
+    /// How many operands were copied, so that their rows are lines.
+    pub(super) repacks: usize,
     /// Once a kernel has been chosen.
     pub(super) table: Option<View>,
 }
 
 impl Groups {
+    fn new(along: Along, ends: IndexView, fault: Fault) -> Self {
+        Self { along, ends, fault, repacks: 0, table: None }
+    }
+
+    /// A group may start at any row, so each row must be an aligned line.
+    fn rows_as_lines(&mut self, client: &Client, rows: View) -> View {
+        if rows.lines_align(1, ALIGNMENT) && rows.strides[0] >= rows.width() {
+            return rows;
+        }
+        self.repacks += 1;
+        let copy = View::empty_with_pitch(client, rows.shape(), rows.dtype, ALIGNMENT);
+        copy_into(client, &rows, &copy);
+        copy
+    }
+
     pub(super) fn count(&self) -> usize {
         self.ends.len()
     }
@@ -179,14 +196,15 @@ impl Gemm {
     /// rows raises `fault`, and leaves its group empty.
     #[doc(hidden)]
     pub fn grouped(
-        rows: View,
-        weights: View,
+        client: &Client,
+        [rows, weights]: [View; 2],
         ends: IndexView,
         fault: Fault,
     ) -> Result<Self, Error> {
         let out_shape = [rows.shape[0], weights.width()].into();
-        let gemm = Self::of_groups([rows, weights.transposed()], (Along::M, ends, fault))?;
-        Ok(Self { out_shape, ..gemm })
+        let mut groups = Groups::new(Along::M, ends, fault);
+        let operands = [groups.rows_as_lines(client, rows), weights.transposed()];
+        Ok(Self { out_shape, ..Self::of_groups(operands, groups)? })
     }
 
     /// For each such group, its rows of `lhs` transposed times its rows of `rhs`.
@@ -197,25 +215,14 @@ impl Gemm {
         ends: IndexView,
         fault: Fault,
     ) -> Result<Self, Error> {
-        // A group may start at any row, so a row must be a line.
-        let by_rows = |view: View| {
-            if view.lines_align(1, ALIGNMENT) && view.strides[0] >= view.width() {
-                return view.transposed();
-            }
-            let copy = View::empty_with_pitch(client, view.shape(), view.dtype, ALIGNMENT);
-            copy_into(client, &view, &copy);
-            copy.transposed()
-        };
         let out_shape = [ends.len(), lhs.width(), rhs.width()].into();
-        let gemm = Self::of_groups([lhs, rhs].map(by_rows), (Along::K, ends, fault))?;
-        Ok(Self { out_shape, ..gemm })
+        let mut groups = Groups::new(Along::K, ends, fault);
+        let operands = [lhs, rhs].map(|rows| groups.rows_as_lines(client, rows).transposed());
+        Ok(Self { out_shape, ..Self::of_groups(operands, groups)? })
     }
 
-    fn of_groups(
-        operands: [View; 2],
-        (along, ends, fault): (Along, IndexView, Fault),
-    ) -> Result<Self, Error> {
-        let count = ends.len();
+    fn of_groups(operands: [View; 2], groups: Groups) -> Result<Self, Error> {
+        let count = groups.count();
         require!((1..=MOST_GROUPS).contains(&count), "there must be 1 to {MOST_GROUPS} groups");
         let [lhs, rhs] = operands.map(|view| {
             let mut view = view.with_rank(3);
@@ -225,7 +232,7 @@ impl Gemm {
             view
         });
         Self::result_shape(lhs.shape(), rhs.clone().transposed().shape())?;
-        let groups = Some(Groups { along, ends, fault, table: None });
+        let groups = Some(groups);
         Ok(Self { groups, splits: Some(1), ..Self::of_operands(Operand(lhs), Operand(rhs)) })
     }
 
@@ -235,6 +242,9 @@ impl Gemm {
 
     /// Whether kernels that copy whole lines can start a group anywhere.
     pub(super) fn has_groups_of_lines(&self) -> bool {
-        self.grouping() != Some(Along::K) || self.majors() == [Major::Mn; 2]
+        self.grouping().is_none_or(|along| match along {
+            Along::M => self.majors()[0] == Major::K,
+            Along::K => self.majors() == [Major::Mn; 2],
+        })
     }
 }

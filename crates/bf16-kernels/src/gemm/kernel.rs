@@ -120,11 +120,12 @@ impl Kernel {
 
     /// How many operands the kernel must copy before it can read them.
     pub fn repacks(self, gemm: &Gemm) -> usize {
-        match self.0 {
+        let own = match self.0 {
             _ if self.needs_dense_depth(gemm) || self.joins_terms(gemm) => 2,
             Family::Hopper(_) | Family::Mma(_) => gemm.aligned().iter().filter(|&&ok| !ok).count(),
             Family::Cmma | Family::OnF16(_) | Family::Plain | Family::Single => 0,
-        }
+        };
+        own + gemm.groups.as_ref().map_or(0, |groups| groups.repacks)
     }
 
     pub(super) fn plan(self, client: &Client, gemm: &Gemm) -> Result<Plan, Error> {

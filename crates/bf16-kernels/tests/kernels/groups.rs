@@ -25,7 +25,7 @@ fn check([rows, k, n]: [usize; 3], ends: &[i64], (dtype, layout): (Dtype, Layout
     let (on_device, fault) = (upload_indices(ends, &[ends.len()]), Fault::new(&client()));
     let cases = [
         (
-            Gemm::grouped(x.clone(), weights, on_device.clone(), fault.clone()),
+            Gemm::grouped(&client(), [x.clone(), weights], on_device.clone(), fault.clone()),
             Array::new(&[rows, n], products),
         ),
         (
@@ -50,5 +50,5 @@ fn groups_may_be_empty_short_or_long_and_leave_rows_over() {
 
 #[test]
 fn groups_take_any_layout_and_give_f32() {
-    check([150, 13, 21], &[64, 150], (Dtype::F16, Layout::Transposed), true);
+    check([160, 13, 21], &[3, 160], (Dtype::F16, Layout::Transposed), true);
 }

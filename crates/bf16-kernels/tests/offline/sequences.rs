@@ -13,7 +13,15 @@ pub fn grouped(client: &Client, is_hopper: bool, launched: Launched) {
     let view = |shape: &[usize]| View::empty(client, shape, Dtype::Bf16);
     let (rows, ends, fault) = (view(&[512, 256]), indices(client, 4), Fault::new(client));
     let forms = [
-        ("rows", Gemm::grouped(rows.clone(), view(&[4, 256, 256]), ends.clone(), fault.clone())),
+        (
+            "rows",
+            Gemm::grouped(
+                client,
+                [rows.clone(), view(&[4, 256, 256])],
+                ends.clone(),
+                fault.clone(),
+            ),
+        ),
         ("depth", Gemm::summed_by_group(client, [rows.clone(), rows], ends, fault)),
     ];
     for (name, gemm) in forms.map(|(name, gemm)| (name, gemm.unwrap())) {

@@ -22,8 +22,8 @@ impl Launcher<'_> {
         let (ends, fault) = (self.indices(), fault.clone());
         let gemm = match transposed {
             [true, _] => Gemm::summed_by_group(self.client, [lhs, rhs], ends, fault)?,
-            [false, true] => Gemm::grouped(lhs, rhs.transposed(), ends, fault)?,
-            [false, false] => Gemm::grouped(lhs, rhs, ends, fault)?,
+            [false, true] => Gemm::grouped(self.client, [lhs, rhs.transposed()], ends, fault)?,
+            [false, false] => Gemm::grouped(self.client, [lhs, rhs], ends, fault)?,
         };
         let gemm = if dtype == Dtype::F32 { gemm.with_f32_output() } else { gemm };
         self.by_the_rules(&gemm, field).launch(self.client, &gemm)
