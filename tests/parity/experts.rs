@@ -167,7 +167,10 @@ fn new_row_counts_compile_and_tune_nothing_after_the_first_steps() {
             (twins(device, build), normal(&[rows, width], 1, DType::BF16));
         let gradients = |model: &Vec<Expert>, device: &Device, counts: &[usize], slices| {
             let x = upload(&x, DType::F32, device).require_grad();
-            GradientsParams::from_grads(loss_of(model, x, counts, slices).backward(), model)
+            let gradients = loss_of(model, x.clone(), counts, slices).backward();
+            // The layer below would read it. A gradient that nothing reads is not always computed.
+            gradient_of(&x, &gradients);
+            GradientsParams::from_grads(gradients, model)
         };
         // The first steps are nearly even, as a new router's are.
         let counts = |step: usize| {
