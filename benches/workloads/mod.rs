@@ -128,9 +128,8 @@ const ALL: &[Workload] = &[
         ..workload("unet", unet::train, 0.85, 2.5)
     },
     workload("vit", vit::train, 1.2, 7.8),
-    // The input and each layer's joined weights and biases are rounded, and so is the lower layer's output.
-    Workload { most_casts: 8, ..workload("lstm", recurrent::lstm, 0.8, 0.6) },
-    Workload { most_casts: 8, ..workload("gru", recurrent::gru, 0.8, 0.6) },
+    Workload { most_casts: 2, ..workload("lstm", recurrent::lstm, 0.8, 0.45) },
+    Workload { most_casts: 2, ..workload("gru", recurrent::gru, 0.8, 0.45) },
     // Its projection keeps positions of up to 50 in bf16, which are a quarter apart. Without
     // fusion each op rounds, as in PyTorch, which is off by up to 0.08 and 0.13 over eight seeds.
     // A run that tunes reserves 0.12 GiB more, to empty L2 between samples.

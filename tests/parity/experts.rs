@@ -3,7 +3,7 @@
 use bf16_burn::{Error, grouped_matmul};
 use bf16_reference::gemm::matmul;
 
-use burn::nn::{Linear, LinearConfig};
+use burn::nn::{Linear, LinearConfig, SwiGlu, SwiGluConfig};
 use burn::optim::{AdamConfig, GradientsParams};
 use burn::tensor::{IndexingUpdateOp, activation::silu};
 
@@ -199,6 +199,42 @@ fn new_row_counts_compile_and_tune_nothing_after_the_first_steps() {
                     flattened(model, Some(&gradients(model, device, &counts(41), slices)))
                 });
             assert!(relative_l2(&actual, &expected) < 0.01);
+        }
+    });
+}
+
+#[test]
+fn many_gated_experts_need_no_cast_in_the_backward_pass() {
+    under_mixed(|device| {
+        let build = |device: &Device| {
+            let expert = |_| {
+                (SwiGluConfig::new(32, 64).init(device), LinearConfig::new(64, 32).init(device))
+            };
+            Vec::from_iter((0..20).map(expert))
+        };
+        let ([reference, model], x) = (twins(device, build), normal(&[900, 32], 1, DType::BF16));
+        let gradients = |model: &Vec<(SwiGlu, Linear)>, device: &Device, first: usize| {
+            let (x, mut start) = (upload::<2>(&x, DType::F32, device).require_grad(), 0);
+            let part = |(index, (gated, down)): (usize, &(SwiGlu, Linear))| {
+                let count = if index == 0 { first } else { 15 + index };
+                start += count;
+                down.forward(gated.forward(x.clone().narrow(0, start - count, count)))
+            };
+            let loss = Tensor::cat(model.iter().enumerate().map(part).collect(), 0).square().mean();
+            device.sync().unwrap();
+            let before = report().casts;
+            let gradients = loss.backward();
+            device.sync().unwrap();
+            let casts = report().casts - before;
+            (flattened(model, Some(&GradientsParams::from_grads(gradients, model))), casts)
+        };
+        gradients(&model, device, 9);
+        // A favourite expert must not change how the others run.
+        for first in [10, 300] {
+            let (actual, casts) = gradients(&model, device, first);
+            let expected = gradients(&reference, &Device::flex().autodiff(), first).0;
+            assert!(relative_l2(&actual, &expected) < 0.01);
+            assert!(casts == 0 || !cfg!(feature = "fusion"), "{casts} casts after {first} rows");
         }
     });
 }

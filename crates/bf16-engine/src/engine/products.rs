@@ -22,6 +22,9 @@ use crate::prepare::Outputs;
 /// The most outputs that wait at a time, and the most launches that may pass one.
 const MOST_WAITING: usize = 16;
 const LONGEST_WAIT: u64 = 8;
+/// Burn's backward pass takes parallel branches, such as experts, one op of each in turn. A product
+/// that a transient operand holds up waits this many times as long, for its branch's next turn.
+const MOST_BRANCHES: usize = 32;
 /// A product that keeps this many bytes is too long to gain from waiting for others.
 const HUGE: usize = 128 << 20;
 /// Bounds the memory of a run in which right operands keep changing their shape.
@@ -53,7 +56,7 @@ impl Pending {
     }
 
     /// Whether it gives a layer's weights their gradient.
-    fn is_of_weights(&self) -> bool {
+    pub(super) fn is_of_weights(&self) -> bool {
         self.op.as_product().is_some_and(|product| product.transposed[0])
     }
 
@@ -161,7 +164,7 @@ impl Engine {
         let mut products = std::mem::take(&mut self.products);
         products.retain(|&cell| self.pending(cell).is_some());
         let is_due = |&(place, &cell): &(usize, &CellId)| {
-            self.is_due(cell, products.len() - place >= MOST_WAITING, least_wait)
+            self.is_due(cell, products.len() - place, least_wait)
         };
         let due: Cells =
             products.iter().enumerate().filter(is_due).map(|(_, &cell)| cell).collect();
@@ -183,7 +186,8 @@ impl Engine {
         (applies && sum.loads.iter().any(is_alike)).then_some(reader)
     }
 
-    fn is_due(&self, id: CellId, is_crowded: bool, least_wait: u64) -> bool {
+    /// `queued` counts it and the outputs that wait behind it.
+    fn is_due(&self, id: CellId, queued: usize, least_wait: u64) -> bool {
         let Some(pending) = self.pending(id) else { return false };
         let (cell, waited) = (&self.values.cells[id], self.launches - pending.since);
         let is_wasteful = || {
@@ -192,9 +196,12 @@ impl Engine {
                 && self.has_operands(pending)
                 && self.kept_by(id) > cell.bytes().max(least)
         };
+        let is_late =
+            |branches| queued >= branches * MOST_WAITING || waited > branches as u64 * LONGEST_WAIT;
         !cell.is_held()
             && !self.is_spent(id)
-            && (is_crowded || waited > LONGEST_WAIT || is_wasteful())
+            && (is_late(1) || is_wasteful())
+            && (is_late(MOST_BRANCHES) || !self.awaits_repeat(pending))
     }
 
     /// Whether its epilogue has run, and has most likely stored all that will be asked for.

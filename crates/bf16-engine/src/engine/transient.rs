@@ -7,6 +7,7 @@
 use bf16_kernels::expression::Load;
 
 use super::Engine;
+use super::products::Pending;
 use super::values::{CellId, Formula, Recipe, Value};
 use crate::op::Role;
 
@@ -91,6 +92,18 @@ impl Engine {
             && !self.is_in_backward()
             && expr.is_costly()
             && expr.loads().all(is_kept)
+    }
+
+    /// Whether `product` gives a gradient of a layer whose transient input is yet to be stored again.
+    /// The epilogue of the input's gradient will do that, and an earlier launch would free nothing.
+    pub(super) fn awaits_repeat(&self, product: &Pending) -> bool {
+        let awaits =
+            |own: &Pending| own.is_of_weights() && self.is_repeated_soon(&own.operands[0].1);
+        if product.is_of_weights() {
+            return awaits(product);
+        }
+        let readers = &self.values.cells[product.operands[0].1.cell].readers;
+        readers.iter().filter_map(|&reader| self.pending(reader)).any(|other| awaits(other))
     }
 
     /// Whether `operand` is transient, in the product that gives the weights' gradient.

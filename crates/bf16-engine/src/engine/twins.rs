@@ -229,7 +229,10 @@ impl Engine {
         self.close(value.cell);
         let (cell, whole) = (&self.values.cells[value.cell], value.without_repeats());
         let is_all = whole.covers(cell.len);
-        let is_reused = cell.is_assigned || (factor != Factor::Data && cell.memory.is_some());
+        // The other parts of a `cat`'s gradient are asked for next, as each expert's is.
+        let is_reused = cell.is_assigned
+            || (factor != Factor::Data && cell.memory.is_some())
+            || self.is_gradient(value.cell);
         let is_wanted = !cell.is_given_up() && (is_reused || SMALL_SHARE * whole.len() >= cell.len);
         // A half value that waits is not yet rounded, so its twin would not be of what it stores.
         let is_settled = cell.element == Element::F32 || cell.memory.is_some();
