@@ -96,7 +96,7 @@ fn compiles_for(arch: u32) {
         mixed::rows(client, launched);
         mixed::others(client, launched);
         variants::attention(client, launched);
-        sequences::grouped(client, arch == 90, launched);
+        sequences::grouped(client, arch, launched);
         sequences::recurrent(client, launched);
         sequences::copies(client, launched);
         vision::norms_and_pools(client, launched);

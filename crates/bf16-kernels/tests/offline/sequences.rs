@@ -8,9 +8,12 @@ use cubecl::prelude::*;
 
 use crate::variants::{Launched, indices};
 
-/// On Hopper every kernel takes both forms. Elsewhere a few do.
-pub fn grouped(client: &Client, is_hopper: bool, launched: Launched) {
-    let view = |shape: &[usize]| View::empty(client, shape, Dtype::Bf16);
+/// Every kernel takes both forms on Hopper, and before Ampere, where few apply. Elsewhere a sample does.
+pub fn grouped(client: &Client, arch: u32, launched: Launched) {
+    let takes_all = arch == 90 || arch < 80;
+    // The older cards' tensor cores take only f16.
+    let dtype = if arch < 80 { Dtype::F16 } else { Dtype::Bf16 };
+    let view = |shape: &[usize]| View::empty(client, shape, dtype);
     let (rows, ends, fault) = (view(&[512, 256]), indices(client, 4), Fault::new(client));
     let forms = [
         (
@@ -26,7 +29,7 @@ pub fn grouped(client: &Client, is_hopper: bool, launched: Launched) {
     ];
     for (name, gemm) in forms.map(|(name, gemm)| (name, gemm.unwrap())) {
         for (_, kernel) in
-            Kernel::all().enumerate().filter(|(index, _)| is_hopper || index % 6 == 1)
+            Kernel::all().enumerate().filter(|(index, _)| takes_all || index % 6 == 1)
         {
             if kernel.launch(client, &gemm).is_ok() {
                 launched(format!("grouped-{kernel}-{name}"), "");
