@@ -9,7 +9,6 @@ use burn::module::{ModuleVisitor, Param};
 use burn::optim::GradientsParams;
 pub use burn::prelude::*;
 pub use burn::tensor::{DType, FloatDType};
-use cubecl::MemoryScope;
 
 pub use crate::launches::{install_logger, on_ours};
 
@@ -63,9 +62,10 @@ pub fn isolated(test: impl FnOnce()) -> Option<String> {
 }
 
 /// After a `sync`, and on the kernels' stream: CubeCL frees an upload's copy on its own time.
+#[cfg(feature = "fusion")]
 pub fn bytes_in_use(device: &Device) -> u64 {
     device.sync().unwrap();
-    client(device).memory_report(MemoryScope::CurrentStream).usage().bytes_in_use
+    client(device).memory_report(cubecl::MemoryScope::CurrentStream).usage().bytes_in_use
 }
 
 /// Those of `BF16_SEEDS=START..END`, or else the `usual` ones.

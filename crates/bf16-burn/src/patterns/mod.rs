@@ -23,7 +23,9 @@ use smallvec::SmallVec;
 pub(crate) use self::logits::mean_loss;
 use self::node::{Node, Value};
 pub(crate) use self::source::unrepeated;
-pub(crate) use self::waiting::{before_update, compute_all, compute_own};
+#[cfg(feature = "fusion")]
+pub(crate) use self::waiting::compute_all;
+pub(crate) use self::waiting::{before_update, compute_own};
 use crate::installed::Installed;
 use crate::types::kernel_dtype;
 

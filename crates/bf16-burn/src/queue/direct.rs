@@ -46,7 +46,7 @@ impl Queue {
     }
 
     pub(crate) fn ask<T>(&self, task: impl FnOnce(&mut Engine) -> T) -> T {
-        task(&mut *self.turn())
+        task(&mut self.turn())
     }
 
     fn turn(&self) -> MutexGuard<'_, Engine> {
